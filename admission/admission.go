@@ -1,0 +1,175 @@
+// Package admission decides whether a promise can be kept, and where.
+//
+// It is pure: hosts and the time go in, a plan comes out. It may import only
+// api, so the server and the simulator run the very same decisions.
+package admission
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// MaxGuests is the most reservations, and the most guests, on one host.
+const MaxGuests = 256
+
+// Request is what a job needs of a host.
+type Request struct {
+	Job      api.JobID
+	Deadline time.Time // zero for best-effort
+	Finish   api.Finish
+	Work     api.CPUTime
+	CPUs     int
+	Memory   api.Bytes
+	Staged   api.Bytes // what the host must fetch before the guest can boot
+}
+
+// NewRequest returns the needs of a spec whose defaults are set.
+func NewRequest(id api.JobID, s api.JobSpec) Request {
+	return Request{id, s.Deadline, s.Finish, s.Work, s.CPUs, s.Memory, s.InputSize()}
+}
+
+// Promise is an accepted request.
+type Promise struct {
+	Request
+	Reservation api.Reservation
+	Used        api.CPUTime // by its guest so far, boot included; too little is safe
+}
+
+// Host is a host's resources and what is already promised of them.
+type Host struct {
+	ID       api.HostID
+	CPUs     int
+	Capacity api.Rate
+	Memory   api.Bytes
+	Costs    api.Costs
+	Promises []Promise   // whose reservations have not ended
+	Visitors []api.Bytes // the memory of each guest that has no reservation
+}
+
+// Plan is a decision and the reservations that carry it out: the request's
+// own, and any others on the same host that moved to make room.
+type Plan struct {
+	api.Decision
+	Reservations map[api.JobID]api.Reservation
+}
+
+// Admit decides on a request. A best-effort request is accepted, with no
+// reservation, if any host could ever run it.
+func Admit(now time.Time, hosts []Host, r Request) Plan {
+	able, reason := ableHosts(hosts, r)
+	switch {
+	case len(able) == 0:
+		return Plan{Decision: api.Decision{Reason: reason}}
+	case r.Deadline.IsZero():
+		return Plan{Decision: api.Decision{Accepted: true, Reason: "a best-effort job runs on what is left"}}
+	}
+	return decide(now, able, func(h Host) Promise {
+		// A guest boots on one vCPU. Charging for all of them keeps the time
+		// that takes in the plan, with no second kind of work to schedule.
+		return Promise{Request: r, Reservation: api.Reservation{Total: r.Work + h.Costs.Boot*api.CPUTime(r.CPUs)}}
+	})
+}
+
+// Extend decides whether p, which is or was promised on h, can have another
+// deadline. It asks for all the work that p has not used.
+func Extend(now time.Time, h Host, p Promise, deadline time.Time) Plan {
+	h.Promises = slices.DeleteFunc(slices.Clone(h.Promises), func(q Promise) bool { return q.Job == p.Job })
+	p.Deadline = deadline
+	p.Reservation.Steps = nil
+	if !p.started(now) {
+		p.Reservation.Start = time.Time{}
+	}
+	return decide(now, []Host{h}, func(Host) Promise { return p })
+}
+
+// decide tries the hosts from the least busy on, and takes the earliest start.
+func decide(now time.Time, hosts []Host, on func(Host) Promise) Plan {
+	if reason := untimely(now, on(hosts[0]).Deadline); reason != "" {
+		return refuse(now, hosts, on, reason)
+	}
+	var best Plan
+	for _, h := range leastBusyFirst(now, hosts) {
+		p := on(h)
+		changes := h.fit(now, p)
+		if changes == nil {
+			continue
+		}
+		own := changes[p.Job]
+		if !best.Accepted || own.Start.Before(best.Reservation.Start) {
+			best = Plan{api.Decision{Accepted: true, Reason: acceptance(now, p, own), Host: h.ID, Reservation: &own}, changes}
+		}
+		if !own.Start.After(now) {
+			break
+		}
+	}
+	if !best.Accepted {
+		return refuse(now, hosts, on, shortage(now, hosts, on))
+	}
+	return best
+}
+
+// Place finds a host with room for a guest that has no reservation.
+func Place(now time.Time, hosts []Host, r Request) (api.HostID, bool) {
+	able, _ := ableHosts(hosts, r)
+	for _, h := range leastBusyFirst(now, able) {
+		if len(h.Promises)+len(h.Visitors) < MaxGuests && h.ReservedMemory(now)+h.revocable()+Footprint(r.Memory) <= h.Memory {
+			return h.ID, true
+		}
+	}
+	return "", false
+}
+
+// Advance starts now every waiting FinishBy job whose memory has come free, so
+// that no CPU idles while one could use it. It returns what it changed.
+func Advance(now time.Time, h Host) map[api.JobID]api.Reservation {
+	h.Promises = slices.Clone(h.Promises)
+	slices.SortStableFunc(h.Promises, byDeadline)
+	changes := map[api.JobID]api.Reservation{}
+	for i, p := range h.Promises {
+		if p.Finish != api.FinishBy || p.started(now) {
+			continue
+		}
+		if whole := (span{now, p.Reservation.Start}); slices.ContainsFunc(h.gaps(whole, p.Memory), whole.equal) {
+			h.Promises[i].Reservation.Start = now
+			changes[p.Job] = h.Promises[i].Reservation
+		}
+	}
+	return changes
+}
+
+// At returns h without the promises that have ended by t.
+func (h Host) At(t time.Time) Host {
+	h.Promises = slices.DeleteFunc(slices.Clone(h.Promises), func(p Promise) bool { return !p.Reservation.End.After(t) })
+	return h
+}
+
+// Reserved returns the rate that is promised at t.
+func (h Host) Reserved(t time.Time) api.Rate {
+	var total api.Rate
+	for _, p := range h.Promises {
+		total += p.Reservation.RateAt(t)
+	}
+	return total
+}
+
+func leastBusyFirst(now time.Time, hosts []Host) []Host {
+	type ranked struct {
+		host Host
+		load api.Rate
+	}
+	order := make([]ranked, len(hosts))
+	for i, h := range hosts {
+		order[i] = ranked{h, h.Reserved(now) + api.Rate(len(h.Visitors))/MaxGuests - h.Capacity}
+	}
+	slices.SortStableFunc(order, func(a, b ranked) int { return cmp.Compare(a.load, b.load) })
+	sorted := make([]Host, len(hosts))
+	for i, r := range order {
+		sorted[i] = r.host
+	}
+	return sorted
+}
+
+func byDeadline(a, b Promise) int { return a.Deadline.Compare(b.Deadline) }

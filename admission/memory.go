@@ -1,0 +1,73 @@
+package admission
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Footprint is the host memory that a guest of this size takes, QEMU's own
+// included.
+func Footprint(guest api.Bytes) api.Bytes { return guest + 64*api.MiB }
+
+// ReservedMemory returns the memory that is promised at t.
+func (h Host) ReservedMemory(t time.Time) api.Bytes {
+	var total api.Bytes
+	for _, p := range h.Promises {
+		if p.Reservation.Holds(t) {
+			total += Footprint(p.Memory)
+		}
+	}
+	return total
+}
+
+func (h Host) revocable() api.Bytes {
+	var total api.Bytes
+	for _, memory := range h.Visitors {
+		total += Footprint(memory)
+	}
+	return total
+}
+
+// gaps returns, in order, the longest stretches of within during which a guest
+// of this size fits beside what is promised.
+func (h Host) gaps(within span, guest api.Bytes) []span {
+	var edges []time.Time
+	for _, p := range h.Promises {
+		edges = append(edges, p.Reservation.Start, p.Reservation.End)
+	}
+	cuts := within.cut(edges)
+	change := make([]api.Bytes, len(cuts))
+	for _, p := range h.Promises {
+		from, until := cuts.locate(p.held())
+		if from < until {
+			change[from] += Footprint(p.Memory)
+			change[until] -= Footprint(p.Memory)
+		}
+	}
+
+	var gaps []span
+	used := Footprint(guest)
+	for i := range cuts.slots() {
+		if used += change[i]; used > h.Memory {
+			continue
+		}
+		if n := len(gaps); n > 0 && gaps[n-1].until.Equal(cuts[i]) {
+			gaps[n-1].until = cuts[i+1]
+		} else {
+			gaps = append(gaps, cuts.slot(i))
+		}
+	}
+	return gaps
+}
+
+// memoryIsScarce reports whether p cannot hold its memory from now until its
+// deadline, or another job could not.
+func (h Host) memoryIsScarce(now time.Time, p Promise) bool {
+	whole := span{now, p.Deadline}
+	cutShort := func(q Promise) bool {
+		return q.Finish == api.FinishBy && (!q.started(now) || q.Reservation.End.Before(q.Deadline))
+	}
+	return !slices.ContainsFunc(h.gaps(whole, p.Memory), whole.equal) || slices.ContainsFunc(h.Promises, cutShort)
+}

@@ -1,0 +1,113 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// MaxWait is the longest that a server holds a call open for a change.
+const MaxWait = 30 * time.Second
+
+// Submit asks for a job to be run. Calls with the same key make one job, so a
+// call whose outcome is unknown can be repeated. An empty key matches nothing.
+func (c *Client) Submit(ctx context.Context, key string, spec JobSpec) (Answer, error) {
+	return Post[Answer](ctx, c, "/v1/jobs", http.Header{"Idempotency-Key": {key}}, spec)
+}
+
+// Plan gives the decision that Submit would, and reserves nothing. The inputs
+// need not be uploaded.
+func (c *Client) Plan(ctx context.Context, spec JobSpec) (Decision, error) {
+	return Post[Decision](ctx, c, "/v1/plans", nil, spec)
+}
+
+// Extend asks for a job's deadline to be moved. A refusal leaves it as it was.
+func (c *Client) Extend(ctx context.Context, id JobID, deadline time.Time) (Answer, error) {
+	return Post[Answer](ctx, c, jobPath(id)+"/extend", nil, Extension{deadline})
+}
+
+// Cancel stops a job. One that has ended is returned as it is.
+func (c *Client) Cancel(ctx context.Context, id JobID) (Job, error) {
+	return Call[Job](ctx, c, Request{Method: http.MethodPost, Path: jobPath(id) + "/cancel"})
+}
+
+// Job returns a job as it is now.
+func (c *Client) Job(ctx context.Context, id JobID) (Job, error) { return c.Wait(ctx, id, 0) }
+
+// Wait returns a job when it has ended or patience, at most MaxWait, has run out.
+func (c *Client) Wait(ctx context.Context, id JobID, patience time.Duration) (Job, error) {
+	return Call[Job](ctx, c, get(fmt.Sprintf("%s?wait_ms=%d", jobPath(id), min(patience, MaxWait).Milliseconds())))
+}
+
+// Jobs returns every job, oldest first.
+func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
+	jobs := []Job{}
+	for after := ""; ; {
+		page, err := Call[JobPage](ctx, c, get("/v1/jobs?after="+url.QueryEscape(after)))
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, page.Jobs...)
+		if after = page.Next; after == "" {
+			return jobs, nil
+		}
+	}
+}
+
+// Hosts returns every host.
+func (c *Client) Hosts(ctx context.Context) ([]Host, error) {
+	return Call[[]Host](ctx, c, get("/v1/hosts"))
+}
+
+// Log copies to w what an attempt has written to a stream so far, from offset
+// on, and returns how much that was. Attempts count from 1.
+func (c *Client) Log(ctx context.Context, id JobID, attempt int, stream Stream, offset int64, w io.Writer) (int64, error) {
+	body, err := c.Do(ctx, get(fmt.Sprintf("%s/logs/%s?attempt=%d&offset=%d", jobPath(id), stream, attempt, offset)))
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	return io.Copy(w, body)
+}
+
+// Upload stores content, for use as an input.
+func (c *Client) Upload(ctx context.Context, content *io.SectionReader) (Blob, error) {
+	return Call[Blob](ctx, c, Request{
+		Method: http.MethodPost, Path: "/v1/blobs", Body: content,
+		Header: http.Header{"Content-Type": {"application/octet-stream"}},
+	})
+}
+
+// Output copies one of a job's outputs to w.
+func (c *Client) Output(ctx context.Context, id JobID, file File, w io.Writer) error {
+	return c.Download(ctx, jobPath(id)+"/outputs/"+url.PathEscape(string(file.Digest)), file.Blob, w)
+}
+
+// Download copies the blob at path to w, and fails if it is not the one wanted.
+func (c *Client) Download(ctx context.Context, path string, want Blob, w io.Writer) error {
+	body, err := c.Do(ctx, get(path))
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	got, err := CopyBlob(w, body)
+	if err == nil && got != want {
+		return fmt.Errorf("blob %s of %d bytes is damaged: it reads as %s of %d bytes", want.Digest, want.Size, got.Digest, got.Size)
+	}
+	return err
+}
+
+// CopyBlob copies r to w and returns the digest and size of what passed.
+func CopyBlob(w io.Writer, r io.Reader) (Blob, error) {
+	hash := sha256.New()
+	n, err := io.Copy(io.MultiWriter(w, hash), r)
+	return Blob{Digest(fmt.Sprintf("sha256:%x", hash.Sum(nil))), Bytes(n)}, err
+}
+
+func get(path string) Request { return Request{Method: http.MethodGet, Path: path} }
+
+func jobPath(id JobID) string { return "/v1/jobs/" + url.PathEscape(string(id)) }

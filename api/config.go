@@ -1,0 +1,55 @@
+package api
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/goccy/go-yaml"
+)
+
+// ConfigVersion is the newest format of the client file.
+const ConfigVersion = 1
+
+// Config says how to reach a cluster. Servers write it to client.yaml.
+type Config struct {
+	Version   int      `yaml:"version"`
+	Addresses []string `yaml:"addresses"` // host:port of each server
+	CA        string   `yaml:"ca"`        // the cluster's certificate authority, in PEM
+	Token     string   `yaml:"token"`
+}
+
+// LoadConfig reads a client file.
+func LoadConfig(path string) (Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("reading the client file: %w", err)
+	}
+	var c Config
+	if err := yaml.Unmarshal(data, &c); err != nil {
+		// The library's own message quotes the file, token and all.
+		return Config{}, fmt.Errorf("reading the client file %s: %s", path, yaml.FormatError(err, false, false))
+	}
+	if _, err := c.TLS(); err != nil {
+		return Config{}, fmt.Errorf("reading the client file %s: %w", path, err)
+	}
+	return c, nil
+}
+
+// TLS checks c and returns settings that trust the cluster's authority alone.
+func (c Config) TLS() (*tls.Config, error) {
+	roots := x509.NewCertPool()
+	switch {
+	case c.Version > ConfigVersion:
+		return nil, fmt.Errorf("its format is version %d and this program reads up to %d: upgrade it", c.Version, ConfigVersion)
+	case len(c.Addresses) == 0:
+		return nil, errors.New("it has no addresses")
+	case c.Token == "":
+		return nil, errors.New("it has no token")
+	case !roots.AppendCertsFromPEM([]byte(c.CA)):
+		return nil, errors.New("its ca is not a PEM certificate")
+	}
+	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13}, nil
+}

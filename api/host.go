@@ -1,0 +1,59 @@
+package api
+
+import "time"
+
+// HostID names a host.
+type HostID string
+
+// HostState says whether a host takes work.
+type HostState string
+
+// The states of a host.
+const (
+	HostReady   HostState = "ready"
+	HostUnknown HostState = "unknown" // its agent has gone silent
+)
+
+// Accelerator is how a host runs guest code.
+type Accelerator string
+
+// The accelerators.
+const (
+	KVM       Accelerator = "kvm"
+	Emulation Accelerator = "emulation"
+)
+
+// Machine is what a host has to offer.
+type Machine struct {
+	Name        string      `json:"name"`
+	Accelerator Accelerator `json:"accelerator"`
+	CPUs        int         `json:"cpus"`
+	Capacity    Rate        `json:"capacity_cpus" doc:"The CPU for sale: the host keeps some back."`
+	Memory      Bytes       `json:"memory_bytes" doc:"The memory for sale."`
+}
+
+// Costs are what a host measures that it takes to start a job.
+type Costs struct {
+	Boot CPUTime `json:"boot_cpu_seconds" doc:"CPU time from creating a guest to its program's start."`
+	// Staging is how much input the host fetches and lays out on a guest's
+	// disk in a second.
+	Staging Bytes `json:"staging_bytes_per_second"`
+}
+
+// StagingTime is how long the host takes to move this much data.
+func (c Costs) StagingTime(size Bytes) time.Duration {
+	return time.Duration(float64(size) / float64(max(c.Staging, MiB)) * float64(time.Second))
+}
+
+// Host is a machine that runs guests.
+type Host struct {
+	ID    HostID    `json:"id"`
+	State HostState `json:"state"`
+	Machine
+	Costs Costs `json:"costs"`
+
+	Delivered      Rate  `json:"delivered_cpus" doc:"The CPU that guests can really get, after other processes."`
+	Reserved       Rate  `json:"reserved_cpus"`
+	ReservedMemory Bytes `json:"reserved_memory_bytes"`
+	Jobs           int   `json:"jobs"`
+}

@@ -1,0 +1,107 @@
+package api
+
+import "time"
+
+// JobID names a job.
+type JobID string
+
+// State is how far a job has come.
+type State string
+
+// The states of a job. The last four are final, and stay final.
+const (
+	Queued    State = "queued"    // accepted, and waiting for its start or for a host
+	Starting  State = "starting"  // its guest is booting
+	Running   State = "running"   // its program has started
+	Succeeded State = "succeeded" // the program exited 0 and its outputs are stored
+	Failed    State = "failed"    // the program failed, or Pacer stopped it; see Job.Reason
+	Cancelled State = "cancelled"
+	Lost      State = "lost" // its guest vanished with no result, and no retry was left
+)
+
+// Final reports whether a job in this state has ended.
+func (s State) Final() bool {
+	return s == Succeeded || s == Failed || s == Cancelled || s == Lost
+}
+
+// Stream is one of a program's two outputs.
+type Stream string
+
+// The streams of a program.
+const (
+	Stdout Stream = "stdout"
+	Stderr Stream = "stderr"
+)
+
+// Job is an accepted JobSpec and what has become of it.
+type Job struct {
+	ID     JobID   `json:"id"`
+	Name   string  `json:"name"`
+	Tenant string  `json:"tenant"`
+	Spec   JobSpec `json:"spec"`
+
+	State  State  `json:"state" enum:"queued,starting,running,succeeded,failed,cancelled,lost"`
+	Reason string `json:"reason,omitempty" doc:"Why the job failed, or why its last attempt was lost."`
+
+	SubmittedAt time.Time  `json:"submitted_at"`
+	Deadline    *time.Time `json:"deadline"`
+	StartedAt   *time.Time `json:"started_at" doc:"When the program began."`
+	FinishedAt  *time.Time `json:"finished_at" doc:"When the exit status and outputs were stored."`
+	OnTime      *bool      `json:"on_time" doc:"Whether the program's result was stored by the deadline. Null until the end, and without a deadline."`
+	AtRisk      bool       `json:"at_risk" doc:"The job is not expected to meet its deadline."`
+
+	Host        HostID       `json:"host,omitempty"`
+	Reservation *Reservation `json:"reservation,omitempty"`
+	Attempts    int          `json:"attempts" doc:"How many guests have been started for the job."`
+
+	Usage
+	Rate           Rate       `json:"cpu_rate" doc:"The CPUs that the guest is getting now."`
+	ExpectedFinish *time.Time `json:"expected_finish"`
+	Suspended      bool       `json:"suspended,omitempty" doc:"The guest is saved to disk while a reservation needs its memory."`
+
+	ExitCode    *int   `json:"exit_code" doc:"128 plus the signal's number if a signal ended the program."`
+	Signal      string `json:"signal,omitempty"`
+	OutOfMemory bool   `json:"out_of_memory,omitempty"`
+	Outputs     []File `json:"outputs,omitempty"`
+}
+
+// Usage is how far a program has come, and at what cost.
+type Usage struct {
+	CPUTime  CPUTime `json:"cpu_seconds" doc:"The guest's CPU time since the program began."`
+	Progress float64 `json:"progress" doc:"From 0 to 1. Without reports it is CPU time over work."`
+}
+
+// Late reports whether the job ended after its deadline.
+func (j Job) Late() bool {
+	return j.Deadline != nil && j.FinishedAt != nil && j.FinishedAt.After(*j.Deadline)
+}
+
+// Decision is admission's answer. A refusal is an answer, not an error.
+type Decision struct {
+	Accepted bool   `json:"accepted"`
+	Reason   string `json:"reason"`
+	// EarliestDeadline is a refusal's counter-offer. It is nil if no deadline
+	// would help.
+	EarliestDeadline *time.Time `json:"earliest_deadline"`
+
+	Host        HostID       `json:"host,omitempty"`
+	Reservation *Reservation `json:"reservation,omitempty"`
+}
+
+// Answer is the reply to a request for a promise. Job is set if the request
+// was accepted.
+type Answer struct {
+	Decision
+	Job *Job `json:"job,omitempty"`
+}
+
+// Extension asks for a job's deadline to be moved.
+type Extension struct {
+	Deadline time.Time `json:"deadline"`
+}
+
+// JobPage is one part of the list of jobs, oldest first.
+type JobPage struct {
+	Jobs []Job  `json:"jobs"`
+	Next string `json:"next,omitempty" doc:"The value of after that gives the next page."`
+}

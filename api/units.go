@@ -1,0 +1,65 @@
+package api
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// CPUTime is an amount of computing, in CPU-seconds.
+type CPUTime float64
+
+// Rate is a speed of computing, in CPUs: CPU-seconds per second.
+type Rate float64
+
+// Bytes is a size of memory or of a file.
+type Bytes int64
+
+// Binary multiples of a byte.
+const (
+	KiB Bytes = 1 << (10 * (iota + 1))
+	MiB
+	GiB
+	TiB
+)
+
+// For returns the computing done at this rate in d.
+func (r Rate) For(d time.Duration) CPUTime { return CPUTime(float64(r) * d.Seconds()) }
+
+// Over returns the rate that does this much computing in d.
+func (c CPUTime) Over(d time.Duration) Rate { return Rate(float64(c) / d.Seconds()) }
+
+// At returns how long this much computing takes at rate r. The result stops
+// at a century, so a rate of zero gives a time that can still be added to.
+func (c CPUTime) At(r Rate) time.Duration {
+	const century = 100 * 365 * 24 * time.Hour
+	if c <= 0 {
+		return 0
+	}
+	return time.Duration(math.Min(float64(c)/float64(r), century.Seconds()) * float64(time.Second))
+}
+
+func (c CPUTime) String() string { return FormatDuration(c.At(1)) }
+
+func (r Rate) String() string { return fmt.Sprintf("%.2f CPUs", float64(r)) }
+
+func (b Bytes) String() string { return humanize.IBytes(uint64(max(b, 0))) }
+
+// FormatDuration writes d as a person would, to about three digits: 250ms,
+// 4.7s, 40m, 1h30m.
+func FormatDuration(d time.Duration) string {
+	switch {
+	case d.Abs() >= time.Hour:
+		d = d.Round(time.Minute)
+	case d.Abs() >= time.Minute:
+		d = d.Round(time.Second)
+	case d.Abs() >= time.Second:
+		d = d.Round(100 * time.Millisecond)
+	default:
+		d = d.Round(time.Millisecond)
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
