@@ -1,0 +1,96 @@
+package vmimages
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+
+	"github.com/pacer-vm/pacer/vmimages/protocol"
+)
+
+// Input is a file for a guest's working directory.
+type Input struct {
+	Name       string
+	Size       int64
+	Executable bool
+	Fetch      func(io.Writer) error
+}
+
+// MakeScratch writes a guest's scratch disk: an ext4 file system with the task,
+// its inputs and room bytes to spare. The host builds it without mounting it,
+// so the guest spends none of its CPU on copying inputs.
+func MakeScratch(ctx context.Context, disk string, task protocol.Task, inputs []Input, room int64) error {
+	staging := disk + ".d"
+	if err := cmp.Or(os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(staging)
+	if err := stage(staging, task, inputs); err != nil {
+		return err
+	}
+
+	const blockSize, forTables = 4096, 32 // the file system keeps under 1/32 for itself
+	size := room + 2*protocol.MaxLog
+	for _, in := range inputs {
+		size += in.Size + 4*blockSize
+	}
+	if err := MakeBlank(disk, size+size/forTables); err != nil {
+		return err
+	}
+	// Nothing on it must survive a crash, so it has no journal and no spare superblocks.
+	_, err := run(ctx, "", "mke2fs", "-q", "-t", "ext4", "-T", "default", "-b", fmt.Sprint(blockSize), "-m", "0",
+		"-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0",
+		"-d", staging, disk)
+	return err
+}
+
+func stage(dir string, task protocol.Task, inputs []Input) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	text, err := json.Marshal(task)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(root.WriteFile(protocol.TaskFile, text, 0o600), root.Mkdir(protocol.WorkDir, 0o755)); err != nil {
+		return err
+	}
+	for _, in := range inputs {
+		if err := stageInput(root, in); err != nil {
+			return fmt.Errorf("fetching input %s: %w", in.Name, err)
+		}
+	}
+	return nil
+}
+
+func stageInput(root *os.Root, in Input) error {
+	name, mode := path.Join(protocol.WorkDir, in.Name), fs.FileMode(0o644)
+	if in.Executable {
+		mode = 0o755
+	}
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(in.Fetch(file), file.Close())
+}
+
+// MakeBlank writes an empty disk. It takes no room until a guest writes to it.
+func MakeBlank(disk string, size int64) error {
+	const mebibyte = 1 << 20
+	file, err := os.OpenFile(disk, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(file.Truncate((size+mebibyte-1)/mebibyte*mebibyte), file.Close())
+}

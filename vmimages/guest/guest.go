@@ -1,0 +1,102 @@
+// Package guest is a guest's init. It runs one task, tells the host how the
+// task is doing, and hands over its logs and outputs.
+//
+// It is copied into every guest and its size is paid for at every boot, so of
+// Pacer it may import only the protocol.
+//
+// The goroutines that serve the ports end when the guest powers off.
+package guest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pacer-vm/pacer/vmimages/protocol"
+)
+
+// Init boots the guest and runs its task. It returns when the host has the
+// result. It must be process 1: it mounts over the system's directories, and
+// kills every other process when the program ends.
+func Init() error {
+	if os.Getpid() != 1 {
+		return errors.New("not running as a guest's init")
+	}
+	if err := boot(); err != nil {
+		return err
+	}
+	task, err := readTask()
+	if err != nil {
+		return err
+	}
+	control, err := openPort(protocol.ControlPort)
+	if err != nil {
+		return err
+	}
+	logPort, err := openPort(protocol.LogPort)
+	if err != nil {
+		return err
+	}
+	logs, err := newLogs(scratchDir)
+	if err != nil {
+		return err
+	}
+	heart := newHeart()
+	watch, err := startSensor(task, heart, logs)
+	if err != nil {
+		return err
+	}
+
+	go logs.send(logPort)
+	released := make(chan struct{})
+	go obey(control, logs, released)
+
+	exit := runProgram(task, logs, watch, func() { go heart.beat(control, task.Outputs) })
+	heart.announce(func(s *protocol.Status) { s.Exit = &exit })
+
+	seal := logs.seal()
+	if seal.Archive, err = fillOutbox(task.Outputs); err != nil {
+		seal.Error = err.Error()
+	}
+	heart.announce(func(s *protocol.Status) { s.Sealed = &seal })
+	<-released
+	return nil
+}
+
+// PowerOff ends the guest.
+func PowerOff() {
+	_ = unix.IoctlSetInt(int(os.Stderr.Fd()), unix.TCSBRK, 1) // let the console drain
+	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF)          // if this returns, so does init, and the kernel stops
+}
+
+func readTask() (protocol.Task, error) {
+	var task protocol.Task
+	data, err := os.ReadFile(filepath.Join(scratchDir, protocol.TaskFile))
+	if err == nil {
+		err = json.Unmarshal(data, &task)
+	}
+	if err != nil {
+		return task, fmt.Errorf("reading the task: %w", err)
+	}
+	return task, nil
+}
+
+// obey carries out the host's orders until it is released.
+func obey(control port, logs *logs, released chan<- struct{}) {
+	for orders := protocol.NewReader[protocol.Order](control); ; {
+		switch order, err := orders.Next(); {
+		case err != nil: // a port reads EOF while no agent is connected
+			time.Sleep(100 * time.Millisecond)
+		case order.Release:
+			close(released)
+			return
+		case order.Rewind != nil:
+			logs.rewind(*order.Rewind)
+		}
+	}
+}

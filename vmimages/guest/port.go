@@ -1,0 +1,38 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// port is a virtio-serial port. It admits one opener, so the program cannot
+// open one that init holds.
+type port struct{ *os.File }
+
+func openPort(name string) (port, error) {
+	path, err := findDevice("/sys/class/virtio-ports/*/name", name)
+	if err != nil {
+		return port{}, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return port{}, fmt.Errorf("opening port %s: %w", name, err)
+	}
+	return port{file}, nil
+}
+
+// Write blocks while no agent is connected. It tries again every second
+// because the wake-up has been seen to go missing with two vCPUs on one core.
+func (p port) Write(data []byte) (int, error) {
+	for sent := 0; ; {
+		if err := p.SetWriteDeadline(time.Now().Add(time.Second)); err != nil {
+			return sent, err
+		}
+		n, err := p.File.Write(data[sent:])
+		if sent += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+			return sent, err
+		}
+	}
+}

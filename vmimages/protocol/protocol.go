@@ -1,0 +1,99 @@
+// Package protocol is what a guest and its host say to each other.
+//
+// The task arrives on the guest's scratch disk and outputs leave on its outbox
+// disk. Everything else is lines of JSON on two virtio-serial ports. Either
+// side may miss any line, because an agent can restart under a running guest:
+// so each Status is complete, and logs carry their offsets.
+//
+// It is linked into pacer-guest, and may import only the standard library.
+package protocol
+
+// Version is raised when a host could misread an older guest. A guest outlives
+// an upgrade of its agent, so a host keeps reading every earlier version.
+const Version = 1
+
+// The names of the virtio-serial ports.
+const (
+	ControlPort = "pacer.control" // Status out, Order in
+	LogPort     = "pacer.log"     // Chunk out
+)
+
+// The serial numbers of the disks.
+const (
+	ScratchDisk = "pacer-scratch" // ext4, with TaskFile and WorkDir
+	OutboxDisk  = "pacer-outbox"  // raw; the guest writes a tar of its outputs
+)
+
+// Places on the scratch disk and in the initramfs.
+const (
+	TaskFile   = "task.json"
+	WorkDir    = "work"
+	ModulesDir = "modules" // kernel modules, to be loaded in the order of their names
+)
+
+// Limits that a host enforces.
+const (
+	MaxLine  = 64 << 10
+	MaxChunk = 32 << 10
+	MaxLog   = 64 << 20 // for each stream
+)
+
+// Task is what a guest is to run.
+type Task struct {
+	Command       []string `json:"command"`
+	Env           []string `json:"env"`
+	Outputs       []string `json:"outputs,omitempty"`
+	ProgressInput string   `json:"progress_input,omitempty"`
+	ProgressRegex string   `json:"progress_regex,omitempty"`
+}
+
+// Stream is one of the program's two outputs.
+type Stream int
+
+// The streams.
+const (
+	Stdout Stream = iota
+	Stderr
+)
+
+// Offsets is a position in each Stream.
+type Offsets [2]int64
+
+// Status is a heartbeat. The first one says that the program has started.
+type Status struct {
+	Version     int      `json:"v"`
+	Seq         uint64   `json:"seq"`
+	Progress    *float64 `json:"progress,omitempty"`     // from 0 to 1, once there is any
+	OutputBytes int64    `json:"output_bytes,omitempty"` // the size of the outputs so far
+	Exit        *Exit    `json:"exit,omitempty"`         // once the program has ended
+	Sealed      *Seal    `json:"sealed,omitempty"`       // once its logs and outputs are complete
+}
+
+// Exit is how the program ended.
+type Exit struct {
+	Code        int    `json:"code"`
+	Signal      string `json:"signal,omitempty"`
+	OutOfMemory bool   `json:"out_of_memory,omitempty"`
+	Error       string `json:"error,omitempty"` // why it could not be started
+}
+
+// Seal says what there is for the host to collect.
+type Seal struct {
+	Logs      Offsets `json:"logs"`
+	Truncated bool    `json:"truncated,omitempty"` // a stream passed MaxLog
+	Archive   int64   `json:"archive,omitempty"`   // bytes on the outbox disk
+	Error     string  `json:"error,omitempty"`     // why some outputs are not there
+}
+
+// Chunk is a piece of a stream.
+type Chunk struct {
+	Stream Stream `json:"stream"`
+	Offset int64  `json:"offset"`
+	Data   []byte `json:"data"`
+}
+
+// Order is a message from the host.
+type Order struct {
+	Rewind  *Offsets `json:"rewind,omitempty"`  // send the logs again from here
+	Release bool     `json:"release,omitempty"` // the result is stored: power off
+}
