@@ -15,6 +15,14 @@ import (
 // MaxGuests is the most reservations, and the most guests, on one host.
 const MaxGuests = 256
 
+// Sellable is the part of its CPU, and of its memory, that a host offers. The
+// rest is for its own daemons, and for catching up.
+const Sellable = 0.9
+
+// ForSale returns how much of its capacity a host may promise while other
+// processes leave its guests only delivered.
+func ForSale(capacity, delivered api.Rate) api.Rate { return min(capacity, 0.95*delivered) }
+
 // Request is what a job needs of a host.
 type Request struct {
 	Job      api.JobID
@@ -138,6 +146,16 @@ func Advance(now time.Time, h Host) map[api.JobID]api.Reservation {
 		}
 	}
 	return changes
+}
+
+// Add counts a job that is assigned to h: as a promise while its reservation
+// lasts, and otherwise as a visitor.
+func (h *Host) Add(now time.Time, p Promise) {
+	if p.Reservation.End.After(now) {
+		h.Promises = append(h.Promises, p)
+	} else {
+		h.Visitors = append(h.Visitors, p.Memory)
+	}
 }
 
 // At returns h without the promises that have ended by t.

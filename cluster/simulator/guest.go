@@ -1,0 +1,162 @@
+package simulator
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
+)
+
+// The model's constants, as measured on emulated guests.
+const (
+	period = 100 * time.Millisecond // of a quota
+	// Work per CPU-second differs this much between two runs, and wanders by
+	// this deviation within one.
+	runSpread, wander = 0.15, 0.04
+	wanderMemory      = 2 * time.Second
+
+	launchTime             = 250 * time.Millisecond // from a start to the guest's first CPU
+	exitCost   api.CPUTime = 0.02                   // from the program's end to the guest's last word
+	storeTime              = 40 * time.Millisecond  // from there into the log, and up to as much again
+)
+
+type guest struct {
+	controller.Job
+	index     int
+	request   admission.Request
+	program   Program
+	submitted time.Time
+	boot      api.CPUTime
+	speed     float64 // work per CPU-second in this run
+	drift     float64
+
+	resident bool
+	age      time.Duration // in memory
+	limits   controller.Limits
+	refill   api.Rate // on top of the quota, for this tick
+	rate     api.Rate
+
+	cpu, waited api.CPUTime
+	done        api.CPUTime // of the program's total
+	ended       api.CPUTime // cpu when the program ended
+	progress    float64
+	progressAt  time.Time
+	stored      time.Time
+}
+
+func newGuest(index int, job Job, boot api.CPUTime, rng *rand.Rand) *guest {
+	g := &guest{
+		index: index, program: job.Program, submitted: epoch.Add(job.Submit),
+		boot: boot * api.CPUTime(0.9+0.2*rng.Float64()), speed: 1 + runSpread*(rng.Float64()-0.5),
+		Job: controller.Job{
+			ID: api.JobID(fmt.Sprint(index)), Finish: cmp.Or(job.Finish, api.FinishBy), Work: job.Work,
+			CPUs: max(1, job.CPUs), ReadsAhead: job.Program.Block > 0,
+		},
+	}
+	if job.Deadline > 0 {
+		g.Deadline = g.submitted.Add(job.Deadline)
+	}
+	g.request = admission.Request{Job: g.ID, Deadline: g.Deadline, Finish: g.Finish, Work: g.Work, CPUs: g.CPUs, Memory: api.DefaultMemory}
+	return g
+}
+
+func (g *guest) phase() controller.Phase {
+	switch {
+	case g.cpu < g.boot:
+		return controller.Booting
+	case g.ended > 0:
+		return controller.Finishing
+	}
+	return controller.Running
+}
+
+func (g *guest) used() api.CPUTime { return max(0, cmp.Or(g.ended, g.cpu)-g.boot) }
+
+// read samples the guest as libvirt would: at some point in a quota's burst, in
+// hundredths of a second.
+func (g *guest) read(now time.Time, rng *rand.Rand) controller.Reading {
+	burst := (g.rate * max(0, 1-g.rate)).For(period) * api.CPUTime(rng.Float64()-0.5)
+	return controller.Reading{
+		At: now, CPU: api.CPUTime(math.Floor(float64(g.cpu+burst)*100) / 100), Waited: g.waited, Boot: g.boot,
+		Phase: g.phase(), Progress: g.progress, ProgressAt: g.progressAt,
+	}
+}
+
+// apply writes limits. A write hands the guest a fresh quota, which is a gift
+// if it had spent the last one.
+func (g *guest) apply(l controller.Limits) {
+	if g.refill = 0; l.Quota != g.limits.Quota {
+		g.refill = (l.Quota * max(0, 1-l.Quota/g.threads())).For(period).Over(controller.Tick)
+	}
+	g.limits = l
+}
+
+func (g *guest) weight() api.Rate { return api.Rate(max(2, g.limits.Shares)) }
+
+func (g *guest) threads() api.Rate {
+	if g.phase() != controller.Running {
+		return 1
+	}
+	return api.Rate(min(g.CPUs, cmp.Or(g.program.Threads, g.CPUs)))
+}
+
+func (g *guest) sleep() api.Rate {
+	if g.phase() != controller.Running {
+		return 0
+	}
+	return api.Rate(g.program.Sleep)
+}
+
+// appetite is the rate that the guest would take of an empty host.
+func (g *guest) appetite(now time.Time) api.Rate {
+	if !g.resident || g.age < launchTime || !g.stored.IsZero() {
+		return 0
+	}
+	awake := g.threads()
+	if quota := g.limits.QuotaAt(now); quota > 0 && g.ended == 0 {
+		awake = min(awake, quota+g.refill)
+	}
+	return 1 / (1/awake + g.sleep())
+}
+
+func (g *guest) endsSoon(now time.Time) bool {
+	lifts := g.limits.QuotaAt(now) != g.limits.QuotaAt(now.Add(controller.Tick))
+	return lifts || g.program.total()-g.done < (2*g.appetite(now)).For(controller.Tick)
+}
+
+func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {
+	if !g.resident || !g.stored.IsZero() {
+		return
+	}
+	if g.age += length; g.age <= launchTime {
+		return
+	}
+	cpu := g.rate.For(length)
+	g.waited += max(0, g.threads()*(1-g.rate*g.sleep())-g.rate).For(length)
+	g.cpu += cpu
+
+	switch g.phase() {
+	case controller.Booting:
+	case controller.Running:
+		keep := math.Exp(-float64(length) / float64(wanderMemory))
+		g.drift = keep*g.drift + wander*math.Sqrt(1-keep*keep)*rng.NormFloat64()
+		work := min(cpu, g.cpu-g.boot) * api.CPUTime(g.speed+g.drift)
+		if part := rng.Float64(); now.Sub(g.progressAt) >= g.program.Every {
+			if said := g.program.report(g.done + work*api.CPUTime(part)); said >= 0 {
+				g.progress, g.progressAt = said, now.Add(time.Duration(part*float64(length)))
+			}
+		}
+		if g.done += work; g.done >= g.program.total() {
+			g.ended = g.cpu - (g.done - g.program.total())
+		}
+	case controller.Finishing:
+		if g.cpu >= g.ended+exitCost {
+			g.stored = now.Add(length/2 + time.Duration(float64(storeTime)*(1+rng.Float64())))
+		}
+	}
+}

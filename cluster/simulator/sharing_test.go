@@ -1,0 +1,138 @@
+package simulator
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
+)
+
+func due(deadline time.Duration, work api.CPUTime, p Program) Job {
+	return Job{Deadline: deadline, Work: work, Program: p}
+}
+
+func onTime(j Job, o Outcome) bool { return o.Accepted && o.Took > 0 && o.Took <= j.Deadline }
+
+func TestFinishByTakesAllTheSlackBeforeBestEffort(t *testing.T) {
+	got := Run(Scenario{CPUs: 1, Boot: 2, Jobs: []Job{{Program: Steady(1e6)}, due(10*minute, 30, Steady(20))}})[1]
+	if limit := (got.Used + 2.2).At(0.95) + time.Second; got.Took > limit {
+		t.Errorf("took %v for %v of work", got.Took, got.Used)
+	}
+}
+
+func TestSlackGoesToJobsWithinTheirWorkFirst(t *testing.T) {
+	rates := make([]api.Rate, 3)
+	Run(Scenario{
+		CPUs: 1, Boot: 1,
+		Jobs: []Job{due(5*minute, 2, Steady(100)), due(10*minute, 100, Steady(100)), {Program: Steady(1e6)}},
+		Watch: func(at time.Duration, job int, s controller.Setting) {
+			if at == minute {
+				rates[job] = s.Rate
+			}
+		},
+	})
+	if past, within, bestEffort := rates[0], rates[1], rates[2]; within < 0.9 || past <= bestEffort {
+		t.Errorf("within its work %v, past it %v, best-effort %v", within, past, bestEffort)
+	}
+}
+
+func TestNoLieTakesFromAnHonestJob(t *testing.T) {
+	for name, lie := range map[string]func(float64) float64{
+		"slow":     func(p float64) float64 { return p / 100 },
+		"stuck":    func(float64) float64 { return 0.01 },
+		"all done": func(float64) float64 { return 1 },
+		"sawtooth": func(p float64) float64 { return p*300 - float64(int(p*300)) },
+	} {
+		for _, finish := range []api.Finish{api.FinishBy, api.FinishAt} {
+			liar, honest := due(50*time.Second, 12, reporting(300, lie)), due(minute, 33, Steady(30))
+			liar.Finish, honest.Finish = finish, finish
+			got := Run(Scenario{CPUs: 1, Boot: 2, Jobs: []Job{liar, honest}})
+			if !got[0].Accepted || !onTime(honest, got[1]) || got[1].AtRisk != 0 {
+				t.Errorf("%s, finish %s: %+v", name, finish, got)
+			}
+		}
+	}
+}
+
+func TestOverloadSavesTheMostAndWarnsTheRestEarly(t *testing.T) {
+	// Half the host goes. Equal shares or deadline order would miss most of these.
+	jobs := []Job{due(70*time.Second, 54, Steady(50))}
+	for range 3 {
+		jobs = append(jobs, due(80*time.Second, 19, Steady(17)))
+	}
+	got := Run(Scenario{CPUs: 2, Boot: 1, Jobs: jobs, Hogs: []Hog{{2 * time.Second, time.Hour}}})
+	if big := got[0]; !big.Accepted || big.AtRisk == 0 || big.AtRisk > 15*time.Second {
+		t.Errorf("the big job was not marked early: %+v", big)
+	}
+	for i := 1; i < len(jobs); i++ {
+		if !onTime(jobs[i], got[i]) {
+			t.Errorf("small job %d: %+v", i, got[i])
+		}
+	}
+}
+
+func TestAJobThatCannotUseItsCPUIsAtRiskEarly(t *testing.T) {
+	job := due(minute, 80, with(Steady(75), func(p *Program) { p.Threads = 1 }))
+	job.CPUs = 2
+	if got := Run(Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}})[0]; got.AtRisk == 0 || got.AtRisk > minute/2 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestAStarvedHostSellsLess(t *testing.T) {
+	job := due(minute, 95, Steady(80))
+	job.CPUs, job.Submit = 2, minute
+	if !Run(Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}})[0].Accepted {
+		t.Error("refused on a quiet host")
+	}
+	if Run(Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}, Hogs: []Hog{{0, time.Hour}}})[0].Accepted {
+		t.Error("accepted beside a hog")
+	}
+}
+
+func TestARepeatedJobGivesBackWhatItWillNotNeed(t *testing.T) {
+	job, other := due(minute, 45, Steady(10)), due(minute, 25, Steady(20))
+	job.Name = "nightly"
+	again, otherAgain := job, other
+	again.Submit, otherAgain.Submit = 2*minute, 2*minute
+	got := Run(Scenario{CPUs: 1, Boot: 1, Jobs: []Job{job, other, again, otherAgain}})
+	if got[1].Accepted || !onTime(again, got[2]) || !onTime(otherAgain, got[3]) {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestACrowdKeepsItsPromises(t *testing.T) {
+	for name, s := range map[string]Scenario{
+		"one host":      {CPUs: 2},
+		"scarce memory": {CPUs: 2, Memory: api.GiB},
+		"three hosts":   {CPUs: 2, Hosts: 3},
+	} {
+		s.Boot, s.Jobs = 2, Crowd(1, 250, 20, 3*api.Rate(max(1, s.Hosts)))
+		for i := 0; i < len(s.Jobs); i += 4 {
+			s.Jobs[i].Finish = api.FinishAt
+		}
+		got := Run(s)
+		var promised, kept, alarms int
+		for i, o := range got {
+			if o.Accepted && o.Used <= s.Jobs[i].Work {
+				promised++
+				if onTime(s.Jobs[i], o) {
+					kept++
+				}
+				if o.AtRisk > 0 {
+					alarms++
+				}
+			}
+		}
+		t.Logf("%s: kept %d of %d, with %d at risk", name, kept, promised, alarms)
+		if promised < 100 || kept < promised || alarms > promised/20 {
+			t.Error("want all kept, and few alarms")
+		}
+		if !slices.ContainsFunc(got, func(o Outcome) bool { return !o.Accepted }) || !reflect.DeepEqual(got, Run(s)) {
+			t.Error("want some refusals, and the same outcome from the same seed")
+		}
+	}
+}

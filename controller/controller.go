@@ -1,0 +1,187 @@
+// Package controller steers the guests of one host so that their jobs end on
+// time. docs/control.md derives what is here.
+//
+// Each job has an estimator, which learns what its progress costs, and a law,
+// which turns that into the rate it needs. One allocator then settles all the
+// jobs together, so that their loops never fight.
+//
+// It is pure: readings and the time go in, limits come out. It may import only
+// api, so the agent and the simulator run the very same code.
+package controller
+
+import (
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Tick is how often Step should be called.
+const Tick = 250 * time.Millisecond
+
+// Job is what a guest has been promised.
+type Job struct {
+	ID          api.JobID
+	Deadline    time.Time // zero for best-effort
+	Finish      api.Finish
+	Work        api.CPUTime
+	CPUs        int
+	Reservation api.Reservation // zero if it has none
+	ReadsAhead  bool            // its progress is a read offset, which leads the work
+	Earlier     Profile         // zero on a first run
+}
+
+// Phase is how far a guest has come.
+type Phase int
+
+// The phases of a guest.
+const (
+	Booting   Phase = iota
+	Running         // its program has started
+	Finishing       // its program has ended, and its outputs are on their way
+)
+
+// Reading is the latest that the sensors say of a guest.
+type Reading struct {
+	At     time.Time   // when CPU and Waited were sampled
+	CPU    api.CPUTime // since the guest was created
+	Waited api.CPUTime // for a CPU, since the guest was created
+	Boot   api.CPUTime // the part of CPU from before the program started
+	Phase  Phase
+
+	Progress   float64
+	ProgressAt time.Time     // when Progress arrived; zero if none has
+	Storing    time.Duration // how long the outputs so far would take to store
+}
+
+// Guest is a job and its reading.
+type Guest struct {
+	Job
+	Reading
+}
+
+// Used is the CPU time of the program alone.
+func (g Guest) Used() api.CPUTime {
+	if g.Phase == Booting {
+		return 0
+	}
+	return max(0, g.CPU-g.Boot)
+}
+
+// Limits is what to give a guest.
+type Limits struct {
+	Quota  api.Rate  // the ceiling; 0 for none
+	Lift   time.Time // when the quota ends, which may be between two ticks
+	Shares int       // its weight under contention, which makes the floor
+}
+
+// QuotaAt returns the quota that holds at t.
+func (l Limits) QuotaAt(t time.Time) api.Rate {
+	if !l.Lift.IsZero() && !t.Before(l.Lift) {
+		return 0
+	}
+	return l.Quota
+}
+
+// Forecast is how a job is doing.
+type Forecast struct {
+	Rate           api.Rate // what it is getting
+	Progress       float64
+	ExpectedFinish time.Time // zero if there is no telling
+	AtRisk         bool
+}
+
+// Setting is the outcome of a tick for one guest.
+type Setting struct {
+	Limits
+	Forecast
+}
+
+// Host is the controller of one host. It is not safe for concurrent use.
+type Host struct {
+	supply supply
+	loops  map[api.JobID]*loop
+}
+
+// NewHost returns the controller of a host whose guests share this many CPUs.
+func NewHost(cpus int) *Host {
+	return &Host{supply: newSupply(api.Rate(cpus)), loops: map[api.JobID]*loop{}}
+}
+
+// loop is what is remembered of one guest between ticks.
+type loop struct {
+	plant   plant
+	cost    costModel
+	setting Setting
+	seen    time.Time
+	doubt   time.Time // since when the forecast has disagreed with setting.AtRisk
+}
+
+// Step takes a reading of every running guest, and how long the host's CPUs
+// have ever been idle. It returns a setting for each guest, in the same order.
+func (h *Host) Step(now time.Time, idle api.CPUTime, guests []Guest) []Setting {
+	bids := make([]bid, len(guests))
+	var reserved api.Rate
+	for i, g := range guests {
+		bids[i] = h.observe(now, g)
+		reserved += bids[i].reserved
+	}
+	for id, l := range h.loops {
+		if !l.seen.Equal(now) {
+			delete(h.loops, id)
+		}
+	}
+	capacity := h.supply.observe(now, idle, bids)
+
+	for i := range bids {
+		bids[i].want = law(now, &bids[i], capacity-(reserved-bids[i].reserved))
+	}
+	allocate(now, capacity, bids)
+
+	settings := make([]Setting, len(bids))
+	scale := sharesPerCPU(guests)
+	for i := range bids {
+		b := &bids[i]
+		b.setting = Setting{b.limits(scale), b.forecast(now, capacity, bids)}
+		b.plant.saturated = b.granted < b.want.ceiling
+		settings[i] = b.setting
+	}
+	return settings
+}
+
+// observe feeds a reading to the guest's estimators.
+func (h *Host) observe(now time.Time, g Guest) bid {
+	l := h.loops[g.ID]
+	if l == nil {
+		l = &loop{plant: newPlant(g), cost: newCostModel(g.Job)}
+		h.loops[g.ID] = l
+	}
+	l.seen = now
+	// Progress is paired with the CPU time at its arrival, so it has to wait
+	// for the first sample after that.
+	if g.Phase == Running && !g.ProgressAt.IsZero() && !g.ProgressAt.After(g.At) {
+		l.cost.observe(g.Progress, max(0, l.plant.cpuAt(g.ProgressAt, g.Reading)-g.Boot), g.ProgressAt)
+	}
+	l.plant.observe(g, l.setting.QuotaAt(g.At))
+
+	b := bid{Guest: g, loop: l, left: l.cost.estimate(now, g.Used()), unused: max(0, g.Reservation.Total-g.CPU)}
+	if b.unused > 0 {
+		b.reserved, b.right = g.Reservation.RateAt(now), min(b.unused, g.Reservation.After(now))
+	}
+	if b.left.informed() {
+		b.right = min(b.right, b.left.mean+b.left.spread)
+	}
+	return b
+}
+
+// Delivered returns the most CPU that the guests could get at any recent time.
+// It falls only when other processes have kept the host busy for a while.
+func (h *Host) Delivered() api.Rate { return h.supply.sustained() }
+
+// Curve returns the curve of a job whose program has ended after using total.
+// It is nil if the job's progress told nothing that a later run could use.
+func (h *Host) Curve(id api.JobID, total api.CPUTime) Curve {
+	if l := h.loops[id]; l != nil {
+		return l.cost.curve(total)
+	}
+	return nil
+}

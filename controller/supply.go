@@ -1,0 +1,65 @@
+package controller
+
+import (
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// sustain is how long a shortage must last before admission hears of it.
+const sustain = 15 * time.Second
+
+// supply estimates the CPU that the host really has for its guests.
+type supply struct {
+	cpus     api.Rate
+	capacity api.Rate
+
+	at       time.Time
+	idleTime api.CPUTime
+	idle     api.Rate
+
+	peaks   [2]api.Rate // the highest capacity in this period of sustain, and in the last
+	peaksAt time.Time
+}
+
+func newSupply(cpus api.Rate) supply {
+	return supply{cpus: cpus, capacity: cpus, idle: cpus, peaks: [2]api.Rate{cpus, cpus}}
+}
+
+// observe returns the capacity.
+//
+// What the guests use, plus what is idle, is certainly there. But a foreign
+// process takes whatever the guests leave, so that sum alone would never let
+// them ask for more. It is the limit only while promised guests go short;
+// otherwise they can count on winning some of the rest.
+func (s *supply) observe(now time.Time, idleTime api.CPUTime, bids []bid) api.Rate {
+	const winnable = 1.0 / 3
+	elapsed := now.Sub(s.at)
+	if !s.at.IsZero() && elapsed > 0 {
+		smooth(&s.idle, (idleTime - s.idleTime).Over(elapsed), elapsed, plantMemory)
+	}
+	s.at, s.idleTime = now, idleTime
+
+	certain := s.idle
+	var got, wanted api.Rate
+	for i := range bids {
+		b := &bids[i]
+		certain += b.plant.rate
+		if !b.bestEffort() {
+			got += b.plant.rate
+			wanted += min(b.plant.demand, b.plant.ceiling(b.setting.Quota))
+		}
+	}
+	s.capacity = min(s.cpus, certain)
+	if got >= 0.85*wanted {
+		s.capacity += (s.cpus - s.capacity) * winnable
+	}
+
+	if now.Sub(s.peaksAt) >= sustain {
+		s.peaks, s.peaksAt = [2]api.Rate{0, s.peaks[0]}, now
+	}
+	s.peaks[0] = max(s.peaks[0], s.capacity)
+	return s.capacity
+}
+
+func (s *supply) sustained() api.Rate { return max(s.peaks[0], s.peaks[1]) }

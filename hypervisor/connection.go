@@ -1,0 +1,144 @@
+package hypervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/digitalocean/go-libvirt"
+	"github.com/digitalocean/go-libvirt/socket/dialers"
+)
+
+const daemonSocket = "/run/libvirt/libvirt-sock"
+
+// dial connects to a socket whose path may be longer than the 108 bytes that
+// connect(2) takes.
+func dial(ctx context.Context, path string) (net.Conn, error) {
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	if err != nil {
+		return nil, fmt.Errorf("connecting to %s: %w", path, errors.Unwrap(err))
+	}
+	return conn, nil
+}
+
+// connection is one client of the daemon. libvirt's calls have no time limit,
+// so a call is abandoned by closing the socket under it.
+type connection struct {
+	socket net.Conn
+	rpc    *libvirt.Libvirt
+}
+
+func connect(ctx context.Context, d daemon) (*connection, error) {
+	socket, err := dial(ctx, d.local(daemonSocket))
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{socket, libvirt.NewWithDialer(dialers.NewAlreadyConnected(socket))}
+	if err := c.call(ctx, (*libvirt.Libvirt).Connect); err != nil {
+		c.close()
+		return nil, fmt.Errorf("connecting to libvirt: %w", err)
+	}
+	return c, nil
+}
+
+func (c *connection) call(ctx context.Context, f func(*libvirt.Libvirt) error) error {
+	defer context.AfterFunc(ctx, c.close)()
+	err := f(c.rpc)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+func (c *connection) close() { c.socket.Close() }
+
+// once makes calls on a connection of their own.
+func once(ctx context.Context, d daemon, f func(*libvirt.Libvirt) error) error {
+	c, err := connect(ctx, d)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	return c.call(ctx, f)
+}
+
+// domain is a guest's own line to the daemon. A shared connection serves five
+// calls at a time, and a stuck guest holds a call for 30 seconds.
+type domain struct {
+	daemon daemon
+	name   string
+	owner  string
+
+	mu      sync.Mutex // held for the length of a call
+	conn    *connection
+	handle  libvirt.Domain
+	limits  *Limits // as last written; nil if unknown
+	threads []int   // of its vCPUs
+}
+
+func (h *Libvirt) domain(name string) *domain {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.domains[name] == nil {
+		h.domains[name] = &domain{daemon: h.daemon, name: h.domainName(name), owner: h.config.Owner}
+	}
+	return h.domains[name]
+}
+
+// forget drops what is known of a guest whose QEMU has ended.
+func (h *Libvirt) forget(name string) {
+	d := h.domain(name)
+	h.mu.Lock()
+	delete(h.domains, name)
+	h.mu.Unlock()
+	d.hangUp()
+}
+
+// call connects if need be, so a restart of the daemon costs one failed call.
+func (d *domain) call(ctx context.Context, f func(*libvirt.Libvirt, libvirt.Domain) error) (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	fresh := d.conn == nil
+	if fresh {
+		if d.conn, err = connect(ctx, d.daemon); err != nil {
+			return err
+		}
+	}
+	err = d.conn.call(ctx, func(rpc *libvirt.Libvirt) (err error) {
+		if fresh {
+			if d.handle, err = rpc.DomainLookupByName(d.name); err != nil {
+				return err
+			}
+			if err := checkOwner(rpc, d.handle, d.owner); err != nil {
+				return err
+			}
+		}
+		return f(rpc, d.handle)
+	})
+	if err != nil {
+		d.conn.close()
+		d.conn = nil
+	}
+	if libvirt.IsNotFound(err) {
+		return ErrGone
+	}
+	return err
+}
+
+func (d *domain) hangUp() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.conn != nil {
+		d.conn.close()
+		d.conn = nil
+	}
+}

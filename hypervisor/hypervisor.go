@@ -1,0 +1,140 @@
+// Package hypervisor runs guests under libvirt and limits their CPU.
+//
+// It is the only package that speaks to libvirt or QEMU, and it knows nothing
+// of jobs. It touches only domains that carry its owner's mark.
+package hypervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// ErrGone is in the error of a call on a guest that is not running.
+var ErrGone = errors.New("the guest is gone")
+
+// Console is the port with a guest's kernel messages. Every guest has it.
+const Console = "console"
+
+// Spec describes a guest.
+type Spec struct {
+	Name        string // short, and safe as a file name
+	Accelerator api.Accelerator
+	CPUs        int
+	Memory      api.Bytes
+	Disks       []Disk
+	Ports       []string // virtio-serial ports
+	Limits      Limits
+}
+
+// Disk is a raw disk image in the guest's Dir.
+type Disk struct {
+	File   string // its base name
+	Serial string
+}
+
+// Limits is the CPU that a guest may have.
+type Limits struct {
+	Quota  api.Rate // the ceiling; 0 for none
+	Shares int      // its weight against other guests, from 2 to 10000
+}
+
+// Sample is what a guest has had of the CPU since QEMU started.
+type Sample struct {
+	CPU    api.CPUTime // all of QEMU's threads
+	Waited api.CPUTime // how long its vCPUs were ready to run and did not
+}
+
+// Config says where a hypervisor keeps its files and what its guests boot.
+type Config struct {
+	Dir    string // this owner's state
+	Cache  string // shared by every owner on the machine
+	Owner  string // marks the domains; short, and safe as a file name
+	CPUSet string // the host CPUs for guests, such as 0-3,8; empty for all
+
+	Kernel, Initramfs, Cmdline string
+}
+
+// Libvirt is a libvirt daemon, and one owner's guests under it. It is safe for
+// concurrent use, and a call that hangs on one guest delays no other.
+type Libvirt struct {
+	config Config
+	cpus   []int
+	daemon daemon
+	boot   bootFiles
+
+	mu      sync.Mutex
+	domains map[string]*domain
+}
+
+// Open connects to the host's libvirtd if that is running and suitable, and
+// otherwise starts a private one.
+func Open(ctx context.Context, config Config) (*Libvirt, error) {
+	cpus, err := parseCPUSet(config.CPUSet)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	h := &Libvirt{config: config, cpus: cpus, domains: map[string]*domain{}}
+	if h.daemon, err = h.chooseDaemon(ctx); err != nil {
+		return nil, err
+	}
+	if err := h.installBoot(); err != nil {
+		return nil, errors.Join(fmt.Errorf("copying the boot files: %w", err), h.daemon.stop())
+	}
+	return h, nil
+}
+
+// chooseDaemon stays with the last run's daemon if guests may be left under it.
+func (h *Libvirt) chooseDaemon(ctx context.Context) (daemon, error) {
+	last, err := os.ReadFile(h.choiceFile())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	choice := string(last)
+	if choice == "" {
+		choice = "system"
+		if CheckSystemDaemon(ctx) != nil {
+			choice = "private"
+		}
+	}
+	if err := renameio.WriteFile(h.choiceFile(), []byte(choice), 0o600); err != nil {
+		return nil, err
+	}
+	if choice == "system" {
+		return systemDaemon{}, nil
+	}
+	return startPrivateDaemon(ctx, h.config.Dir, h.config.Cache)
+}
+
+func (h *Libvirt) choiceFile() string { return filepath.Join(h.config.Dir, "daemon") }
+
+// Private reports whether the daemon is Pacer's own.
+func (h *Libvirt) Private() bool { return h.daemon != systemDaemon{} }
+
+// Close lets go of libvirt. Guests keep running, for the next Open to find. If
+// there are none, nothing is left behind.
+func (h *Libvirt) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	for _, d := range h.domains {
+		d.hangUp()
+	}
+	guests, listErr := h.List(ctx)
+	if err := h.daemon.stop(); err != nil || listErr != nil || len(guests) > 0 {
+		return cmp.Or(err, listErr)
+	}
+	return errors.Join(os.RemoveAll(h.daemon.local(h.storage())), h.daemon.cleanUp(), os.Remove(h.choiceFile()))
+}

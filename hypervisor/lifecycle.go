@@ -1,0 +1,119 @@
+package hypervisor
+
+import (
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/digitalocean/go-libvirt"
+)
+
+// Start boots a guest. The domain is transient: libvirt forgets it when it ends.
+func (h *Libvirt) Start(ctx context.Context, s Spec) error {
+	text, err := h.domainXML(s)
+	if err != nil {
+		return err
+	}
+	if _, err := h.Dir(s.Name); err != nil {
+		return err
+	}
+	return once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
+		_, err := rpc.DomainCreateXML(text, 0)
+		return err
+	})
+}
+
+// Dial connects to one of a guest's ports, or to its Console. A port takes one
+// peer at a time.
+func (h *Libvirt) Dial(ctx context.Context, name, port string) (net.Conn, error) {
+	return dial(ctx, h.daemon.local(filepath.Join(h.guestDir(name), socketFile(port))))
+}
+
+// unleashed is for a guest on its way out, whose QEMU needs CPU to get there.
+var unleashed = Limits{Shares: 1000}
+
+// Save writes a guest to disk and frees its memory.
+func (h *Libvirt) Save(ctx context.Context, name string) error {
+	defer h.forget(name)
+	if err := h.SetLimits(ctx, name, unleashed); err != nil {
+		return err
+	}
+	return h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
+		return rpc.DomainSaveFlags(handle, filepath.Join(h.guestDir(name), savedFile), nil, 0)
+	})
+}
+
+// Restore resumes a saved guest in a new QEMU, whose Sample starts from zero.
+// It returns ErrGone if the guest is not saved.
+func (h *Libvirt) Restore(ctx context.Context, name string) error {
+	defer h.forget(name)
+	saved := filepath.Join(h.guestDir(name), savedFile)
+	if _, err := os.Stat(h.daemon.local(saved)); errors.Is(err, fs.ErrNotExist) {
+		return ErrGone
+	}
+	if err := once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error { return rpc.DomainRestoreFlags(saved, nil, 0) }); err != nil {
+		return err
+	}
+	return os.Remove(h.daemon.local(saved))
+}
+
+// Remove stops a guest, if it is running, and deletes its files.
+func (h *Libvirt) Remove(ctx context.Context, name string) error {
+	defer h.forget(name)
+	_ = h.SetLimits(ctx, name, unleashed) // only to hasten it
+	err := h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
+		return rpc.DomainDestroyFlags(handle, 0)
+	})
+	// A guest that powers itself off at this moment is "not running".
+	if err != nil && !errors.Is(err, ErrGone) && !hasCode(err, libvirt.ErrOperationInvalid) {
+		return fmt.Errorf("stopping guest %s: %w", name, err)
+	}
+	return errors.Join(
+		os.RemoveAll(h.daemon.local(h.guestDir(name))),
+		os.RemoveAll(h.daemon.local("/var/log/libvirt/qemu/"+h.domainName(name)+".log")),
+	)
+}
+
+// List returns this owner's guests: those running, and those with files.
+func (h *Libvirt) List(ctx context.Context) ([]string, error) {
+	names, err := h.stored()
+	if err != nil {
+		return nil, err
+	}
+	err = once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
+		handles, _, err := rpc.ConnectListAllDomains(1, 0)
+		for _, handle := range handles {
+			name, ok := strings.CutPrefix(handle.Name, h.domainName(""))
+			if ok && checkOwner(rpc, handle, h.config.Owner) == nil {
+				names = append(names, name)
+			}
+		}
+		return err
+	})
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// checkOwner returns ErrGone for a domain that has a guest's name and not its mark.
+func checkOwner(rpc *libvirt.Libvirt, handle libvirt.Domain, owner string) error {
+	text, err := rpc.DomainGetMetadata(handle, int32(libvirt.DomainMetadataElement), libvirt.OptString{markNamespace}, 0)
+	if err != nil && !hasCode(err, libvirt.ErrNoDomainMetadata) {
+		return err
+	}
+	if m := (mark{}); xml.Unmarshal([]byte(text), &m) != nil || m.Owner != owner {
+		return ErrGone
+	}
+	return nil
+}
+
+func hasCode(err error, code libvirt.ErrorNumber) bool {
+	fault, ok := errors.AsType[libvirt.Error](err)
+	return ok && fault.Code == uint32(code)
+}

@@ -1,0 +1,66 @@
+package hypervisor
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// Paths in this file are as the daemon sees them; daemon.local turns them into
+// ours. They are under /var/lib/libvirt/images because AppArmor lets QEMU read
+// little else, and they are short enough for sockets wherever Config.Dir is.
+
+func (h *Libvirt) storage() string { return "/var/lib/libvirt/images/pacer-" + h.config.Owner }
+
+func (h *Libvirt) guestDir(name string) string { return filepath.Join(h.storage(), "guests", name) }
+
+func socketFile(port string) string { return port + ".sock" }
+
+const savedFile = "saved"
+
+// Dir makes and returns the directory for a guest's disks.
+func (h *Libvirt) Dir(name string) (string, error) {
+	dir := h.daemon.local(h.guestDir(name))
+	return dir, makeSearchable(dir)
+}
+
+// makeSearchable makes a directory that QEMU can pass through, whatever the umask.
+func makeSearchable(dir string) error {
+	return cmp.Or(os.MkdirAll(dir, 0o711), os.Chmod(dir, 0o711))
+}
+
+// stored lists the guests that have a directory.
+func (h *Libvirt) stored() ([]string, error) {
+	entries, err := os.ReadDir(h.daemon.local(h.guestDir("")))
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+type bootFiles struct{ kernel, initramfs, cmdline string }
+
+// installBoot copies the boot files to where QEMU can read them. They are named
+// by content, since a guest that was saved under an older build needs its own.
+func (h *Libvirt) installBoot() error {
+	err := cmp.Or(makeSearchable(h.daemon.local(h.storage())), makeSearchable(h.daemon.local(h.guestDir(""))))
+	install := func(source string) string {
+		content, readErr := os.ReadFile(source)
+		sum := sha256.Sum256(content)
+		path := filepath.Join(h.storage(), fmt.Sprintf("boot-%x", sum[:8]))
+		err = cmp.Or(err, readErr)
+		if _, statErr := os.Stat(h.daemon.local(path)); err == nil && errors.Is(statErr, fs.ErrNotExist) {
+			err = renameio.WriteFile(h.daemon.local(path), content, 0o644, renameio.IgnoreUmask())
+		}
+		return path
+	}
+	h.boot = bootFiles{install(h.config.Kernel), install(h.config.Initramfs), h.config.Cmdline}
+	return err
+}

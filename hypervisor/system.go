@@ -1,0 +1,91 @@
+package hypervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
+)
+
+// daemon is a running libvirtd.
+type daemon interface {
+	// local turns a path as the daemon sees it into ours.
+	local(path string) string
+	// stop ends the daemon if it is ours, and leaves its guests running.
+	stop() error
+	// cleanUp removes what a stopped daemon with no guests has left.
+	cleanUp() error
+}
+
+// systemDaemon is the host's own libvirtd.
+type systemDaemon struct{}
+
+func (systemDaemon) local(path string) string { return path }
+func (systemDaemon) stop() error              { return nil }
+func (systemDaemon) cleanUp() error           { return nil }
+
+// CheckSystemDaemon says why Open would not use the host's libvirtd, if it
+// would not.
+func CheckSystemDaemon(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	c, err := connect(ctx, systemDaemon{})
+	if err != nil {
+		return errors.New("the host's libvirtd is not running")
+	}
+	defer c.close()
+	if err := CheckKVM(); errors.Is(err, errKVMClosed) {
+		// It finds that KVM has come and gone, and probes QEMU again, many
+		// times for each guest: 52 s a guest where a private daemon takes 0.4.
+		return fmt.Errorf("the host's libvirtd is very slow to start guests when %w", err)
+	}
+	return c.call(ctx, func(rpc *libvirt.Libvirt) error {
+		if err := checkUnprivileged(rpc); err != nil {
+			return err
+		}
+		return checkTuning(rpc)
+	})
+}
+
+func checkUnprivileged(rpc *libvirt.Libvirt) error {
+	text, err := rpc.ConnectGetCapabilities()
+	if err != nil {
+		return err
+	}
+	var caps libvirtxml.Caps
+	if err := caps.Unmarshal(text); err != nil {
+		return err
+	}
+	for _, model := range caps.Host.SecModel {
+		for _, label := range model.Labels {
+			if model.Name == "dac" && strings.HasPrefix(label.Value, "+0:") {
+				return errors.New("the host's libvirtd runs QEMU as root")
+			}
+		}
+	}
+	return nil
+}
+
+// checkTuning starts an empty, paused domain with a quota, since nothing short
+// of that shows whether the daemon may use the cpu controller. The domain ends
+// with the connection.
+func checkTuning(rpc *libvirt.Libvirt) error {
+	text, err := (&libvirtxml.Domain{
+		Type: "qemu", Name: fmt.Sprint("pacer-check-", os.Getpid()),
+		Memory:  &libvirtxml.DomainMemory{Value: 16, Unit: "MiB"},
+		CPUTune: Limits{Quota: 1, Shares: unleashed.Shares}.tuning(),
+		OS:      &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64"}},
+	}).Marshal()
+	if err != nil {
+		return err
+	}
+	if _, err := rpc.DomainCreateXML(text, libvirt.DomainStartPaused|libvirt.DomainStartAutodestroy); err != nil {
+		return fmt.Errorf("the host's libvirtd cannot tune CPU: %w", err)
+	}
+	return nil
+}
