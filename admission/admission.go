@@ -75,11 +75,14 @@ func Admit(now time.Time, hosts []Host, r Request) Plan {
 		return Plan{Decision: api.Decision{Accepted: true, Reason: "a best-effort job runs on what is left"}}
 	}
 	return decide(now, able, func(h Host) Promise {
-		// A guest boots on one vCPU. Charging for all of them keeps the time
-		// that takes in the plan, with no second kind of work to schedule.
-		return Promise{Request: r, Reservation: api.Reservation{Total: r.Work + h.Costs.Boot*api.CPUTime(r.CPUs)}}
+		return Promise{Request: r, Reservation: api.Reservation{Total: h.total(r)}}
 	})
 }
+
+// total is the CPU time to reserve for r. A guest boots on one vCPU. Charging
+// for all of them keeps the time that takes in the plan, with no second kind of
+// work to schedule.
+func (h Host) total(r Request) api.CPUTime { return r.Work + h.Costs.Boot*api.CPUTime(r.CPUs) }
 
 // Extend decides whether p, which is or was promised on h, can have another
 // deadline. It asks for all the work that p has not used.
@@ -87,7 +90,10 @@ func Extend(now time.Time, h Host, p Promise, deadline time.Time) Plan {
 	h.Promises = slices.DeleteFunc(slices.Clone(h.Promises), func(q Promise) bool { return q.Job == p.Job })
 	p.Deadline = deadline
 	p.Reservation.Steps = nil
-	if !p.started(now) {
+	switch {
+	case p.Reservation.Total == 0: // it is running without a reservation
+		p.Reservation = api.Reservation{Start: now, Total: h.total(p.Request)}
+	case !p.started(now):
 		p.Reservation.Start = time.Time{}
 	}
 	return decide(now, []Host{h}, func(Host) Promise { return p })

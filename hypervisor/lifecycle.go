@@ -64,8 +64,8 @@ func (h *Libvirt) Restore(ctx context.Context, name string) error {
 	return os.Remove(h.daemon.local(saved))
 }
 
-// Remove stops a guest, if it is running, and deletes its files.
-func (h *Libvirt) Remove(ctx context.Context, name string) error {
+// Stop ends a guest, if it is running, and keeps its files.
+func (h *Libvirt) Stop(ctx context.Context, name string) error {
 	defer h.forget(name)
 	_ = h.SetLimits(ctx, name, unleashed) // only to hasten it
 	err := h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
@@ -74,6 +74,14 @@ func (h *Libvirt) Remove(ctx context.Context, name string) error {
 	// A guest that powers itself off at this moment is "not running".
 	if err != nil && !errors.Is(err, ErrGone) && !hasCode(err, libvirt.ErrOperationInvalid) {
 		return fmt.Errorf("stopping guest %s: %w", name, err)
+	}
+	return nil
+}
+
+// Remove stops a guest and deletes its files.
+func (h *Libvirt) Remove(ctx context.Context, name string) error {
+	if err := h.Stop(ctx, name); err != nil {
+		return err
 	}
 	return errors.Join(
 		os.RemoveAll(h.daemon.local(h.guestDir(name))),

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/digitalocean/go-libvirt"
+
+	"github.com/pacer-vm/pacer/internal/programs"
 )
 
 // The private daemon does without virtlogd, and without a mount namespace for
@@ -49,16 +51,6 @@ type privateDaemon struct {
 }
 
 type bind struct{ ours, theirs string }
-
-// FindLibvirtd returns the path of the daemon.
-func FindLibvirtd() (string, error) {
-	for _, name := range []string{"libvirtd", "/usr/sbin/libvirtd"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
-	}
-	return "", errors.New("libvirtd is not installed")
-}
 
 func startPrivateDaemon(ctx context.Context, dir, cache string) (*privateDaemon, error) {
 	d := &privateDaemon{dir: dir, stopped: make(chan struct{}), binds: []bind{
@@ -115,7 +107,7 @@ func (d *privateDaemon) supervise(ctx context.Context) error {
 	if err := d.enterNamespace(); err != nil {
 		return fmt.Errorf("making a mount namespace: %w", err)
 	}
-	path, err := FindLibvirtd()
+	path, err := programs.Find("libvirtd")
 	if err != nil {
 		return err
 	}

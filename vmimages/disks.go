@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 
+	"github.com/pacer-vm/pacer/internal/programs"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -43,7 +44,7 @@ func MakeScratch(ctx context.Context, disk string, task protocol.Task, inputs []
 		return err
 	}
 	// Nothing on it must survive a crash, so it has no journal and no spare superblocks.
-	_, err := run(ctx, "", "mke2fs", "-q", "-t", "ext4", "-T", "default", "-b", fmt.Sprint(blockSize), "-m", "0",
+	_, err := programs.Output(ctx, "", "mke2fs", "-q", "-t", "ext4", "-T", "default", "-b", fmt.Sprint(blockSize), "-m", "0",
 		"-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0",
 		"-d", staging, disk)
 	return err

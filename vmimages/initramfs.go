@@ -10,6 +10,7 @@ import (
 
 	"github.com/cavaliergopher/cpio"
 
+	"github.com/pacer-vm/pacer/internal/programs"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -20,7 +21,7 @@ func initramfs(ctx context.Context, k kernel, guest, busybox string) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	applets, err := run(ctx, "", busybox, "--list")
+	applets, err := programs.Output(ctx, "", busybox, "--list")
 	if err != nil {
 		return nil, err
 	}

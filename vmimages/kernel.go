@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/pacer-vm/pacer/internal/programs"
 )
 
 // kernelPackages are the small kernels for guests, of Debian and of Ubuntu.
@@ -42,7 +43,7 @@ func localKernel(cache string) (kernel, error) {
 }
 
 func hasApt() bool {
-	_, err := exec.LookPath("apt-get")
+	_, err := programs.Find("apt-get")
 	return err == nil
 }
 
@@ -63,7 +64,7 @@ func fetchKernel(ctx context.Context, cache string, notify func(string)) (kernel
 		return kernel{}, err
 	}
 	defer os.RemoveAll(work)
-	if _, err := run(ctx, work, "apt-get", append([]string{"download"}, packages...)...); err != nil {
+	if _, err := programs.Output(ctx, work, "apt-get", append([]string{"download"}, packages...)...); err != nil {
 		return kernel{}, fmt.Errorf("downloading a kernel (try sudo apt-get update): %w", err)
 	}
 	archives, err := os.ReadDir(work)
@@ -71,7 +72,7 @@ func fetchKernel(ctx context.Context, cache string, notify func(string)) (kernel
 		return kernel{}, err
 	}
 	for _, archive := range archives {
-		if _, err := run(ctx, work, "dpkg-deb", "--extract", archive.Name(), "root"); err != nil {
+		if _, err := programs.Output(ctx, work, "dpkg-deb", "--extract", archive.Name(), "root"); err != nil {
 			return kernel{}, fmt.Errorf("unpacking a kernel: %w", err)
 		}
 	}
@@ -88,7 +89,7 @@ func resolveKernel(ctx context.Context) ([]string, error) {
 	for _, meta := range kernelPackages {
 		packages := []string{meta}
 		for i := 0; i < len(packages); i++ {
-			depends, _ := run(ctx, "", "apt-cache", "depends", packages[i]) // fails on the other distribution's name
+			depends, _ := programs.Output(ctx, "", "apt-cache", "depends", packages[i]) // fails on the other distribution's name
 			for _, m := range kernelDependency.FindAllStringSubmatch(depends, -1) {
 				if !slices.Contains(packages, m[1]) {
 					packages = append(packages, m[1])

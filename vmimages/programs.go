@@ -1,15 +1,14 @@
 package vmimages
 
 import (
-	"bytes"
-	"context"
 	"debug/elf"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+
+	"github.com/pacer-vm/pacer/internal/programs"
 )
 
 // FindGuest returns the path of pacer-guest: beside this program, or else on
@@ -31,9 +30,9 @@ func FindGuest() (string, error) {
 
 // FindBusybox returns the path of the busybox that is a guest's default root.
 func FindBusybox() (string, error) {
-	path, err := exec.LookPath("busybox")
+	path, err := programs.Find("busybox")
 	if err != nil {
-		return "", errors.New("busybox is not installed")
+		return "", err
 	}
 	return path, requireStatic(path)
 }
@@ -48,16 +47,4 @@ func requireStatic(path string) error {
 		return fmt.Errorf("%s is dynamically linked, and a guest has no libraries", path)
 	}
 	return nil
-}
-
-// run returns a program's output, or an error with what it said.
-func run(ctx context.Context, dir, program string, args ...string) (string, error) {
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Stderr, cmd.Env = dir, &stderr, append(os.Environ(), "LC_ALL=C")
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("running %s: %w: %s", program, err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return string(out), nil
 }

@@ -5,6 +5,7 @@
 package vmimages
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -23,6 +24,9 @@ import (
 // self-tests slow an emulated boot. A guest has one tenant, so its kernel has
 // nobody to hide from: it is the host's mitigations that matter.
 const Cmdline = "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests mitigations=off"
+
+// CacheDir is where a machine keeps what all its agents share.
+func CacheDir() string { return cmp.Or(os.Getenv("PACER_CACHE_DIR"), "/var/cache/pacer") }
 
 // Boot is the files that every guest boots from.
 type Boot struct {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -88,11 +89,17 @@ func (l *logs) rewind(to protocol.Offsets) {
 func (l *logs) send(port io.Writer) {
 	buffer := make([]byte, protocol.MaxChunk)
 	for range l.more {
+		backlog := false
 		for stream := range l.spools {
 			if chunk := l.take(protocol.Stream(stream), buffer); len(chunk.Data) > 0 {
 				_ = protocol.Write(port, chunk) // the host asks again for what it misses
-				signal(l.more)
+				backlog = backlog || len(chunk.Data) == len(buffer)
 			}
+		}
+		if backlog {
+			signal(l.more)
+		} else {
+			time.Sleep(20 * time.Millisecond) // a chatty program's lines gather into one chunk
 		}
 	}
 }

@@ -1,0 +1,50 @@
+package blobs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// Live holds the logs of attempts that are still running, so that they can be
+// followed. It is only a copy: the agent sends again whatever is missing here,
+// and stores the whole as a blob at the end.
+type Live struct{ dir string }
+
+// OpenLive opens the live logs in a directory.
+func OpenLive(dir string) (Live, error) { return Live{dir}, os.MkdirAll(dir, 0o700) }
+
+func (l Live) path(id agentapi.AttemptID, stream api.Stream) string {
+	return filepath.Join(l.dir, fmt.Sprintf("%s.%s", id, stream))
+}
+
+// Append writes data at offset unless that would leave a hole, and returns the
+// log's size.
+func (l Live) Append(id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error) {
+	file, err := os.OpenFile(l.path(id, stream), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil || offset > size {
+		return size, err
+	}
+	n, err := file.WriteAt(data, offset)
+	return max(size, offset+int64(n)), err
+}
+
+// Open returns a log, or an error with fs.ErrNotExist.
+func (l Live) Open(id agentapi.AttemptID, stream api.Stream) (io.ReadSeekCloser, error) {
+	return os.Open(l.path(id, stream))
+}
+
+// Remove drops an attempt's logs.
+func (l Live) Remove(id agentapi.AttemptID) error {
+	return errors.Join(os.RemoveAll(l.path(id, api.Stdout)), os.RemoveAll(l.path(id, api.Stderr)))
+}

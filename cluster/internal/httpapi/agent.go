@@ -1,0 +1,77 @@
+package httpapi
+
+import (
+	"context"
+	"io"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+func callingHost(ctx context.Context) api.HostID { return api.HostID(caller(ctx).Subject) }
+
+// assigned returns a job if the calling agent is to be running it.
+func (s Server) assigned(ctx context.Context, id api.JobID) (state.Job, error) {
+	job, err := s.Leader.Record(id)
+	if err != nil || job.Host != callingHost(ctx) || job.State.Final() {
+		return state.Job{}, leader.ErrNoJob
+	}
+	return job, nil
+}
+
+func (s Server) agentRoutes(r router) {
+	type watch struct {
+		Revision uint64 `query:"revision"`
+	}
+	route(r, "GET /v1/agent/assignments", "agent-assignments", "Wait for a change in what the host should run.",
+		func(ctx context.Context, in *watch) (agentapi.Assignments, error) {
+			ctx, cancel := context.WithTimeout(ctx, api.MaxWait)
+			defer cancel()
+			return s.Leader.Assignments(ctx, callingHost(ctx), in.Revision), nil
+		})
+
+	route(r, "POST /v1/agent/reports", "agent-report", "Say how the host and its guests are doing.",
+		func(ctx context.Context, in *struct{ Body agentapi.Report }) (agentapi.Done, error) {
+			return agentapi.Done{}, s.Leader.Report(ctx, callingHost(ctx), in.Body)
+		})
+
+	route(r, "POST /v1/agent/results", "agent-result", "Record the end of an attempt.",
+		func(ctx context.Context, in *struct{ Body agentapi.Result }) (agentapi.Done, error) {
+			if err := s.Leader.Finish(ctx, callingHost(ctx), in.Body); err != nil {
+				return agentapi.Done{}, err
+			}
+			if job, err := s.Leader.Record(in.Body.Job); err == nil && job.Logs[in.Body.Number] != nil {
+				return agentapi.Done{}, s.Live.Remove(in.Body.AttemptID)
+			}
+			return agentapi.Done{}, nil
+		})
+
+	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch an input of a job that the host is running.",
+		func(ctx context.Context, in *BlobPath) (io.ReadCloser, error) {
+			job, err := s.assigned(ctx, in.ID)
+			if err != nil {
+				return nil, err
+			}
+			return s.openAmong(job.Spec.Inputs, in.Digest)
+		})
+
+	type appendLog struct {
+		LogPath
+		Stream
+	}
+	route(r, "POST /v1/agent/jobs/{id}/logs/{stream}", "agent-log", "Add to the log of a running attempt.",
+		func(ctx context.Context, in *appendLog) (agentapi.LogSize, error) {
+			job, err := s.assigned(ctx, in.ID)
+			if err != nil {
+				return agentapi.LogSize{}, err
+			}
+			data, err := io.ReadAll(in.limited(maxBody))
+			if err != nil {
+				return agentapi.LogSize{}, err
+			}
+			size, err := s.Live.Append(agentapi.AttemptID{Job: job.ID, Number: in.Attempt}, in.Name, in.Offset, data)
+			return agentapi.LogSize{Size: size}, err
+		})
+}

@@ -1,0 +1,81 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"slices"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// LogPath names a place in one of an attempt's streams.
+type LogPath struct {
+	JobPath
+	Name    api.Stream `path:"stream" enum:"stdout,stderr"`
+	Attempt int        `query:"attempt" minimum:"0" doc:"From 1. The latest by default."`
+	Offset  int64      `query:"offset" minimum:"0"`
+}
+
+// BlobPath names a blob through a job. Knowing a digest is not enough to read it.
+type BlobPath struct {
+	JobPath
+	Digest api.Digest `path:"digest"`
+}
+
+func (s Server) fileRoutes(readers, writers router) {
+	route(writers, "POST /v1/blobs", "upload", "Store the request's body, for use as an input.",
+		func(_ context.Context, in *struct{ Stream }) (api.Blob, error) {
+			return s.Blobs.Put(in.limited(api.MaxFileBytes))
+		})
+
+	download(readers, "GET /v1/jobs/{id}/outputs/{digest}", "get-output", "Fetch one of a job's outputs.",
+		func(_ context.Context, in *BlobPath) (io.ReadCloser, error) {
+			job, err := s.Leader.Record(in.ID)
+			if err != nil {
+				return nil, err
+			}
+			return s.openAmong(job.Outputs, in.Digest)
+		})
+
+	download(readers, "GET /v1/jobs/{id}/logs/{stream}", "get-log", "Fetch what a job has written to a stream so far.",
+		func(_ context.Context, in *LogPath) (io.ReadCloser, error) {
+			log, err := s.openLog(in)
+			if err != nil || log == nil {
+				return http.NoBody, err
+			}
+			if _, err := log.Seek(in.Offset, io.SeekStart); err != nil {
+				return nil, errors.Join(err, log.Close())
+			}
+			return log, nil
+		})
+}
+
+func (s Server) openAmong(files []api.File, digest api.Digest) (io.ReadCloser, error) {
+	if !slices.ContainsFunc(files, func(f api.File) bool { return f.Digest == digest }) {
+		return nil, fmt.Errorf("blob %.80q of this job: %w", digest, fs.ErrNotExist)
+	}
+	return s.Blobs.Open(digest)
+}
+
+// openLog returns nil for a log with nothing in it.
+func (s Server) openLog(in *LogPath) (io.ReadSeekCloser, error) {
+	job, err := s.Leader.Record(in.ID)
+	if err != nil {
+		return nil, err
+	}
+	attempt := cmp.Or(in.Attempt, job.Attempts)
+	if blob, stored := job.Logs[attempt][in.Name]; stored {
+		return s.Blobs.Open(blob.Digest)
+	}
+	log, err := s.Live.Open(agentapi.AttemptID{Job: job.ID, Number: attempt}, in.Name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return log, err
+}

@@ -1,0 +1,193 @@
+package state
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// keptRuns is how many runs of a job its history remembers.
+const keptRuns = 8
+
+// change is a command being applied.
+type change struct {
+	View
+	index uint64
+	at    time.Time
+}
+
+// Apply carries out the command at an index of the log, whole or not at all. A
+// command about a job that has ended, or an attempt that is not current, does
+// nothing: that is what keeps final states final.
+func (s *State) Apply(index uint64, data []byte) error {
+	cmd, err := decode(data)
+	if err != nil {
+		return err
+	}
+	c := change{View{s.db.Txn(true)}, index, cmd.At}
+	defer c.txn.Abort()
+
+	switch {
+	case cmd.AddToken != nil:
+		put(c, tokens, *cmd.AddToken)
+	case cmd.Register != nil:
+		host, _ := c.Host(cmd.Register.Host)
+		put(c, hosts, Host{cmd.Register.Host, cmd.Register.Machine, host.Plans + 1, index})
+	case cmd.Submit != nil:
+		err = c.submit(*cmd.Submit)
+	case cmd.Extend != nil:
+		err = c.extend(*cmd.Extend)
+	case cmd.Update != nil:
+		c.update(*cmd.Update)
+	case cmd.Finish != nil:
+		c.finish(*cmd.Finish)
+	case cmd.Stop != nil:
+		c.stop(*cmd.Stop)
+	}
+	if err == nil && cmd.Plan != nil {
+		err = c.plan(*cmd.Plan)
+	}
+	if err == nil {
+		c.txn.Commit()
+	}
+	return err
+}
+
+func put[Record any](c change, table string, record Record) { must(0, c.txn.Insert(table, &record)) }
+
+func (c change) live(id api.JobID) (Job, bool) {
+	job, found := c.Job(id)
+	return job, found && !job.State.Final()
+}
+
+func (c change) current(id agentapi.AttemptID) (Job, bool) {
+	job, live := c.live(id.Job)
+	return job, live && job.Attempt == id.Number && job.Host != ""
+}
+
+// tell wakes a host's agent.
+func (c change) tell(id api.HostID) {
+	if host, found := c.Host(id); found {
+		host.Revision = c.index
+		put(c, hosts, host)
+	}
+}
+
+func (c change) submit(job Job) error {
+	_, sameID := c.Job(job.ID)
+	if _, sameKey := c.JobByKey(job.Tenant, job.Key); sameID || sameKey {
+		return ErrStale
+	}
+	job.Order, job.State, job.SubmittedAt, job.Attempt = c.index, api.Queued, c.at, 1
+	put(c, jobs, job)
+	return nil
+}
+
+func (c change) plan(p Plan) error {
+	host, found := c.Host(p.Host)
+	if !found || host.Plans != p.After {
+		return ErrStale
+	}
+	host.Plans, host.Revision = host.Plans+1, c.index
+	put(c, hosts, host)
+
+	if job, live := c.live(p.Assign); live && job.Host == "" {
+		_, reserved := p.Reservations[job.ID]
+		job.Host, job.AtRisk = p.Host, job.Deadline != nil && !reserved
+		put(c, jobs, job)
+	}
+	for id, reservation := range p.Reservations { // each is its own record, so order does not matter
+		if job, live := c.live(id); live && job.Host == p.Host {
+			job.Reservation = &reservation
+			put(c, jobs, job)
+		}
+	}
+	return nil
+}
+
+func (c change) extend(e Extension) error {
+	job, live := c.live(e.Job)
+	if !live {
+		return ErrStale
+	}
+	job.Deadline, job.Spec.Deadline, job.AtRisk = &e.Deadline, e.Deadline, false
+	put(c, jobs, job)
+	return nil
+}
+
+func (c change) update(u Update) {
+	if job, ok := c.current(u.AttemptID); ok {
+		job.State, job.Attempts, job.AtRisk, job.Suspended = api.Starting, u.Number, u.AtRisk, u.Suspended
+		if !u.StartedAt.IsZero() {
+			job.State, job.StartedAt = api.Running, &u.StartedAt
+		}
+		put(c, jobs, job)
+	}
+}
+
+func (c change) stop(s Stop) {
+	if job, live := c.live(s.Job); live {
+		job.Reason, job.Usage = s.Reason, s.Usage
+		c.end(job, s.State)
+	}
+}
+
+func (c change) finish(r agentapi.Result) {
+	job, ok := c.current(r.AttemptID)
+	if !ok {
+		return
+	}
+	job.Attempts, job.Reason, job.Usage, job.Outputs = r.Number, r.Reason, r.Usage, r.Outputs
+	if !r.StartedAt.IsZero() {
+		job.StartedAt = &r.StartedAt
+	}
+	logs := map[int]map[api.Stream]api.Blob{r.Number: r.Logs}
+	maps.Copy(logs, job.Logs)
+	job.Logs = logs
+
+	switch {
+	case r.Ending == agentapi.Exited:
+		job.ExitCode, job.Signal, job.OutOfMemory = &r.ExitCode, r.Signal, r.OutOfMemory
+		if r.ExitCode != 0 || r.Incomplete {
+			c.end(job, api.Failed)
+			return
+		}
+		job.Progress = 1
+		c.learn(job.Signature, r)
+		c.end(job, api.Succeeded)
+	case r.Ending != agentapi.Stopped && job.Attempt <= *job.Spec.Retries:
+		c.requeue(job)
+	case r.Ending == agentapi.Vanished:
+		c.end(job, api.Lost)
+	default:
+		c.end(job, api.Failed)
+	}
+}
+
+// requeue gives up a job's place. The next attempt must be admitted afresh.
+func (c change) requeue(job Job) {
+	c.tell(job.Host)
+	job.Attempt++
+	job.State, job.Host, job.Reservation, job.StartedAt = api.Queued, "", nil, nil
+	job.Usage, job.Suspended = api.Usage{}, false
+	put(c, jobs, job)
+}
+
+func (c change) end(job Job, state api.State) {
+	job.State, job.FinishedAt, job.Reservation, job.Suspended = state, &c.at, nil, false
+	if job.Deadline != nil {
+		job.OnTime = new(job.ExitCode != nil && !job.Late())
+		job.AtRisk = job.AtRisk && !*job.OnTime
+	}
+	put(c, jobs, job)
+	c.tell(job.Host)
+}
+
+func (c change) learn(signature string, r agentapi.Result) {
+	earlier := c.History(signature).Runs
+	runs := slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{r.CPUTime})
+	put(c, histories, History{signature, runs, r.Curve, c.at})
+}

@@ -1,0 +1,100 @@
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// Version is the format of commands and snapshots.
+const Version = 1
+
+var (
+	// ErrStale rejects a command that was worked out from an older state.
+	ErrStale = errors.New("the cluster changed while the decision was made")
+	// ErrUnreadable is in the error for a command or snapshot that this program
+	// does not understand. The server must stop: to go on would be to diverge.
+	ErrUnreadable = errors.New("the stored state is damaged, or was written by a newer Pacer")
+)
+
+// Command is an entry of the log. It carries decisions and not requests, so a
+// later version that would decide otherwise still replays it the same.
+type Command struct {
+	At time.Time `json:"at"` // stamped by the leader
+
+	// One of these is set, with or without Plan.
+	AddToken *Token           `json:"add_token,omitempty"`
+	Register *Registration    `json:"register,omitempty"`
+	Submit   *Job             `json:"submit,omitempty"`
+	Extend   *Extension       `json:"extend,omitempty"`
+	Update   *Update          `json:"update,omitempty"`
+	Finish   *agentapi.Result `json:"finish,omitempty"`
+	Stop     *Stop            `json:"stop,omitempty"`
+
+	Plan *Plan `json:"plan,omitempty"`
+}
+
+// Registration adds a host, or changes what it offers.
+type Registration struct {
+	Host    api.HostID  `json:"host"`
+	Machine api.Machine `json:"machine"`
+}
+
+// Plan changes what a host has promised.
+type Plan struct {
+	Host         api.HostID                    `json:"host"`
+	After        uint64                        `json:"after"`            // the host's count of plans
+	Assign       api.JobID                     `json:"assign,omitempty"` // a job that has no host yet
+	Reservations map[api.JobID]api.Reservation `json:"reservations,omitempty"`
+}
+
+// Extension moves a job's deadline.
+type Extension struct {
+	Job      api.JobID `json:"job"`
+	Deadline time.Time `json:"deadline"`
+}
+
+// Update records an attempt's milestones. The first says that it has a guest.
+type Update struct {
+	agentapi.AttemptID
+	agentapi.Milestones
+}
+
+// Stop ends a job from the server's side.
+type Stop struct {
+	Job    api.JobID `json:"job"`
+	State  api.State `json:"state"`
+	Reason string    `json:"reason,omitempty"`
+	api.Usage
+}
+
+type envelope struct {
+	Version int `json:"v"`
+	Command
+}
+
+// Encode returns c as it is stored.
+func (c Command) Encode() ([]byte, error) { return json.Marshal(envelope{Version, c}) }
+
+func decode(data []byte) (Command, error) {
+	var e envelope
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&e)
+	return e.Command, checkFormat(err, e.Version)
+}
+
+func checkFormat(err error, version int) error {
+	switch {
+	case version > Version:
+		return fmt.Errorf("%w: its format is version %d, and this program reads up to %d", ErrUnreadable, version, Version)
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package state
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+// line is one line of a snapshot. The first has the version, the last says that
+// it is the last, and each between has one record.
+type line struct {
+	Version int      `json:"v,omitempty"`
+	Job     *Job     `json:"job,omitempty"`
+	Host    *Host    `json:"host,omitempty"`
+	Token   *Token   `json:"token,omitempty"`
+	History *History `json:"history,omitempty"`
+	End     bool     `json:"end,omitempty"`
+}
+
+// Save writes v as a snapshot. Equal states give equal bytes.
+func (v View) Save(w io.Writer) error {
+	buffered := bufio.NewWriter(w)
+	out := json.NewEncoder(buffered)
+	return cmp.Or(
+		out.Encode(line{Version: Version}),
+		saveTable(v, out, tokens, func(r *Token) line { return line{Token: r} }),
+		saveTable(v, out, hosts, func(r *Host) line { return line{Host: r} }),
+		saveTable(v, out, jobs, func(r *Job) line { return line{Job: r} }),
+		saveTable(v, out, histories, func(r *History) line { return line{History: r} }),
+		out.Encode(line{End: true}),
+		buffered.Flush(),
+	)
+}
+
+func saveTable[Record any](v View, out *json.Encoder, table string, wrap func(*Record) line) error {
+	for record := range each[Record](must(v.txn.Get(table, byID))) {
+		if err := out.Encode(wrap(&record)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Restore replaces the state with a snapshot, or leaves it as it was.
+func (s *State) Restore(r io.Reader) error {
+	c := change{View: View{s.db.Txn(true)}}
+	defer c.txn.Abort()
+	for table := range schema().Tables {
+		must(c.txn.DeleteAll(table, byID))
+	}
+
+	in := json.NewDecoder(r)
+	in.DisallowUnknownFields()
+	for {
+		var l line
+		err := in.Decode(&l)
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		switch err := checkFormat(err, l.Version); {
+		case err != nil:
+			return err
+		case l.Job != nil:
+			put(c, jobs, *l.Job)
+		case l.Host != nil:
+			put(c, hosts, *l.Host)
+		case l.Token != nil:
+			put(c, tokens, *l.Token)
+		case l.History != nil:
+			put(c, histories, *l.History)
+		case l.End:
+			c.txn.Commit()
+			return nil
+		}
+	}
+}

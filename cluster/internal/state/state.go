@@ -1,0 +1,151 @@
+// Package state is the replicated state machine: what the log's commands add up
+// to. Applying a command reads no clock and no random number, so every server
+// arrives at the same state. It does not import Raft.
+package state
+
+import (
+	"iter"
+
+	"github.com/hashicorp/go-memdb"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+const (
+	jobs      = "jobs"
+	hosts     = "hosts"
+	tokens    = "tokens"
+	histories = "histories"
+
+	byID    = "id" // the name that memdb requires
+	byOrder = "order"
+	byKey   = "key"
+	byPlace = "place"
+)
+
+// jobIndex indexes some jobs by a string. Its methods take any because memdb's do.
+type jobIndex func(*Job) (key string, indexed bool)
+
+func (index jobIndex) FromObject(record any) (bool, []byte, error) {
+	key, indexed := index(record.(*Job))
+	return indexed, []byte(key + "\x00"), nil
+}
+
+func (jobIndex) FromArgs(args ...any) ([]byte, error) { return []byte(args[0].(string) + "\x00"), nil }
+
+func schema() *memdb.DBSchema {
+	table := func(name, idField string, more ...*memdb.IndexSchema) *memdb.TableSchema {
+		t := &memdb.TableSchema{Name: name, Indexes: map[string]*memdb.IndexSchema{
+			byID: {Name: byID, Unique: true, Indexer: &memdb.StringFieldIndex{Field: idField}},
+		}}
+		for _, index := range more {
+			t.Indexes[index.Name] = index
+		}
+		return t
+	}
+	return &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
+		hosts:     table(hosts, "ID"),
+		tokens:    table(tokens, "Hash"),
+		histories: table(histories, "Signature"),
+		jobs: table(jobs, "ID",
+			&memdb.IndexSchema{Name: byOrder, Unique: true, Indexer: &memdb.UintFieldIndex{Field: "Order"}},
+			&memdb.IndexSchema{Name: byKey, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
+				return j.Tenant + "\x00" + j.Key, j.Key != ""
+			})},
+			&memdb.IndexSchema{Name: byPlace, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
+				return string(j.Host), !j.State.Final()
+			})},
+		),
+	}}
+}
+
+// State is the database. It is safe for concurrent use.
+type State struct{ db *memdb.MemDB }
+
+// New returns an empty state.
+func New() *State { return &State{must(memdb.NewMemDB(schema()))} }
+
+// View is the state at one instant. It never changes, and needs no closing.
+type View struct{ txn *memdb.Txn }
+
+// View returns the state as it is now.
+func (s *State) View() View { return View{s.db.Txn(false)} }
+
+// must is for memdb, whose errors all mean that this package has the schema wrong.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// find returns a record if there is one, and a channel that is closed when that
+// may have changed.
+func find[Record any](v View, table, index, key string) (record Record, found bool, changed <-chan struct{}) {
+	changed, raw, err := v.txn.FirstWatch(table, index, key)
+	if stored, ok := must(raw, err).(*Record); ok {
+		return *stored, true, changed
+	}
+	return record, false, changed
+}
+
+func each[Record any](results memdb.ResultIterator) iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for raw := results.Next(); raw != nil && yield(*raw.(*Record)); {
+			raw = results.Next()
+		}
+	}
+}
+
+// Job returns a job.
+func (v View) Job(id api.JobID) (Job, bool) {
+	job, found, _ := v.WatchJob(id)
+	return job, found
+}
+
+// WatchJob also returns a channel that is closed when the job changes.
+func (v View) WatchJob(id api.JobID) (Job, bool, <-chan struct{}) {
+	return find[Job](v, jobs, byID, string(id))
+}
+
+// JobByKey returns the job that a tenant submitted with an idempotency key.
+func (v View) JobByKey(tenant, key string) (Job, bool) {
+	job, found, _ := find[Job](v, jobs, byKey, tenant+"\x00"+key)
+	return job, found
+}
+
+// JobsAfter yields the jobs whose Order is above order, oldest first.
+func (v View) JobsAfter(order uint64) iter.Seq[Job] {
+	return each[Job](must(v.txn.LowerBound(jobs, byOrder, order+1)))
+}
+
+// JobsOn yields the unfinished jobs on a host, or with "" those that have none.
+func (v View) JobsOn(host api.HostID) iter.Seq[Job] {
+	return each[Job](must(v.txn.Get(jobs, byPlace, string(host))))
+}
+
+// WatchHost returns a host, and a channel that is closed when it changes.
+func (v View) WatchHost(id api.HostID) (Host, bool, <-chan struct{}) {
+	return find[Host](v, hosts, byID, string(id))
+}
+
+// Host returns a host.
+func (v View) Host(id api.HostID) (Host, bool) {
+	host, found, _ := v.WatchHost(id)
+	return host, found
+}
+
+// Hosts yields every host.
+func (v View) Hosts() iter.Seq[Host] { return each[Host](must(v.txn.Get(hosts, byID))) }
+
+// Token returns the token with a hash.
+func (v View) Token(hash string) (Token, bool) {
+	token, found, _ := find[Token](v, tokens, byID, hash)
+	return token, found
+}
+
+// History returns what is known of a signature, which may be nothing.
+func (v View) History(signature string) History {
+	history, _, _ := find[History](v, histories, byID, signature)
+	return history
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// commandArgs is the ArgsUsage of commands whose arguments are a tenant's own.
+const commandArgs = "-- COMMAND..."
+
+func jsonFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "json", Usage: "print one JSON value on stdout, and nothing else there", DisableDefaultText: true}
+}
+
+// finish gives every command what they all have.
+func finish(commands []*cli.Command) {
+	for _, c := range commands {
+		c.Flags = append(c.Flags, jsonFlag())
+		c.OnUsageError, c.HideHelpCommand = usageError, true
+		if finish(c.Subcommands); c.Subcommands != nil {
+			c.Action = needsSubcommand
+		} else if c.ArgsUsage != commandArgs {
+			c.Before = countArguments
+		}
+	}
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w; see %s --help", err, c.Command.HelpName)
+}
+
+func needsSubcommand(c *cli.Context) error {
+	if c.NArg() > 0 {
+		return usageError(c, fmt.Errorf("there is no command %q", c.Args().First()), false)
+	}
+	if c.Command.Name == c.App.Name {
+		return cli.ShowAppHelp(c)
+	}
+	return cli.ShowSubcommandHelp(c)
+}
+
+// countArguments holds a command to its ArgsUsage, where [] marks the optional.
+func countArguments(c *cli.Context) error {
+	names := strings.Fields(c.Command.ArgsUsage)
+	switch n := c.NArg(); {
+	case n > len(names):
+		return usageError(c, fmt.Errorf("did not expect %q", c.Args().Get(len(names))), false)
+	case n < len(names) && !strings.HasPrefix(names[n], "["):
+		return usageError(c, fmt.Errorf("%s is missing", names[n]), false)
+	}
+	return nil
+}
+
+// arrange moves flags ahead of arguments, because people write "job show ID
+// --json" and the parser stops at the first argument. A tenant's command is left
+// as it is. It also finds --json, which must hold for errors of parsing too.
+func arrange(commands []*cli.Command, args []string) (arranged []string, json bool) {
+	var command *cli.Command
+	var operands []string
+	arranged = []string{args[0]}
+	for i := 1; i < len(args); i++ {
+		arg := args[i]
+		name, isFlag := strings.CutPrefix(arg, "-")
+		name = strings.TrimPrefix(name, "-")
+		sub := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(arg) })
+		switch {
+		case arg == "--" || !isFlag && command != nil && command.ArgsUsage == commandArgs:
+			return slices.Concat(arranged, operands, args[i:]), json
+		case isFlag:
+			json = json || name == "json" || name == "json=true"
+			if arranged = append(arranged, arg); takesValue(command, name) && i+1 < len(args) {
+				i++
+				arranged = append(arranged, args[i])
+			}
+		case sub >= 0 && operands == nil:
+			command = commands[sub]
+			arranged, commands = append(arranged, arg), command.Subcommands
+		default:
+			operands = append(operands, arg)
+		}
+	}
+	return append(arranged, operands...), json
+}
+
+func takesValue(command *cli.Command, name string) bool {
+	return command != nil && slices.ContainsFunc(command.Flags, func(f cli.Flag) bool {
+		_, isSwitch := f.(*cli.BoolFlag)
+		return !isSwitch && slices.Contains(f.Names(), name)
+	})
+}
+
+// parsed stores a flag's value, if it is set, and names the flag in any error.
+func parsed[T any](c *cli.Context, name string, into *T, parse func(string) (T, error)) error {
+	if !c.IsSet(name) {
+		return nil
+	}
+	value, err := parse(c.String(name))
+	if err != nil {
+		return fmt.Errorf("--%s: %w", name, err)
+	}
+	*into = value
+	return nil
+}

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+func fullTime(t time.Time) string { return t.Local().Format("Mon 2006-01-02 15:04:05 MST") }
+
+// shortTime leaves out the date if it is today's.
+func shortTime(t *time.Time, now time.Time) string {
+	if t == nil {
+		return "-"
+	}
+	if local := t.Local(); local.Format(time.DateOnly) != now.Format(time.DateOnly) {
+		return local.Format("2006-01-02 15:04")
+	}
+	return t.Local().Format(time.TimeOnly)
+}
+
+func percent(share float64) string { return fmt.Sprintf("%d%%", int(100*share)) }
+
+func statusLine(job api.Job, now time.Time) string {
+	const cells = 16
+	due := ""
+	if job.Deadline != nil {
+		due = "  deadline " + shortTime(job.Deadline, now)
+	}
+	switch {
+	case job.State == api.Queued && job.Reservation != nil && job.Reservation.Start.After(now):
+		return "queued until " + shortTime(&job.Reservation.Start, now) + due
+	case job.State != api.Running || job.Suspended:
+		return standing(job) + due
+	}
+	full := min(cells, max(0, int(job.Progress*cells)))
+	return fmt.Sprintf("%s%s %4s  %s  finish %s%s", strings.Repeat("█", full), strings.Repeat("░", cells-full),
+		percent(job.Progress), job.Rate, shortTime(job.ExpectedFinish, now), due)
+}
+
+// standing is a job's state, and what it means for the deadline.
+func standing(job api.Job) string {
+	switch {
+	case job.Suspended:
+		return "suspended"
+	case job.State == api.Succeeded && job.Late():
+		return "succeeded late"
+	case job.AtRisk && !job.State.Final():
+		return string(job.State) + ", at risk"
+	}
+	return string(job.State)
+}
+
+// summary is the last word on a job.
+func summary(job api.Job) string {
+	text := fmt.Sprintf("job %s %s", job.ID, job.State)
+	if job.State == api.Lost || job.State == api.Cancelled {
+		text = fmt.Sprintf("job %s was %s", job.ID, job.State)
+	}
+	if job.State == api.Succeeded {
+		switch {
+		case job.Late():
+			text += fmt.Sprintf(", %s late", api.FormatDuration(job.FinishedAt.Sub(*job.Deadline)))
+		case job.Deadline != nil:
+			text += fmt.Sprintf(" on time, with %s to spare", api.FormatDuration(job.Deadline.Sub(*job.FinishedAt)))
+		}
+		if text += fmt.Sprintf("; it used %s of CPU", job.CPUTime); job.Spec.Work > 0 {
+			text += fmt.Sprintf(" and declared %s", job.Spec.Work)
+		}
+	}
+	if job.Reason != "" {
+		text += ": " + job.Reason
+	}
+	return text
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// commandLine shows where each argument begins and ends.
+func commandLine(command []string) string {
+	words := make([]string, len(command))
+	for i, word := range command {
+		if words[i] = word; !plainWord.MatchString(word) {
+			words[i] = strconv.Quote(word)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func title(job api.Job) string {
+	const longest = 40
+	runes := []rune(cmp.Or(job.Name, commandLine(job.Spec.Command)))
+	if len(runes) > longest {
+		return string(runes[:longest-1]) + "…"
+	}
+	return string(runes)
+}
+
+// details are the rows of job show.
+func details(job api.Job) [][]string {
+	var rows [][]string
+	add := func(name, value string) {
+		if value != "" {
+			rows = append(rows, []string{name, value})
+		}
+	}
+	addTime := func(name string, t *time.Time) {
+		if t != nil {
+			add(name, fullTime(*t))
+		}
+	}
+	add("id", string(job.ID))
+	add("name", job.Name)
+	add("command", commandLine(job.Spec.Command))
+	add("state", standing(job))
+	add("reason", job.Reason)
+	if job.ExitCode != nil {
+		add("exit code", strconv.Itoa(*job.ExitCode))
+	}
+	add("progress", percent(job.Progress))
+	add("cpu used", job.CPUTime.String())
+	if job.Spec.Work > 0 {
+		add("work", job.Spec.Work.String())
+	}
+	if job.State == api.Running {
+		add("getting", job.Rate.String())
+	}
+	addTime("submitted", &job.SubmittedAt)
+	addTime("started", job.StartedAt)
+	addTime("expected", job.ExpectedFinish)
+	addTime("finished", job.FinishedAt)
+	if job.Deadline != nil {
+		add("deadline", fmt.Sprintf("%s (finish %s)", fullTime(*job.Deadline), job.Spec.Finish))
+	}
+	if r := job.Reservation; r != nil {
+		add("reserved", fmt.Sprintf("%s of CPU with boot, from %s", r.Total, fullTime(r.Start)))
+	}
+	add("host", string(job.Host))
+	add("guest", fmt.Sprintf("%d vCPU, %s", job.Spec.CPUs, job.Spec.Memory))
+	add("attempts", strconv.Itoa(job.Attempts))
+	for _, output := range job.Outputs {
+		add("output", fmt.Sprintf("%s (%s)", output.Name, output.Size))
+	}
+	return rows
+}

@@ -1,0 +1,176 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/programs"
+	"github.com/pacer-vm/pacer/vmimages"
+)
+
+type health string
+
+const (
+	healthy health = "ok"
+	notable health = "note" // Pacer works, but not at its best
+	missing health = "missing"
+)
+
+type finding struct {
+	Name   string `json:"name"`
+	Status health `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+func (s *session) doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name: "doctor", Usage: "check that this machine can run guests, and say how to mend it",
+		Description: "Exits 125 if something is missing.", Action: s.doctor,
+	}
+}
+
+func (s *session) doctor(c *cli.Context) error {
+	findings := append(hostChecks(), checkKernel(c.Context), checkKVM(), checkDaemon(c.Context), checkCluster(c.Context))
+	if findings[0].Status == missing { // doctor itself needs no root
+		findings[0].Status = notable
+	}
+	type report struct {
+		OK     bool      `json:"ok"`
+		Checks []finding `json:"checks"`
+	}
+	ok := firstMissing(findings) == nil
+	if err := answer(s.console, report{ok, findings}, func() {
+		var rows [][]string
+		for _, f := range findings {
+			if rows = append(rows, []string{string(f.Status), f.Name, f.Detail}); f.Fix != "" {
+				rows = append(rows, []string{"", "", "fix: " + f.Fix})
+			}
+		}
+		s.table(rows)
+	}); err != nil || ok {
+		return err
+	}
+	return exitCode(exitError)
+}
+
+func firstMissing(findings []finding) error {
+	for _, f := range findings {
+		if f.Status == missing {
+			return fmt.Errorf("%s\nfix: %s", f.Detail, f.Fix)
+		}
+	}
+	return nil
+}
+
+func check(name, fix string, look func() (string, error)) finding {
+	detail, err := look()
+	if err != nil {
+		return finding{name, missing, err.Error(), fix}
+	}
+	return finding{Name: name, Status: healthy, Detail: detail}
+}
+
+func install(packages string) string {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return "install your distribution's equal of " + packages
+	}
+	return "sudo apt-get install --no-install-recommends " + packages
+}
+
+func program(name string) func() (string, error) {
+	return func() (string, error) { return programs.Find(name) }
+}
+
+// hostChecks are what an agent cannot do without. The first is root.
+func hostChecks() []finding {
+	return []finding{
+		check("root", "sudo pacer dev", func() (string, error) {
+			if os.Geteuid() != 0 {
+				return "", errors.New("limiting a guest's CPU needs root")
+			}
+			return "running as root", nil
+		}),
+		check("machine", "use an x86-64 host", func() (string, error) {
+			if runtime.GOARCH != "amd64" {
+				return "", fmt.Errorf("guests run on x86-64 hosts, and this is %s", runtime.GOARCH)
+			}
+			return "x86-64", nil
+		}),
+		check("qemu", install("qemu-system-x86"), program("qemu-system-x86_64")),
+		check("libvirt", install("libvirt-daemon-system"), program("libvirtd")),
+		check("libvirt driver", install("libvirt-daemon-driver-qemu"), findDriver),
+		check("qemu user", install("libvirt-daemon-system"), func() (string, error) {
+			account, err := hypervisor.QEMUUser()
+			if err != nil {
+				return "", err
+			}
+			return account.Username, nil
+		}),
+		check("cgroups", "mount a cgroup hierarchy with the cpu controller", func() (string, error) {
+			return "the cpu controller is there", hypervisor.CheckCgroups()
+		}),
+		check("mke2fs", install("e2fsprogs"), program("mke2fs")),
+		check("busybox", install("busybox-static"), vmimages.FindBusybox),
+		check("pacer-guest", "make build, and keep bin/pacer-guest beside bin/pacer", vmimages.FindGuest),
+	}
+}
+
+func findDriver() (string, error) {
+	for _, lib := range []string{"/usr/lib*", "/usr/lib/*"} {
+		if paths, _ := filepath.Glob(lib + "/libvirt/connection-driver/libvirt_driver_qemu.so"); paths != nil {
+			return paths[0], nil
+		}
+	}
+	return "", errors.New("libvirt's QEMU driver is not installed")
+}
+
+func checkKernel(ctx context.Context) finding {
+	return check("guest kernel", "sudo apt-get update, or elsewhere install a kernel with its modules", func() (string, error) {
+		return vmimages.KernelSource(ctx, vmimages.CacheDir())
+	})
+}
+
+func checkKVM() finding {
+	const emulated = "guests will be emulated: "
+	if err := hypervisor.CheckKVM(); err != nil {
+		return finding{"kvm", notable, emulated + err.Error(), "turn on virtualisation, then sudo chown root:kvm /dev/kvm && sudo chmod 660 /dev/kvm"}
+	}
+	switch probe, probed := agent.LastProbe(vmimages.CacheDir()); {
+	case !probed:
+		return finding{Name: "kvm", Status: healthy, Detail: "/dev/kvm is there; pacer dev will try a guest on it"}
+	case probe.Accelerator != api.KVM:
+		return finding{"kvm", notable, emulated + probe.WhyNotKVM, "to try again, sudo rm " + filepath.Join(vmimages.CacheDir(), "probe.json")}
+	}
+	return finding{Name: "kvm", Status: healthy, Detail: "a guest has booted under KVM"}
+}
+
+func checkDaemon(ctx context.Context) finding {
+	if err := hypervisor.CheckSystemDaemon(ctx); err != nil {
+		return finding{Name: "libvirtd", Status: healthy, Detail: "Pacer will start its own: " + err.Error()}
+	}
+	return finding{Name: "libvirtd", Status: healthy, Detail: "Pacer will use the host's"}
+}
+
+func checkCluster(ctx context.Context) finding {
+	client, err := connect()
+	if err != nil {
+		return finding{Name: "cluster", Status: notable, Detail: err.Error()}
+	}
+	defer client.Close()
+	hosts, err := client.Hosts(ctx)
+	if err != nil {
+		return finding{"cluster", notable, err.Error(), "sudo pacer dev"}
+	}
+	return finding{Name: "cluster", Status: healthy, Detail: fmt.Sprintf("it answers; hosts: %d", len(hosts))}
+}

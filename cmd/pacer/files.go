@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// unread stands for an input's digest until its content has been read.
+var unread = api.Digest("sha256:" + strings.Repeat("0", 64))
+
+// addInputs adds files, and the files below directories, under their base names.
+func (d *draft) addInputs(paths []string) error {
+	for _, root := range paths {
+		absolute, err := filepath.Abs(root)
+		if err == nil {
+			err = d.addInput(root, filepath.Base(absolute))
+		}
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			return fmt.Errorf("input %s: %w", pathErr.Path, pathErr.Err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addInput follows links. The system ends a loop of them with an error.
+func (d *draft) addInput(source, name string) error {
+	info, err := os.Stat(source)
+	switch {
+	case err != nil:
+		return err
+	case len(d.Inputs) > api.MaxFiles:
+		return fmt.Errorf("the inputs are more than %d files; pack them into one", api.MaxFiles)
+	case info.Mode().IsRegular():
+		file := api.File{Name: name, Blob: api.Blob{Digest: unread, Size: api.Bytes(info.Size())}, Executable: info.Mode()&0o100 != 0}
+		d.Inputs, d.sources = append(d.Inputs, file), append(d.sources, source)
+		return nil
+	case !info.IsDir():
+		return fmt.Errorf("input %s is neither a file nor a directory", source)
+	}
+	entries, err := os.ReadDir(source)
+	for _, entry := range entries {
+		if err := d.addInput(filepath.Join(source, entry.Name()), path.Join(name, entry.Name())); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// readInputs gives each input its digest, by passing its content to store.
+func (d *draft) readInputs(store func(*io.SectionReader) (api.Blob, error)) error {
+	for i, source := range d.sources {
+		file, err := os.Open(source)
+		if err != nil {
+			return fmt.Errorf("reading an input: %w", err)
+		}
+		d.Inputs[i].Blob, err = store(io.NewSectionReader(file, 0, int64(d.Inputs[i].Size)))
+		if err := cmp.Or(err, file.Close()); err != nil {
+			return fmt.Errorf("input %s: %w", source, err)
+		}
+	}
+	return nil
+}
+
+// fetchOutputs writes a job's outputs below dir. No name and no link can lead
+// outside it, and a file appears only when it is whole.
+func fetchOutputs(ctx context.Context, client *api.Client, job api.Job, dir string) error {
+	if len(job.Outputs) == 0 {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, output := range job.Outputs {
+		if _, err := patiently(ctx, longer, func() (struct{}, error) {
+			return struct{}{}, writeWhole(root, output, func(w io.Writer) error { return client.Output(ctx, job.ID, output, w) })
+		}); err != nil {
+			return fmt.Errorf("fetching output %s: %w; `pacer job outputs %s` tries again", output.Name, err, job.ID)
+		}
+	}
+	return nil
+}
+
+func writeWhole(root *os.Root, f api.File, fill func(io.Writer) error) error {
+	mode := fs.FileMode(0o666)
+	if f.Executable {
+		mode = 0o777
+	}
+	if err := root.MkdirAll(path.Dir(f.Name), 0o777); err != nil {
+		return err
+	}
+	partial := path.Join(path.Dir(f.Name), ".pacer-"+rand.Text())
+	file, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	if err = cmp.Or(fill(file), file.Close()); err == nil {
+		err = root.Rename(partial, f.Name)
+	}
+	if err != nil {
+		_ = root.Remove(partial) // err is the one that matters
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+func (s *session) jobCommand() *cli.Command {
+	return &cli.Command{Name: "job", Usage: "look at jobs, and change them", Subcommands: []*cli.Command{
+		{Name: "list", Usage: "list jobs, oldest first", Action: connected(s.listJobs)},
+		{Name: "show", Usage: "show a job", ArgsUsage: "ID", Action: withJob(s.showJob)},
+		{
+			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: withJob(s.printLogs),
+			Flags: []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true}},
+		},
+		{Name: "wait", Usage: "wait for a job to end", ArgsUsage: "ID", Description: exitCodesHelp, Action: withJob(s.waitForJob)},
+		{Name: "cancel", Usage: "stop a job", ArgsUsage: "ID", Action: withJob(s.cancelJob)},
+		{
+			Name: "extend", Usage: "move a job's deadline, if the new one can be kept", ArgsUsage: "ID [TIME]", Action: withJob(s.extendJob),
+			Description: "Exits 75 if it cannot, and the job then keeps the deadline it had.",
+			Flags:       []cli.Flag{&cli.StringFlag{Name: "deadline", Usage: "the new `TIME`: 90s from now, 06:00 or RFC 3339"}},
+		},
+		{
+			Name: "outputs", Usage: "fetch a finished job's outputs", ArgsUsage: "ID", Action: withJob(s.getOutputs),
+			Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "write them below `DIR`", Value: "."}},
+		},
+	}}
+}
+
+// withJob is the action of a command whose first argument is a job.
+func withJob(action func(*cli.Context, *api.Client, api.Job) error) cli.ActionFunc {
+	return connected(func(c *cli.Context, client *api.Client) error {
+		id := api.JobID(strings.ToLower(strings.TrimSpace(c.Args().First())))
+		if id == "" {
+			return errors.New("the job's ID is empty")
+		}
+		job, err := patiently(c.Context, briefly, func() (api.Job, error) { return client.Job(c.Context, id) })
+		if err != nil {
+			return err
+		}
+		return action(c, client, job)
+	})
+}
+
+func (s *session) listJobs(c *cli.Context, client *api.Client) error {
+	jobs, err := client.Jobs(c.Context)
+	if err != nil {
+		return err
+	}
+	return answer(s.console, jobs, func() {
+		rows, now := [][]string{{"ID", "STATE", "PROGRESS", "CPU", "DEADLINE", "FINISHED", "JOB"}}, time.Now()
+		for _, job := range jobs {
+			rows = append(rows, []string{
+				string(job.ID), standing(job), percent(job.Progress), job.CPUTime.String(),
+				shortTime(job.Deadline, now), shortTime(job.FinishedAt, now), title(job),
+			})
+		}
+		s.table(rows)
+	})
+}
+
+func (s *session) showJob(_ *cli.Context, _ *api.Client, job api.Job) error {
+	return answer(s.console, job, func() { s.table(details(job)) })
+}
+
+func (s *session) printLogs(c *cli.Context, client *api.Client, job api.Job) (err error) {
+	var stdout, stderr strings.Builder
+	logs := s.jobOutput()
+	if s.json {
+		logs = newLogCopier(&stdout, &stderr)
+	}
+	logs.attempt = max(1, job.Attempts)
+	if c.Bool("follow") {
+		_, err = s.follow(c.Context, client, job.ID, logs)
+	} else {
+		err = logs.catchUp(c.Context, client, job)
+	}
+	if err != nil {
+		return err
+	}
+	return answer(s.console, map[api.Stream]string{api.Stdout: stdout.String(), api.Stderr: stderr.String()}, nil)
+}
+
+func (s *session) waitForJob(c *cli.Context, client *api.Client, job api.Job) error {
+	job, err := s.follow(c.Context, client, job.ID, nil)
+	if err != nil {
+		return err
+	}
+	return s.conclude(job)
+}
+
+func (s *session) cancelJob(c *cli.Context, client *api.Client, job api.Job) error {
+	job, err := client.Cancel(c.Context, job.ID)
+	if err != nil {
+		return err
+	}
+	return answer(s.console, job, func() {
+		if job.State != api.Cancelled {
+			s.line("too late to cancel: %s", summary(job))
+		} else {
+			s.line("%s", summary(job))
+		}
+	})
+}
+
+func (s *session) extendJob(c *cli.Context, client *api.Client, job api.Job) error {
+	if c.IsSet("deadline") == (c.NArg() == 2) {
+		return usageError(c, errors.New("give the new deadline once, such as --deadline 06:00"), false)
+	}
+	deadline, err := s.parseDeadline(c.String("deadline") + c.Args().Get(1))
+	if err != nil {
+		return err
+	}
+	reply, err := client.Extend(c.Context, job.ID, deadline)
+	if err != nil {
+		return err
+	}
+	if !reply.Accepted {
+		return s.refused(reply.Decision, s.say)
+	}
+	return answer(s.console, reply.Job, func() { s.line("job %s is now due %s", job.ID, fullTime(deadline)) })
+}
+
+func (s *session) getOutputs(c *cli.Context, client *api.Client, job api.Job) error {
+	if !job.State.Final() {
+		return fmt.Errorf("job %s is %s and has no outputs yet; `pacer job wait %[1]s` waits for it", job.ID, job.State)
+	}
+	if err := fetchOutputs(c.Context, client, job, c.String("dir")); err != nil {
+		return err
+	}
+	return answer(s.console, append([]api.File{}, job.Outputs...), func() {
+		if len(job.Outputs) == 0 {
+			s.say("job %s has no outputs", job.ID)
+		}
+		for _, output := range job.Outputs {
+			s.line("%s", escape(output.Name, ""))
+		}
+	})
+}

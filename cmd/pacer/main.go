@@ -1,0 +1,77 @@
+// Command pacer runs jobs in virtual machines and finishes them on time.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+)
+
+// Exit codes, beside 0 and a failed job's own.
+const (
+	exitRefused     = 75
+	exitLate        = 124
+	exitError       = 125
+	exitInterrupted = 130
+)
+
+// exitCode is an error for a command that has already said what happened.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
+
+// session is one run of the program.
+type session struct {
+	began time.Time // a relative deadline counts from here
+	*console
+}
+
+func main() {
+	s := &session{time.Now(), newConsole(os.Stdout, os.Stderr)}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	code := s.main(ctx, os.Args)
+	stop()
+	os.Exit(code)
+}
+
+func (s *session) main(ctx context.Context, args []string) int {
+	app := s.app()
+	args, s.json = arrange(app.Commands, args)
+	err := app.RunContext(ctx, args)
+	if code, said := errors.AsType[exitCode](err); said || err == nil {
+		return int(code)
+	}
+	if ctx.Err() != nil {
+		s.fail(errors.New("interrupted"))
+		return exitInterrupted
+	}
+	s.fail(err)
+	return exitError
+}
+
+func (s *session) app() *cli.App {
+	app := &cli.App{
+		Name:  "pacer",
+		Usage: "run jobs in virtual machines, and finish them on time",
+		Commands: []*cli.Command{
+			s.runCommand(), s.planCommand(), s.jobCommand(), s.hostCommand(),
+			s.devCommand(), s.doctorCommand(), s.versionCommand(),
+		},
+		Flags:                     []cli.Flag{jsonFlag()},
+		Action:                    needsSubcommand,
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		DisableSliceFlagSeparator: true,
+		HideVersion:               true,
+		Writer:                    s.stdout,
+		ErrWriter:                 s.stderr,
+	}
+	finish(app.Commands)
+	return app
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+const exitCodesHelp = `Exits 0 if the job is on time, with the job's own code if it fails,
+124 if it is late, 75 if it is refused, and 125 on an error of Pacer's own.`
+
+func (s *session) runCommand() *cli.Command {
+	return &cli.Command{
+		Name: "run", Usage: "submit a job, follow it and fetch its outputs", ArgsUsage: commandArgs,
+		Description: exitCodesHelp + "\nCtrl-C cancels the job.",
+		Flags:       append(specFlags(), &cli.BoolFlag{Name: "detach", Usage: "print the job's ID and return", DisableDefaultText: true}),
+		Action:      s.withDraft(s.run),
+	}
+}
+
+func (s *session) planCommand() *cli.Command {
+	return &cli.Command{
+		Name: "plan", Usage: "ask whether a job would be accepted, and reserve nothing", ArgsUsage: commandArgs,
+		Description: "Exits 0 if it would be, and 75 if not.",
+		Flags:       specFlags(),
+		Action:      s.withDraft(s.plan),
+	}
+}
+
+// withDraft checks the job before it looks for a cluster.
+func (s *session) withDraft(action func(*cli.Context, *api.Client, draft) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		d, err := s.readDraft(c)
+		if err != nil {
+			return err
+		}
+		return connected(func(c *cli.Context, client *api.Client) error { return action(c, client, d) })(c)
+	}
+}
+
+func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
+	if err := d.readInputs(func(r *io.SectionReader) (api.Blob, error) { return api.CopyBlob(io.Discard, r) }); err != nil {
+		return err
+	}
+	decision, err := patiently(c.Context, briefly, func() (api.Decision, error) { return client.Plan(c.Context, d.JobSpec) })
+	if err != nil {
+		return err
+	}
+	if !decision.Accepted {
+		return s.refused(decision, s.line)
+	}
+	return answer(s.console, decision, func() {
+		s.line("would be accepted: %s", decision.Reason)
+		if !d.BestEffort() {
+			s.line("deadline: %s", fullTime(d.Deadline))
+		}
+	})
+}
+
+func (s *session) refused(d api.Decision, print func(string, ...any)) error {
+	if err := answer(s.console, d, func() {
+		print("refused: %s", d.Reason)
+		if offer := d.EarliestDeadline; offer != nil {
+			print("earliest deadline that fits: %s (in %s)", offer.Local().Format(time.RFC3339), api.FormatDuration(time.Until(*offer).Round(time.Second)))
+		}
+	}); err != nil {
+		return err
+	}
+	return exitCode(exitRefused)
+}
+
+func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
+	ctx := c.Context
+	if err := d.readInputs(func(r *io.SectionReader) (api.Blob, error) {
+		return patiently(ctx, briefly, func() (api.Blob, error) { return client.Upload(ctx, r) })
+	}); err != nil {
+		return err
+	}
+	// Ctrl-C does not cut this short, or there could be a job that nobody knows of.
+	key := rand.Text()
+	reply, err := patiently(ctx, briefly, func() (api.Answer, error) { return client.Submit(context.WithoutCancel(ctx), key, d.JobSpec) })
+	if err != nil {
+		return err
+	}
+	if !reply.Accepted {
+		return s.refused(reply.Decision, s.say)
+	}
+	job := *reply.Job
+	if s.say("accepted job %s: %s", job.ID, reply.Reason); job.Deadline != nil {
+		s.say("deadline: %s", fullTime(*job.Deadline))
+	}
+	if c.Bool("detach") {
+		return answer(s.console, job, func() { s.line("%s", job.ID) })
+	}
+
+	ended, err := s.follow(ctx, client, job.ID, s.jobOutput())
+	switch {
+	case ctx.Err() != nil:
+		return s.cancelOnInterrupt(ctx, client, job.ID)
+	case err != nil:
+		return fmt.Errorf("%w; the job goes on, and `pacer job wait %s` picks it up", err, job.ID)
+	}
+	if err := fetchOutputs(ctx, client, ended, "."); err != nil {
+		return err
+	}
+	return s.conclude(ended)
+}
+
+func (s *session) cancelOnInterrupt(ctx context.Context, client *api.Client, id api.JobID) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefly)
+	defer cancel()
+	job, err := client.Cancel(ctx, id)
+	if err != nil {
+		s.fail(fmt.Errorf("cancelling job %s: %w", id, err))
+	} else {
+		_ = s.conclude(job) // the exit code is the interrupt's
+	}
+	return exitCode(exitInterrupted)
+}
+
+// conclude says how a job ended, and returns that as an exit code.
+func (s *session) conclude(job api.Job) error {
+	s.say("%s", summary(job))
+	if err := answer(s.console, job, nil); err != nil {
+		return err
+	}
+	switch {
+	case job.ExitCode != nil && *job.ExitCode != 0:
+		return exitCode(*job.ExitCode)
+	case job.Late() && (job.State == api.Succeeded || job.State == api.Failed && job.Spec.OnLate == api.OnLateKill):
+		return exitCode(exitLate)
+	case job.State != api.Succeeded:
+		return exitCode(exitError)
+	}
+	return nil
+}

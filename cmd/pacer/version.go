@@ -1,0 +1,28 @@
+package main
+
+import (
+	"runtime"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
+)
+
+const version = "0.1.0"
+
+func (s *session) versionCommand() *cli.Command {
+	return &cli.Command{Name: "version", Usage: "print the version", Action: func(*cli.Context) error {
+		about := struct {
+			Version string `json:"version"`
+			Commit  string `json:"commit,omitempty"`
+			Go      string `json:"go"`
+		}{Version: version, Go: runtime.Version()}
+		if build, ok := debug.ReadBuildInfo(); ok {
+			for _, setting := range build.Settings {
+				if setting.Key == "vcs.revision" {
+					about.Commit = setting.Value
+				}
+			}
+		}
+		return answer(s.console, about, func() { s.line("pacer %s (%s) %.12s", about.Version, about.Go, about.Commit) })
+	}}
+}

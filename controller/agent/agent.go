@@ -1,0 +1,225 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// machine is what the agent needs of hypervisor.Libvirt.
+type machine interface {
+	Dir(name string) (string, error)
+	Start(ctx context.Context, spec hypervisor.Spec) error
+	Dial(ctx context.Context, name, port string) (net.Conn, error)
+	Sample(ctx context.Context, name string) (hypervisor.Sample, error)
+	SetLimits(ctx context.Context, name string, limits hypervisor.Limits) error
+	Save(ctx context.Context, name string) error
+	Restore(ctx context.Context, name string) error
+	Stop(ctx context.Context, name string) error
+	Remove(ctx context.Context, name string) error
+	List(ctx context.Context) ([]string, error)
+	Idle() (api.CPUTime, error)
+}
+
+// servers is what it needs of agentapi.Client.
+type servers interface {
+	Assignments(ctx context.Context, revision uint64) (agentapi.Assignments, error)
+	Report(ctx context.Context, r agentapi.Report) error
+	Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error
+	AppendLog(ctx context.Context, id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error)
+	Upload(ctx context.Context, content *io.SectionReader) (api.Blob, error)
+	Finish(ctx context.Context, r agentapi.Result) error
+}
+
+// host is what the agent shares with its attempts.
+type host struct {
+	Config
+	offer   api.Machine
+	machine machine
+	servers servers
+	costs   *costs
+	changed signal // an attempt has reached a milestone, or freed its memory
+}
+
+// agent is the control loop. It never waits long for anything: each attempt has
+// a goroutine for that, and so has each direction of talk with the servers.
+type agent struct {
+	*host
+	controller Controller
+	attempts   []*attempt
+	running    sync.WaitGroup
+
+	report    atomic.Pointer[agentapi.Report]
+	reportNow signal
+}
+
+func newAgent(config Config, offer api.Machine, boot api.CPUTime, m machine, s servers) *agent {
+	a := &agent{
+		host:       &host{config, offer, m, s, newCosts(boot), newSignal()},
+		controller: controller.NewHost(offer.CPUs), reportNow: newSignal(),
+	}
+	if config.Controller != nil {
+		a.controller = config.Controller(offer.CPUs)
+	}
+	return a
+}
+
+func (a *agent) run(ctx context.Context) error {
+	if err := a.adopt(ctx); err != nil {
+		return fmt.Errorf("taking back guests: %w", err)
+	}
+	defer a.shutDown()
+	a.publish()
+
+	var talk sync.WaitGroup
+	defer talk.Wait()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	assignments := make(chan []agentapi.Assignment)
+	talk.Go(func() { a.watchAssignments(ctx, assignments) })
+	talk.Go(func() { fail(a.sendReports(ctx)) })
+
+	ticker := time.NewTicker(controller.Tick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			if err := context.Cause(ctx); errors.Is(err, errNotReady) {
+				return err
+			}
+			return nil
+		case list := <-assignments:
+			a.assign(ctx, list)
+		case <-a.changed:
+			a.publish()
+			a.reportNow.raise()
+		case <-ticker.C:
+			a.steer()
+			a.publish()
+		}
+		a.enforce(time.Now())
+	}
+}
+
+// adopt resumes the attempts of an earlier agent, and removes any other guest.
+func (a *agent) adopt(ctx context.Context) error {
+	records, err := readRecords(a.Dir)
+	if err != nil {
+		return err
+	}
+	guests, err := a.machine.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range guests {
+		if !slices.ContainsFunc(records, func(r record) bool { return r.String() == name }) {
+			if err := a.machine.Remove(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	for _, r := range records {
+		a.start(ctx, r)
+	}
+	return nil
+}
+
+func (a *agent) start(ctx context.Context, r record) {
+	t := newAttempt(a.host, r)
+	a.attempts = append(a.attempts, t)
+	life, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
+	work, stop := context.WithCancelCause(life)
+	t.abandon, t.stop = abandon, stop
+	a.running.Go(func() {
+		defer close(t.done)
+		t.run(life, work)
+	})
+}
+
+// assign makes the attempts match what the cluster wants. One that has ended
+// is kept until it drops off the list, or a stale list could start it again.
+func (a *agent) assign(ctx context.Context, list []agentapi.Assignment) {
+	wanted := make(map[agentapi.AttemptID]agentapi.Assignment, len(list))
+	for _, assignment := range list {
+		wanted[assignment.AttemptID] = assignment
+	}
+	for _, t := range a.attempts {
+		if assignment, ok := wanted[t.id]; ok {
+			t.reassign(assignment)
+			delete(wanted, t.id)
+		} else {
+			t.abandon(errUnassigned)
+		}
+	}
+	for _, assignment := range wanted {
+		a.start(ctx, record{Assignment: assignment, Launched: assignment.Begun})
+	}
+}
+
+func (a *agent) shutDown() {
+	const handIn = 5 * time.Second // for the news that a guest was stopped
+	leave := func() {
+		for _, t := range a.attempts {
+			t.abandon(errAgentLeaving)
+		}
+	}
+	if !a.StopGuests {
+		leave()
+	}
+	for _, t := range a.attempts {
+		t.stop(errHostStopping)
+	}
+	deadline := time.After(handIn)
+	for _, t := range a.attempts {
+		select {
+		case <-t.settled:
+			continue
+		case <-deadline:
+		}
+		break
+	}
+	leave()
+	a.running.Wait()
+}
+
+// publish leaves the latest report for sendReports.
+func (a *agent) publish() {
+	report := agentapi.Report{Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered()}
+	for _, t := range a.attempts {
+		if s := t.snapshot(); s.Launched {
+			report.Attempts = append(report.Attempts, s.status())
+		}
+	}
+	a.report.Store(&report)
+}
+
+// signal wakes one goroutine. Raising it again before then adds nothing.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// surely makes a call that must not be cut off when ctx ends: libvirt would
+// carry on without us, and leave a guest that nobody knows of.
+func surely(ctx context.Context, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
+	defer cancel()
+	return call(ctx)
+}

@@ -1,0 +1,63 @@
+package agent
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// costs are what the host has lately measured of a job's start and end. Each is
+// the worst of the last few, because they go into promises.
+type costs struct {
+	mu      sync.Mutex
+	boots   []api.CPUTime
+	staging []api.Bytes // a second
+	storing []api.Bytes // a second
+}
+
+const (
+	keptCosts = 5
+	// leastTransfer is the least that says anything about a rate.
+	leastTransfer = 16 * api.MiB
+	// packing is the cost of having outputs at all.
+	packing = 100 * time.Millisecond
+)
+
+// newCosts starts with rates that a slow disk and an emulated guest can meet.
+func newCosts(boot api.CPUTime) *costs {
+	return &costs{boots: []api.CPUTime{boot}, staging: []api.Bytes{50 * api.MiB}, storing: []api.Bytes{20 * api.MiB}}
+}
+
+func remember[T api.CPUTime | api.Bytes](c *costs, list *[]T, value T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*list = append((*list)[max(0, len(*list)-keptCosts+1):], value)
+}
+
+func (c *costs) booted(cpu api.CPUTime) { remember(c, &c.boots, cpu) }
+
+func (c *costs) staged(size api.Bytes, took time.Duration) { c.moved(&c.staging, size, took) }
+
+func (c *costs) stored(size api.Bytes, took time.Duration) { c.moved(&c.storing, size, took) }
+
+func (c *costs) moved(rates *[]api.Bytes, size api.Bytes, took time.Duration) {
+	if size >= leastTransfer && took > 0 {
+		// A transfer that waited out a fault must not make the host useless.
+		remember(c, rates, max(5*api.MiB, api.Bytes(float64(size)/took.Seconds())))
+	}
+}
+
+func (c *costs) current() api.Costs {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return api.Costs{Boot: slices.Max(c.boots), Staging: slices.Min(c.staging)}
+}
+
+// storingTime is how long outputs of this size take from a guest into the store.
+func (c *costs) storingTime(size api.Bytes) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return packing + api.Costs{Staging: slices.Min(c.storing)}.StagingTime(min(size, api.TiB))
+}

@@ -1,0 +1,128 @@
+package agent
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// deliver stores an outcome's blobs and hands in its result. It reports whether
+// that was done before ctx ended.
+func (t *attempt) deliver(ctx context.Context, o outcome) bool {
+	result := o.Result
+	if err := t.upload(ctx, &result, o.Archive); err != nil {
+		// The exit status is worth having even so.
+		result.Incomplete, result.Reason = true, "storing its outputs: "+clip(err.Error())
+	}
+	for trouble := (complaint{log: t.log, doing: "handing in its result"}); ctx.Err() == nil; pause(ctx, retryEvery) {
+		err := t.servers.Finish(ctx, result)
+		if err == nil {
+			return true
+		}
+		if ctx.Err() == nil {
+			trouble.note(err)
+		}
+	}
+	return false
+}
+
+// upload fills in a result's logs and outputs, as many as can be stored.
+func (t *attempt) upload(ctx context.Context, result *agentapi.Result, archive int64) error {
+	var uploads errgroup.Group
+	uploads.SetLimit(4)
+	var mu sync.Mutex
+	send := func(content *io.SectionReader, keep func(api.Blob)) {
+		uploads.Go(func() error {
+			return persist(ctx, func() error {
+				blob, err := t.servers.Upload(ctx, content)
+				if err == nil {
+					mu.Lock()
+					defer mu.Unlock()
+					keep(blob)
+				}
+				return err
+			})
+		})
+	}
+
+	var faults []error
+	result.Logs = map[api.Stream]api.Blob{}
+	for _, stream := range streams {
+		file, content, err := openWhole(logFile(t.dir, stream))
+		defer file.Close()
+		if faults = append(faults, err); err == nil && content.Size() > 0 {
+			send(content, func(b api.Blob) { result.Logs[stream] = b })
+		}
+	}
+	if archive > 0 {
+		dir, dirErr := t.machine.Dir(t.name)
+		file, outbox, err := openWhole(filepath.Join(dir, outboxFile))
+		defer file.Close()
+		if err = cmp.Or(dirErr, err); err == nil {
+			err = readOutbox(io.NewSectionReader(outbox, 0, min(archive, outbox.Size())), t.snapshot().Spec.Outputs, func(f api.File, content *io.SectionReader) {
+				send(content, func(b api.Blob) {
+					f.Blob = b
+					result.Outputs = append(result.Outputs, f)
+				})
+			})
+		}
+		faults = append(faults, err)
+	}
+	err := cmp.Or(append(faults, uploads.Wait())...)
+	slices.SortFunc(result.Outputs, func(a, b api.File) int { return strings.Compare(a.Name, b.Name) })
+	return err
+}
+
+func openWhole(path string) (*os.File, *io.SectionReader, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	return file, io.NewSectionReader(file, 0, size), err
+}
+
+// readOutbox visits each file in a guest's archive. The guest is not trusted, so
+// anything but the plain files that were asked for is an error.
+func readOutbox(outbox *io.SectionReader, wanted []string, visit func(api.File, *io.SectionReader)) error {
+	seen := map[string]bool{}
+	for archive := tar.NewReader(outbox); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("reading the guest's archive: %w", err)
+		}
+		start, err := outbox.Seek(0, io.SeekCurrent)
+		if err != nil {
+			return err
+		}
+		name := header.Name
+		covers := func(output string) bool { return name == output || strings.HasPrefix(name, output+"/") }
+		switch {
+		case header.Typeflag != tar.TypeReg || !fs.ValidPath(name) || len(name) > api.MaxPathBytes || seen[name] || !slices.ContainsFunc(wanted, covers):
+			return fmt.Errorf("the guest sent %.100q, which is not one of its output files", name)
+		case header.Size > outbox.Size()-start:
+			return fmt.Errorf("the guest's archive ends inside %q", name)
+		case len(seen) == api.MaxFiles:
+			return fmt.Errorf("there are more than %d files; pack them into one", api.MaxFiles)
+		}
+		seen[name] = true
+		visit(api.File{Name: name, Executable: header.Mode&0o100 != 0}, io.NewSectionReader(outbox, start, header.Size))
+	}
+}

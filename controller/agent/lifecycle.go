@@ -1,0 +1,254 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// Why an attempt is abandoned.
+var (
+	errUnassigned   = errors.New("the cluster no longer wants it")
+	errAgentLeaving = errors.New("the agent is leaving it to the next")
+)
+
+// ending is an error that ends an attempt without its program having ended.
+type ending struct {
+	kind   agentapi.Ending
+	reason string
+}
+
+func (e ending) Error() string { return e.reason }
+
+func verdict(reason string) error { return ending{agentapi.Stopped, reason} }
+
+var (
+	errHostStopping = ending{agentapi.Vanished, "its host was shut down"}
+	errUnwelcome    = errors.New("its memory is needed")
+)
+
+// run takes an attempt from its assignment to the removal of its files. Its
+// guest ends with work, and everything else with life.
+func (t *attempt) run(life, work context.Context) {
+	t.conclude(life, work)
+	leaving := errors.Is(context.Cause(life), errAgentLeaving)
+	switch s := t.snapshot(); {
+	case leaving && !t.StopGuests:
+		t.unleash(life, s)
+	case leaving && s.Outcome != nil: // its outputs are still to be handed in
+	default:
+		if err := surely(life, func(ctx context.Context) error { return t.machine.Remove(ctx, t.name) }); err != nil {
+			t.log.Error("removing its guest", "error", err)
+		}
+	}
+	t.update(func(s *snapshot) {
+		s.resident = false
+		if s.Outcome == nil {
+			s.Outcome = &outcome{} // it has no more claim on memory
+		}
+	})
+	t.changed.raise()
+	close(t.settled)
+
+	if <-life.Done(); errors.Is(context.Cause(life), errUnassigned) {
+		if err := os.RemoveAll(t.dir); err != nil {
+			t.log.Error("removing its files", "error", err)
+		}
+	}
+}
+
+// conclude runs the attempt to its end and hands in the result.
+func (t *attempt) conclude(life, work context.Context) {
+	var ended time.Time
+	if t.snapshot().Outcome == nil {
+		o, err := t.execute(work)
+		s := t.snapshot()
+		if life.Err() != nil || !s.Launched && errors.Is(context.Cause(work), errHostStopping) {
+			return
+		}
+		if err != nil {
+			o = failure(rootCause(work, err))
+			o.Usage = s.usage()
+		}
+		o.AttemptID, o.StartedAt, ended = t.id, s.StartedAt.UTC(), o.exitedAt
+		t.update(func(s *snapshot) { s.Outcome = &o })
+	}
+
+	// With no server to take the result, the guest's memory must still come free.
+	var freeing sync.WaitGroup
+	defer freeing.Wait()
+	freeing.Go(func() {
+		err := errors.Join(t.store(), surely(life, func(ctx context.Context) error { return t.machine.Stop(ctx, t.name) }))
+		if err != nil {
+			t.log.Error("stopping its guest", "error", err)
+		}
+		t.update(func(s *snapshot) { s.resident = false })
+		t.changed.raise()
+	})
+	o := *t.snapshot().Outcome
+	if t.deliver(life, o) && !ended.IsZero() {
+		t.costs.stored(api.Bytes(o.Archive), time.Since(ended))
+	}
+}
+
+// rootCause prefers the reason that ctx ended to the error that this led to.
+func rootCause(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func failure(err error) outcome {
+	e, ok := errors.AsType[ending](err)
+	if !ok {
+		e = ending{agentapi.Crashed, err.Error()}
+	}
+	return outcome{Result: agentapi.Result{Ending: e.kind, Reason: e.reason}}
+}
+
+// execute keeps the guest running whenever it is welcome, until its program ends.
+func (t *attempt) execute(ctx context.Context) (outcome, error) {
+	logs, err := openLogs(t.dir)
+	if err != nil {
+		return outcome{}, err
+	}
+	defer logs.close()
+	var shipping sync.WaitGroup
+	defer shipping.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	shipping.Go(func() { logs.ship(ctx, t.servers, t.id) })
+
+	for {
+		if err := t.awaitMemory(ctx); err != nil {
+			return outcome{}, err
+		}
+		fresh := !t.snapshot().Launched
+		if fresh {
+			err = t.launch(ctx)
+		} else if t.snapshot().Saved {
+			err = t.resume(ctx)
+		}
+		if err != nil {
+			return outcome{}, err
+		}
+		if o, err := t.supervise(ctx, logs, fresh); !errors.Is(err, errUnwelcome) {
+			return o, err
+		}
+		if err := t.suspend(ctx); err != nil {
+			return outcome{}, err
+		}
+	}
+}
+
+func (t *attempt) awaitMemory(ctx context.Context) error {
+	for !t.snapshot().resident {
+		t.storeChanges()
+		select {
+		case <-t.wake:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// store writes the record.
+func (t *attempt) store() error {
+	var r record
+	t.update(func(s *snapshot) { r, s.unwritten = s.record, false })
+	return r.write(t.dir)
+}
+
+// storeChanges is for changes that the next agent can do without.
+func (t *attempt) storeChanges() {
+	if !t.snapshot().unwritten {
+		return
+	}
+	if err := t.store(); err != nil {
+		t.log.Warn("storing its record", "error", err)
+	}
+}
+
+// milestone changes the record, stores it and has it reported.
+func (t *attempt) milestone(change func(*snapshot)) error {
+	t.update(change)
+	t.changed.raise()
+	return t.store()
+}
+
+func (t *attempt) launch(ctx context.Context) error {
+	began, assignment := time.Now(), t.snapshot().Assignment
+	var spec hypervisor.Spec
+	if err := persist(ctx, func() (err error) {
+		spec, err = makeDisks(ctx, t.machine, t.name, assignment, func(blob api.Blob, w io.Writer) error {
+			return t.servers.Input(ctx, t.id.Job, blob, w)
+		})
+		return err
+	}); err != nil {
+		return fmt.Errorf("making its disks: %w", err)
+	}
+	t.costs.staged(assignment.Spec.InputSize(), time.Since(began))
+
+	if err := t.milestone(func(s *snapshot) { s.Launched = true }); err != nil {
+		return fmt.Errorf("recording its start: %w", err)
+	}
+	spec.Accelerator = t.offer.Accelerator
+	if err := surely(ctx, func(ctx context.Context) error { return t.machine.Start(ctx, spec) }); err != nil {
+		return fmt.Errorf("starting its guest: %w", err)
+	}
+	return nil
+}
+
+func (t *attempt) suspend(ctx context.Context) error {
+	err := t.milestone(func(s *snapshot) { s.Saved, s.SavedCPU = true, s.reading.CPU })
+	if err == nil {
+		err = surely(ctx, func(ctx context.Context) error { return t.machine.Save(ctx, t.name) })
+	}
+	if err != nil {
+		return ending{agentapi.Vanished, "it was evicted for a reserved job, and could not be saved: " + err.Error()}
+	}
+	t.update(func(s *snapshot) { s.resident = false })
+	t.changed.raise()
+	return nil
+}
+
+func (t *attempt) resume(ctx context.Context) error {
+	// An agent may have died before the guest was saved, or just after restoring it.
+	_, err := t.machine.Sample(ctx, t.name)
+	restored := err != nil
+	if restored {
+		if err := surely(ctx, func(ctx context.Context) error { return t.machine.Restore(ctx, t.name) }); err != nil {
+			return ending{agentapi.Vanished, "its saved guest could not be restored: " + err.Error()}
+		}
+	}
+	return t.milestone(func(s *snapshot) {
+		if s.Saved = false; restored {
+			s.BaseCPU = s.SavedCPU
+		}
+	})
+}
+
+// unleash lifts the quota of a guest that nobody will be steering. Early is
+// better than late.
+func (t *attempt) unleash(ctx context.Context, s snapshot) {
+	if s.Outcome != nil || s.Saved || s.setting.Quota == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if err := t.machine.SetLimits(ctx, t.name, hypervisor.Limits{Shares: s.setting.Shares}); err != nil {
+		t.log.Warn("lifting its quota", "error", err)
+	}
+}

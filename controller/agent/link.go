@@ -1,0 +1,141 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
+)
+
+// What a guest may send. Past a rate it is simply not read, so a flood blocks
+// the guest and costs the host nothing.
+const (
+	statusesPerSecond = 20
+	chunksPerSecond   = 1000
+	garbageLines      = 64 // on one port, before the guest is given up on
+	consoleKept       = 16 << 10
+)
+
+// link is the connection to a guest's ports.
+type link struct {
+	control net.Conn
+	ports   []net.Conn
+	cancel  context.CancelFunc
+	readers sync.WaitGroup
+
+	statuses chan protocol.Status
+	broken   chan error // why a port is no longer read
+
+	mu      sync.Mutex
+	console []byte
+}
+
+// connect starts reading a guest's ports. With no logs, that port is left unread.
+func connect(ctx context.Context, h machine, name string, logs *logs) (*link, error) {
+	l := &link{statuses: make(chan protocol.Status), broken: make(chan error, 2)}
+	ctx, l.cancel = context.WithCancel(ctx)
+	for _, port := range []string{hypervisor.Console, protocol.ControlPort, protocol.LogPort} {
+		conn, err := h.Dial(ctx, name, port)
+		if err != nil {
+			l.close()
+			return nil, err
+		}
+		l.ports = append(l.ports, conn)
+	}
+	l.control = l.ports[1]
+	l.readers.Go(func() { l.readConsole(ctx, l.ports[0]) })
+	l.readers.Go(func() {
+		l.broken <- read(ctx, l.control, statusesPerSecond, func(s protocol.Status) error {
+			select {
+			case l.statuses <- s:
+			case <-ctx.Done():
+			}
+			return nil
+		})
+	})
+	if logs != nil {
+		l.readers.Go(func() { l.broken <- read(ctx, l.ports[2], chunksPerSecond, logs.write) })
+	}
+	return l, nil
+}
+
+func read[M protocol.Message](ctx context.Context, port net.Conn, perSecond int, take func(M) error) error {
+	messages, limit, garbage := protocol.NewReader[M](port), rate.NewLimiter(rate.Limit(perSecond), perSecond), 0
+	for limit.Wait(ctx) == nil {
+		m, err := messages.Next()
+		if errors.Is(err, protocol.ErrGarbage) && garbage < garbageLines {
+			garbage++
+			continue
+		}
+		if err == nil {
+			err = take(m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (l *link) readConsole(ctx context.Context, port net.Conn) {
+	buffer, limit := make([]byte, 1024), rate.NewLimiter(consoleKept, 4*consoleKept)
+	for {
+		n, err := port.Read(buffer)
+		l.mu.Lock()
+		l.console = append(l.console[max(0, len(l.console)+n-consoleKept):], buffer[:n]...)
+		l.mu.Unlock()
+
+		if err != nil || limit.WaitN(ctx, n) != nil {
+			return
+		}
+		pause(ctx, 5*time.Millisecond) // QEMU sends a byte at a time
+	}
+}
+
+var lastGasp = regexp.MustCompile(`(?m)(pacer-guest: |Kernel panic - ).*$`)
+
+// crash returns the console's account of why the guest ended, if it has one.
+func (l *link) crash() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return clip(string(bytes.TrimSpace(lastGasp.Find(l.console))))
+}
+
+// lastWords adds the console's account to what happened.
+func (l *link) lastWords(what string) string {
+	if crash := l.crash(); crash != "" {
+		return what + ": " + crash
+	}
+	return what
+}
+
+// order does not wait for a guest that is not reading. An order that is lost is
+// given again, or can be done without.
+func (l *link) order(o protocol.Order) {
+	if l.control.SetWriteDeadline(time.Now().Add(50*time.Millisecond)) == nil {
+		_ = protocol.Write(l.control, o)
+	}
+}
+
+func (l *link) close() {
+	l.cancel()
+	for _, port := range l.ports {
+		port.Close()
+	}
+	l.readers.Wait()
+}
+
+// clip makes a guest's text fit to store. Whoever shows it must still escape it.
+func clip(text string) string {
+	const longest = 300
+	return strings.ToValidUTF8(text[:min(len(text), longest)], "?")
+}

@@ -1,0 +1,119 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
+)
+
+var streams = [...]api.Stream{protocol.Stdout: api.Stdout, protocol.Stderr: api.Stderr}
+
+// logs is the host's copy of a program's streams.
+type logs struct {
+	files    [len(streams)]*os.File
+	unsent   signal // for ship
+	received signal // for whoever waits for the logs to be complete
+
+	mu     sync.Mutex
+	sizes  protocol.Offsets
+	missed bool // a chunk came that would have left a hole
+}
+
+func logFile(dir string, stream api.Stream) string { return filepath.Join(dir, string(stream)) }
+
+func openLogs(dir string) (*logs, error) {
+	l := &logs{unsent: newSignal(), received: newSignal()}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	for i, stream := range streams {
+		var err error
+		if l.files[i], err = os.OpenFile(logFile(dir, stream), os.O_RDWR|os.O_CREATE, 0o600); err == nil {
+			l.sizes[i], err = l.files[i].Seek(0, io.SeekEnd)
+		}
+		if err != nil {
+			l.close()
+			return nil, err
+		}
+	}
+	l.unsent.raise()
+	return l, nil
+}
+
+func (l *logs) close() {
+	for _, file := range l.files {
+		file.Close() // safe on nil
+	}
+}
+
+// write keeps the part of a chunk that is new.
+func (l *logs) write(c protocol.Chunk) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	have := l.sizes[c.Stream] - c.Offset
+	if have < 0 || have >= int64(len(c.Data)) {
+		l.missed = l.missed || have < 0
+		return nil
+	}
+	n, err := l.files[c.Stream].Write(c.Data[have:])
+	l.sizes[c.Stream] += int64(n)
+	l.unsent.raise()
+	l.received.raise()
+	if err != nil {
+		return ending{agentapi.Crashed, "keeping its logs: " + err.Error()}
+	}
+	return nil
+}
+
+func (l *logs) size() protocol.Offsets {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sizes
+}
+
+// takeMissed reports whether a chunk has been missed since it was last called.
+func (l *logs) takeMissed() (missed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	missed, l.missed = l.missed, false
+	return missed
+}
+
+func (l *logs) reach(want protocol.Offsets) bool {
+	have := l.size()
+	return have[protocol.Stdout] >= want[protocol.Stdout] && have[protocol.Stderr] >= want[protocol.Stderr]
+}
+
+// ship keeps the server's live copy up to date until ctx ends.
+func (l *logs) ship(ctx context.Context, s servers, id agentapi.AttemptID) {
+	const most = 256 << 10
+	var sent protocol.Offsets
+	for {
+		select {
+		case <-l.unsent:
+		case <-ctx.Done():
+			return
+		}
+		var failed error
+		for i, size := range l.size() {
+			for failed == nil && sent[i] < size {
+				data := make([]byte, min(most, size-sent[i]))
+				if _, failed = l.files[i].ReadAt(data, sent[i]); failed == nil {
+					sent[i], failed = s.AppendLog(ctx, id, streams[i], sent[i], data)
+				}
+			}
+		}
+		if errors.Is(failed, api.ErrUnavailable) {
+			l.unsent.raise()
+		}
+		pause(ctx, 100*time.Millisecond)
+	}
+}

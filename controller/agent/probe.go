@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// A guest boots in about a second under KVM. Where KVM is broken it hangs.
+const kvmPatience = 15 * time.Second
+
+// Probe is what booting a guest on this machine showed.
+type Probe struct {
+	// Conditions are what could change the answer. When they do, so does the probe.
+	Conditions  string          `json:"conditions"`
+	Accelerator api.Accelerator `json:"accelerator"`
+	WhyNotKVM   string          `json:"why_not_kvm,omitempty"`
+	Boot        api.CPUTime     `json:"boot_cpu_seconds"`
+}
+
+func probeFile(cache string) string { return filepath.Join(cache, "probe.json") }
+
+// LastProbe returns the probe that is remembered in a machine's cache.
+func LastProbe(cache string) (Probe, bool) {
+	var p Probe
+	text, err := os.ReadFile(probeFile(cache))
+	if err != nil || json.Unmarshal(text, &p) != nil {
+		return Probe{}, false
+	}
+	return p, true
+}
+
+// probe finds how guests can run here, and what a boot costs.
+func probe(ctx context.Context, h machine, cache, guestKernel string) (Probe, error) {
+	hostKernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return Probe{}, err
+	}
+	kvm := hypervisor.CheckKVM()
+	conditions := fmt.Sprintf("host %q, guest %q, may open KVM: %t", hostKernel, guestKernel, kvm == nil)
+	if last, ok := LastProbe(cache); ok && last.Conditions == conditions {
+		return last, nil
+	}
+	p, err := tryAccelerators(ctx, h, kvm)
+	if err != nil {
+		return Probe{}, err
+	}
+	p.Conditions = conditions
+	text, err := json.Marshal(p)
+	return p, errors.Join(err, renameio.WriteFile(probeFile(cache), text, 0o644))
+}
+
+// tryAccelerators tries KVM unless it is given a reason not to.
+func tryAccelerators(ctx context.Context, h machine, whyNotKVM error) (Probe, error) {
+	if whyNotKVM == nil {
+		boot, err := bootOnce(ctx, h, api.KVM, kvmPatience)
+		if err == nil || ctx.Err() != nil {
+			return Probe{Accelerator: api.KVM, Boot: boot}, err
+		}
+		whyNotKVM = fmt.Errorf("a guest did not boot under KVM: %w", err)
+	}
+	boot, err := bootOnce(ctx, h, api.Emulation, silenceLimit)
+	if err != nil {
+		return Probe{}, fmt.Errorf("booting a trial guest: %w", err)
+	}
+	return Probe{Accelerator: api.Emulation, WhyNotKVM: whyNotKVM.Error(), Boot: boot}, nil
+}
+
+func bootOnce(ctx context.Context, h machine, accelerator api.Accelerator, patience time.Duration) (boot api.CPUTime, err error) {
+	const name = "probe"
+	remove := func() error { return surely(ctx, func(ctx context.Context) error { return h.Remove(ctx, name) }) }
+	if err := remove(); err != nil { // a crash may have left one
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, remove()) }()
+
+	trial := agentapi.Assignment{Spec: api.JobSpec{Command: []string{"true"}}.WithDefaults()}
+	spec, err := makeDisks(ctx, h, name, trial, nil)
+	if err != nil {
+		return 0, err
+	}
+	spec.Accelerator = accelerator
+	if err := surely(ctx, func(ctx context.Context) error { return h.Start(ctx, spec) }); err != nil {
+		return 0, err
+	}
+	l, err := connect(ctx, h, name, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer l.close()
+	select {
+	case <-l.statuses:
+		sample, err := h.Sample(ctx, name)
+		return sample.CPU, err
+	case <-l.broken:
+		return 0, errors.New(l.lastWords("it stopped"))
+	case <-time.After(patience):
+		return 0, errors.New(l.lastWords(fmt.Sprint("it had not started after ", patience)))
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+}

@@ -1,0 +1,128 @@
+// Package agent keeps a host's promises. It starts the guests that the cluster
+// assigns, runs the controller on them every tick, and stores their results.
+//
+// It needs the cluster only to learn of work and to hand in results. Its guests
+// outlive it, and the next agent on the same directory adopts them.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/vmimages"
+)
+
+// Config is an agent's settings.
+type Config struct {
+	Dir     string
+	Cluster api.Config
+	Log     *slog.Logger
+
+	// CPUSet lists the CPUs for guests, such as 0-3. Empty means all.
+	CPUSet string
+	// Memory is how much to offer. Zero means all but a tenth of the host's.
+	Memory api.Bytes
+	// MaxRunTime stops a job that has run this long and has no reservation: a
+	// best-effort or a late one. Zero means never.
+	MaxRunTime time.Duration
+	// StopGuests makes Run stop its guests when it returns. Their jobs are tried
+	// again, if they may be.
+	StopGuests bool
+
+	// Ready is called once the cluster can place jobs on the host. If it fails,
+	// so does Run.
+	Ready func(api.Machine) error
+	// Controller makes the host's controller. It is Pacer's own if unset.
+	Controller func(cpus int) Controller
+}
+
+// Controller is what an agent needs of controller.Host.
+type Controller interface {
+	Step(now time.Time, idle api.CPUTime, guests []controller.Guest) []controller.Setting
+	Delivered() api.Rate
+	Curve(id api.JobID, total api.CPUTime) controller.Curve
+}
+
+// Run is the agent, until ctx ends.
+func Run(ctx context.Context, config Config) (err error) {
+	client, err := api.NewClient(config.Cluster)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	owner, err := ownerMark(config.Dir)
+	if err != nil {
+		return err
+	}
+	cache := vmimages.CacheDir()
+	boot, err := vmimages.Build(ctx, cache, func(news string) { config.Log.Info(news) })
+	if err != nil {
+		return err
+	}
+	libvirt, err := hypervisor.Open(ctx, hypervisor.Config{
+		Dir: filepath.Join(config.Dir, "libvirt"), Cache: cache, Owner: owner, CPUSet: config.CPUSet,
+		Kernel: boot.Kernel, Initramfs: boot.Initramfs, Cmdline: vmimages.Cmdline,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, libvirt.Close()) }()
+	if libvirt.Private() {
+		config.Log.Info("using a private libvirtd")
+	}
+
+	probed, err := probe(ctx, libvirt, cache, boot.Release)
+	if err != nil {
+		return err
+	}
+	if probed.Accelerator != api.KVM {
+		config.Log.Warn("guests will be emulated, which is several times slower than KVM", "because", probed.WhyNotKVM)
+	}
+	machine, err := describe(libvirt, config, probed.Accelerator)
+	if err != nil {
+		return err
+	}
+	return newAgent(config, machine, probed.Boot, libvirt, agentapi.Client{Client: client}).run(ctx)
+}
+
+// ownerMark returns the name that marks this directory's domains as its own.
+func ownerMark(dir string) (string, error) {
+	path := filepath.Join(dir, "owner")
+	mark, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		mark = []byte(strings.ToLower(rand.Text()[:8]))
+		err = cmp.Or(os.MkdirAll(dir, 0o700), renameio.WriteFile(path, mark, 0o600))
+	}
+	return string(mark), err
+}
+
+func describe(libvirt *hypervisor.Libvirt, config Config, accelerator api.Accelerator) (api.Machine, error) {
+	cpus, memory, err := libvirt.Resources()
+	if err != nil {
+		return api.Machine{}, err
+	}
+	if config.Memory > memory {
+		return api.Machine{}, fmt.Errorf("cannot offer %s of memory: the host has %s", config.Memory, memory)
+	}
+	name, err := os.Hostname()
+	return api.Machine{
+		Name: name, Accelerator: accelerator, CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus),
+		Memory: cmp.Or(config.Memory, api.Bytes(admission.Sellable*float64(memory))),
+	}, err
+}

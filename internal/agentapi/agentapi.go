@@ -1,0 +1,141 @@
+// Package agentapi is what an agent and the servers say to each other. The agent
+// dials out, and its token names its host.
+package agentapi
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
+)
+
+// AttemptID names one run of a job. A higher number fences out the lower ones.
+type AttemptID struct {
+	Job    api.JobID `json:"job"`
+	Number int       `json:"attempt"`
+}
+
+func (id AttemptID) String() string { return fmt.Sprintf("%s-%d", id.Job, id.Number) }
+
+// Assignment is an attempt that a host should run.
+type Assignment struct {
+	AttemptID
+	Spec        api.JobSpec        `json:"spec"`
+	Reservation api.Reservation    `json:"reservation,omitzero"`
+	Earlier     controller.Profile `json:"earlier,omitzero"`
+	// Begun says that the attempt has had a guest. An agent with no record of
+	// that has lost its directory, and must not start it again.
+	Begun bool `json:"begun,omitempty"`
+}
+
+// Assignments is everything that a host should be running. It stops the rest.
+type Assignments struct {
+	Revision uint64       `json:"revision"`
+	List     []Assignment `json:"list"`
+}
+
+// Report is a host's heartbeat.
+type Report struct {
+	Machine   api.Machine     `json:"machine"`
+	Costs     api.Costs       `json:"costs"`
+	Delivered api.Rate        `json:"delivered_cpus"`
+	Attempts  []AttemptStatus `json:"attempts"`
+}
+
+// Milestones are the facts about a live attempt that change seldom, and are
+// kept in the log.
+type Milestones struct {
+	StartedAt time.Time `json:"started_at,omitzero" required:"false"` // zero while the guest boots
+	AtRisk    bool      `json:"at_risk,omitempty"`
+	Suspended bool      `json:"suspended,omitempty"`
+}
+
+// AttemptStatus is how an attempt that has a guest is doing.
+type AttemptStatus struct {
+	AttemptID
+	Milestones
+	api.Usage
+	GuestCPU       api.CPUTime `json:"guest_cpu_seconds"` // boot included
+	Rate           api.Rate    `json:"cpu_rate"`
+	ExpectedFinish time.Time   `json:"expected_finish,omitzero" required:"false"`
+}
+
+// Ending is how an attempt came to an end.
+type Ending string
+
+// The endings. After the last two the job is tried again, if it may be.
+const (
+	Exited   Ending = "exited"   // the program ended
+	Stopped  Ending = "stopped"  // Pacer ended it
+	Crashed  Ending = "crashed"  // its guest panicked, or never booted
+	Vanished Ending = "vanished" // its guest was destroyed from outside
+)
+
+// Result is the end of an attempt. Its blobs are stored before it is sent.
+type Result struct {
+	AttemptID
+	Ending    Ending    `json:"ending" enum:"exited,stopped,crashed,vanished"`
+	Reason    string    `json:"reason,omitempty"`
+	StartedAt time.Time `json:"started_at,omitzero" required:"false"`
+	api.Usage
+
+	ExitCode    int    `json:"exit_code,omitempty"`
+	Signal      string `json:"signal,omitempty"`
+	OutOfMemory bool   `json:"out_of_memory,omitempty"`
+	Incomplete  bool   `json:"incomplete,omitempty"` // an output is missing
+
+	Logs    map[api.Stream]api.Blob `json:"logs,omitempty"`
+	Outputs []api.File              `json:"outputs,omitempty"`
+	Curve   controller.Curve        `json:"curve,omitempty"`
+}
+
+// LogSize is how much of a live log the server has.
+type LogSize struct {
+	Size int64 `json:"size"`
+}
+
+// Done is the answer to a call that has nothing to say.
+type Done struct{}
+
+// Client is an agent's side of the conversation.
+type Client struct{ *api.Client }
+
+// Assignments waits until the host's revision is not the one given, or for
+// api.MaxWait. Revision 0 is never current.
+func (c Client) Assignments(ctx context.Context, revision uint64) (Assignments, error) {
+	return api.Call[Assignments](ctx, c.Client, api.Request{Method: http.MethodGet, Path: fmt.Sprint("/v1/agent/assignments?revision=", revision)})
+}
+
+// Report sends a heartbeat. The first one registers the host.
+func (c Client) Report(ctx context.Context, r Report) error {
+	_, err := api.Post[Done](ctx, c.Client, "/v1/agent/reports", nil, r)
+	return err
+}
+
+// Finish records a result. One for an attempt that is not current is dropped.
+func (c Client) Finish(ctx context.Context, r Result) error {
+	_, err := api.Post[Done](ctx, c.Client, "/v1/agent/results", nil, r)
+	return err
+}
+
+// Input copies one of an assigned job's inputs to w.
+func (c Client) Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error {
+	return c.Download(ctx, fmt.Sprintf("/v1/agent/jobs/%s/blobs/%s", id, blob.Digest), blob, w)
+}
+
+// AppendLog offers the part of a live log that starts at offset, and returns
+// where the server wants the next part to start.
+func (c Client) AppendLog(ctx context.Context, id AttemptID, stream api.Stream, offset int64, data []byte) (int64, error) {
+	size, err := api.Call[LogSize](ctx, c.Client, api.Request{
+		Method: http.MethodPost,
+		Path:   fmt.Sprintf("/v1/agent/jobs/%s/logs/%s?attempt=%d&offset=%d", id.Job, stream, id.Number, offset),
+		Header: http.Header{"Content-Type": {"application/octet-stream"}},
+		Body:   io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))),
+	})
+	return size.Size, err
+}
