@@ -2,9 +2,8 @@ package hypervisor
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
-	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -47,20 +46,34 @@ func (h *Libvirt) stored() ([]string, error) {
 
 type bootFiles struct{ kernel, initramfs, cmdline string }
 
-// installBoot copies the boot files to where QEMU can read them. They are named
-// by content, since a guest that was saved under an older build needs its own.
+// installBoot copies the boot files to where QEMU can read them. They keep their
+// names, which differ between builds, since a guest that was saved under an
+// older build needs its own.
 func (h *Libvirt) installBoot() error {
 	err := cmp.Or(makeSearchable(h.daemon.local(h.storage())), makeSearchable(h.daemon.local(h.guestDir(""))))
 	install := func(source string) string {
-		content, readErr := os.ReadFile(source)
-		sum := sha256.Sum256(content)
-		path := filepath.Join(h.storage(), fmt.Sprintf("boot-%x", sum[:8]))
-		err = cmp.Or(err, readErr)
+		path := filepath.Join(h.storage(), filepath.Base(source))
 		if _, statErr := os.Stat(h.daemon.local(path)); err == nil && errors.Is(statErr, fs.ErrNotExist) {
-			err = renameio.WriteFile(h.daemon.local(path), content, 0o644, renameio.IgnoreUmask())
+			err = copyFile(h.daemon.local(path), source)
 		}
 		return path
 	}
 	h.boot = bootFiles{install(h.config.Kernel), install(h.config.Initramfs), h.config.Cmdline}
 	return err
+}
+
+func copyFile(to, from string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := renameio.NewPendingFile(to, renameio.WithStaticPermissions(0o644))
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(target.File, source); err == nil {
+		err = target.CloseAtomicallyReplace()
+	}
+	return errors.Join(err, target.Cleanup())
 }

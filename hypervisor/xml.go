@@ -38,7 +38,7 @@ func (h *Libvirt) domainXML(s Spec) (string, error) {
 		VCPU:     &libvirtxml.DomainVCPU{Value: uint(s.CPUs), CPUSet: h.config.CPUSet},
 		CPUTune:  s.Limits.tuning(),
 		OS: &libvirtxml.DomainOS{
-			Type:   &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64", Machine: "pc"},
+			Type:   &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64", Machine: "q35"},
 			Kernel: h.boot.kernel, Initrd: h.boot.initramfs, Cmdline: h.boot.cmdline,
 		},
 		Features:   &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}}, // to power off, and for a second vCPU
@@ -63,8 +63,15 @@ func (h *Libvirt) devices(s Spec) *libvirtxml.DomainDeviceList {
 		path := filepath.Join(h.guestDir(s.Name), socketFile(port))
 		return &libvirtxml.DomainChardevSource{UNIX: &libvirtxml.DomainChardevSourceUNIX{Mode: "bind", Path: path}}
 	}
+	// Left to itself, libvirt puts each device behind a bridge that the guest
+	// must probe at every boot.
+	var slot uint
+	onRootBus := func() *libvirtxml.DomainAddress {
+		slot++
+		return &libvirtxml.DomainAddress{PCI: &libvirtxml.DomainAddressPCI{Slot: new(slot + 1)}}
+	}
 	devices := &libvirtxml.DomainDeviceList{
-		Controllers: []libvirtxml.DomainController{{Type: "usb", Model: "none"}},
+		Controllers: []libvirtxml.DomainController{{Type: "usb", Model: "none"}, {Type: "virtio-serial", Address: onRootBus()}},
 		MemBalloon:  &libvirtxml.DomainMemBalloon{Model: "none"},
 		// A socket and not a file, which a guest could grow without limit.
 		Serials: []libvirtxml.DomainSerial{{Source: socket(Console)}},
@@ -83,7 +90,7 @@ func (h *Libvirt) devices(s Spec) *libvirtxml.DomainDeviceList {
 			Driver: &libvirtxml.DomainDiskDriver{Name: "qemu", Type: "raw", Cache: "unsafe", ErrorPolicy: "report"},
 			Source: &libvirtxml.DomainDiskSource{File: &libvirtxml.DomainDiskSourceFile{File: filepath.Join(h.guestDir(s.Name), disk.File)}},
 			Target: &libvirtxml.DomainDiskTarget{Dev: fmt.Sprintf("vd%c", 'a'+i), Bus: "virtio"},
-			Serial: disk.Serial,
+			Serial: disk.Serial, Address: onRootBus(),
 		})
 	}
 	return devices

@@ -19,11 +19,12 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// Cmdline is the kernel's command line. A guest that panics reboots at once,
-// which ends it. The timer check fails on a throttled vCPU, and the ciphers'
-// self-tests slow an emulated boot. A guest has one tenant, so its kernel has
-// nobody to hide from: it is the host's mitigations that matter.
-const Cmdline = "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests mitigations=off"
+// Cmdline is the kernel's command line.
+const Cmdline = "console=ttyS0 quiet" +
+	" panic=-1" + // reboot at once, which ends the guest
+	" no_timer_check" + // it fails on a throttled vCPU
+	" cryptomgr.notests" + // they slow an emulated boot
+	" mitigations=off" // the guest has one tenant, so it is the host's that matter
 
 // CacheDir is where a machine keeps what all its agents share.
 func CacheDir() string { return cmp.Or(os.Getenv("PACER_CACHE_DIR"), "/var/cache/pacer") }
@@ -60,12 +61,16 @@ func Build(ctx context.Context, cache string, notify func(string)) (Boot, error)
 	if err != nil {
 		return Boot{}, err
 	}
+	image, err := k.fastestImage(cache)
+	if err != nil {
+		return Boot{}, err
+	}
 	archive, err := initramfs(ctx, k, guest, busybox)
 	if err != nil {
 		return Boot{}, fmt.Errorf("building the initramfs: %w", err)
 	}
 	sum := sha256.Sum256(append([]byte(k.release), archive...))
-	boot := Boot{k.release, k.image, filepath.Join(cache, fmt.Sprintf("initramfs-%x.cpio", sum[:8]))}
+	boot := Boot{k.release, image, filepath.Join(cache, fmt.Sprintf("initramfs-%x.cpio", sum[:8]))}
 	if err = os.Chtimes(boot.Initramfs, time.Time{}, time.Now()); errors.Is(err, fs.ErrNotExist) {
 		err = errors.Join(renameio.WriteFile(boot.Initramfs, archive, 0o644), prune(cache))
 	}

@@ -1,0 +1,35 @@
+# Guests need root, so whatever starts one runs under sudo if you are not.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+AS_ROOT := $(if $(SUDO),-exec 'sudo -E')
+LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build deps run test lint bench clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/ ./cmd/...
+
+deps:
+	@packaging/install-deps
+
+run: deps build
+	@$(SUDO) examples/demo.sh
+
+# The guests' tests run alone, since what they time needs the CPU.
+test: deps build
+	go test -race $$(go list ./... | grep -v /tests/e2e)
+	go build -race -o bin/race/ ./cmd/pacer && cp bin/pacer-guest bin/race/
+	go test -race -count=1 -timeout 9m $(AS_ROOT) ./tests/e2e
+
+lint: bin/golangci-lint
+	go vet ./...
+	bin/golangci-lint run
+
+bin/golangci-lint:
+	GOBIN=$(CURDIR)/bin go install $(LINT)
+
+# BENCH picks some of them by name: make bench BENCH='Start|Steady'
+bench: deps build
+	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 $(AS_ROOT) ./tests/bench
+
+clean:
+	rm -rf bin
