@@ -1,12 +1,13 @@
 # Guests need root, so whatever starts one runs under sudo if you are not.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 AS_ROOT := $(if $(SUDO),-exec 'sudo -E')
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 .PHONY: build deps run test lint bench clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/ ./cmd/...
+	$(BUILD) -o bin/ ./cmd/...
 
 deps:
 	@packaging/install-deps
@@ -14,11 +15,12 @@ deps:
 run: deps build
 	@$(SUDO) examples/demo.sh
 
-# The guests' tests run alone, since what they time needs the CPU.
-test: deps build
+# Real guests come last and alone, since they need the CPU.
+test: deps
 	go test -race $$(go list ./... | grep -v /tests/e2e)
-	go build -race -o bin/race/ ./cmd/pacer && cp bin/pacer-guest bin/race/
-	go test -race -count=1 -timeout 9m $(AS_ROOT) ./tests/e2e
+	go build -race -o bin/race/ ./cmd/pacer
+	$(BUILD) -o bin/race/ ./cmd/pacer-guest ./tests/internal/spin
+	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 9m $(AS_ROOT) ./tests/e2e
 
 lint: bin/golangci-lint
 	go vet ./...
@@ -29,6 +31,7 @@ bin/golangci-lint:
 
 # BENCH picks some of them by name: make bench BENCH='Start|Steady'
 bench: deps build
+	$(BUILD) -o bin/ ./tests/internal/spin
 	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 $(AS_ROOT) ./tests/bench
 
 clean:
