@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"compress/bzip2"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/tests/internal/rig"
+)
+
+func numbers(n int) string {
+	var text strings.Builder
+	for i := range n {
+		fmt.Fprintln(&text, i+1)
+	}
+	return text.String()
+}
+
+func reachesAQuarter(t tenant, flags, script string) {
+	id := t.detach(flags, sh(script+"; sleep 1000")...)
+	t.until(id, "is a quarter done", func(j api.Job) bool { return j.Progress == 0.25 })
+	if job := t.job(0, "job cancel "+id); job.State != api.Cancelled {
+		t.Errorf("%+v", job)
+	}
+}
+
+func TestAJob(t *testing.T) {
+	onOneHost(t, map[string]func(tenant){
+		"has its streams, environment and exit code": func(t tenant) {
+			r := t.pacer(3, "run --env WORD=<a&b>", sh(`echo "$WORD $PACER_TASK_INDEX/$PACER_TASK_COUNT"; seq 50000; echo grumble >&2; exit 3`)...)
+			if r.stdout != "<a&b> 0/1\n"+numbers(50000) {
+				t.Errorf("stdout has %d bytes and starts %.40q", len(r.stdout), r.stdout)
+			}
+			t.wantText(r.stderr, "grumble\n", "exited with code 3")
+		},
+		"takes files in and brings files out": func(t tenant) {
+			t.write("data/numbers", numbers(20000), 0o644)
+			t.write("tools/pack", "#!/bin/sh\nmkdir out && bzip2 <data/numbers >out/numbers.bz2\n", 0o755)
+			job := t.job(0, "run --deadline 5m --work 20s --input data --input tools/pack --output out", "./pack")
+			unpacked, err := io.ReadAll(bzip2.NewReader(strings.NewReader(t.read("out/numbers.bz2"))))
+			if err != nil || string(unpacked) != numbers(20000) {
+				t.Errorf("the output unpacks to %d bytes: %v", len(unpacked), err)
+			}
+			if job.State != api.Succeeded || !*job.OnTime || job.CPUTime <= 0 || job.Progress != 1 || job.Attempts != 1 {
+				t.Errorf("%+v", job)
+			}
+			t.wantText(t.pacer(0, "job outputs --dir later "+string(job.ID)).stdout, "out/numbers.bz2")
+		},
+		"reports progress itself": func(t tenant) { reachesAQuarter(t, "", "echo 1/4 >$PACER_PROGRESS") },
+		"is followed by a pattern": func(t tenant) {
+			reachesAQuarter(t, `--progress regex:step.(\d+).of.(\d+)`, `printf 'step 5 of 20\r' >&2`)
+		},
+		"is followed by its read offset": func(t tenant) {
+			t.write("in", strings.Repeat("x", 4000), 0o644)
+			reachesAQuarter(t, "--input in --progress input:in", "exec <in; dd bs=1000 count=1 of=/dev/null")
+		},
+		"has its vCPUs, under a QEMU that is not root": func(t tenant) {
+			id := t.detach("--cpus 2", sh("echo cpus=$(nproc); sleep 1000")...)
+			rig.Until(t, "its log arrives", func() bool { return t.pacer(0, "job logs "+id).stdout == "cpus=2\n" })
+			guests := t.dev.Guests()
+			for _, guest := range guests {
+				words, _ := guest.CmdLine() // another scenario's guest may just have ended
+				if status, _ := guest.NewStatus(); strings.Contains(strings.Join(words, " "), id) && status.UIDs[1] != 0 {
+					t.pacer(0, "job cancel "+id)
+					return
+				}
+			}
+			t.Errorf("none of %d guests is its own and unprivileged", len(guests))
+		},
+	})
+}
+
+func TestAFault(t *testing.T) {
+	onOneHost(t, map[string]func(tenant){
+		"a command that does not exist": func(t tenant) {
+			t.wantText(t.pacer(127, "run", "bzpi2").stderr, "bzpi2: command not found")
+		},
+		"a signal": func(t tenant) {
+			if job := t.job(139, "run", sh("kill -SEGV $$")...); job.State != api.Failed || job.Signal != "SIGSEGV" || job.OutOfMemory {
+				t.Errorf("%+v", job)
+			}
+		},
+		"running out of memory": func(t tenant) {
+			t.wantText(t.pacer(137, "run --memory 128M", "dd", "if=/dev/zero", "of=/dev/null", "bs=70M").stderr, "out of memory", "--memory")
+		},
+		"an output that was not written": func(t tenant) {
+			t.wantText(t.pacer(125, "run --output lost --output kept", sh("echo here >kept")...).stderr, "did not write its output lost")
+			t.wantText(t.read("kept"), "here")
+		},
+		"a kernel panic": func(t tenant) {
+			job := t.job(125, "run", sh("echo c >/proc/sysrq-trigger")...)
+			if t.wantText(job.Reason, "Kernel panic"); job.State != api.Failed || job.Attempts != 2 {
+				t.Errorf("want it to fail after one retry: %+v", job)
+			}
+		},
+		"garbage on the heartbeat channel": func(t tenant) {
+			job := t.job(125, "run --input "+rig.Binary(t, "spin"), "./spin", "-flood", "\x1b[2J{nonsense", "1000000")
+			if t.wantText(job.Reason, "garbage"); job.State != api.Failed {
+				t.Errorf("%+v", job)
+			}
+		},
+	})
+}

@@ -1,0 +1,135 @@
+// Package rig runs real Pacer processes for tests and benchmarks. It needs root,
+// and the binaries that make builds.
+package rig
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// patience bounds every wait. It is there to end a hang, and measures nothing.
+const patience = 2 * time.Minute
+
+// Binary returns the path of one of the programs under test.
+func Binary(tb testing.TB, name string) string {
+	tb.Helper()
+	path, err := filepath.Abs(filepath.Join(cmp.Or(os.Getenv("PACER_BIN"), "../../bin"), name))
+	if err == nil {
+		_, err = os.Stat(path)
+	}
+	if err != nil {
+		tb.Fatalf("%v; make test and make bench build what they need", err)
+	}
+	return path
+}
+
+// Until waits for a condition.
+func Until(tb testing.TB, what string, holds func() bool) {
+	tb.Helper()
+	for giveUp := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			tb.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// Dev is a pacer dev and its data directory.
+type Dev struct {
+	Dir string
+	// Wrapper, if set, is a command that ends by executing its arguments.
+	Wrapper []string
+
+	tb      testing.TB
+	flags   []string
+	process *exec.Cmd
+	log     bytes.Buffer
+}
+
+// NewDev returns a Dev that is yet to be started, and is stopped when tb ends.
+func NewDev(tb testing.TB, flags ...string) *Dev {
+	d := &Dev{Dir: filepath.Join(tb.TempDir(), "data"), tb: tb, flags: flags}
+	tb.Cleanup(func() {
+		if d.process != nil {
+			d.Signal(syscall.SIGTERM)
+		}
+		if left := d.Leftovers(); len(left) > 0 {
+			tb.Errorf("pacer dev left %q behind", left)
+		}
+		for _, guest := range d.Guests() {
+			_ = syscall.Kill(guest.PID, syscall.SIGKILL) // the test has failed already
+		}
+		if tb.Failed() {
+			tb.Logf("pacer dev said:\n%s", &d.log)
+		}
+	})
+	return d
+}
+
+// Start returns when d can run jobs.
+func (d *Dev) Start() *Dev {
+	d.tb.Helper()
+	command := append(append(d.Wrapper, Binary(d.tb, "pacer"), "dev", "--json", "--data-dir", d.Dir), d.flags...)
+	d.process = exec.Command(command[0], command[1:]...)
+	d.process.Stderr, d.process.WaitDelay = &d.log, time.Second
+	d.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} // for a test that times out
+	stdout, err := d.process.StdoutPipe()
+	if err == nil {
+		err = d.process.Start()
+	}
+	if err == nil {
+		err = json.NewDecoder(stdout).Decode(new(struct{}))
+	}
+	if _, unready := os.Stat(d.ClientFile()); err != nil || unready != nil {
+		d.tb.Fatalf("pacer dev did not start: %v", cmp.Or(err, unready))
+	}
+	return d
+}
+
+// Signal ends the process. It must end cleanly, unless it is killed.
+func (d *Dev) Signal(signal syscall.Signal) {
+	d.tb.Helper()
+	_ = d.process.Process.Signal(signal) // if it has ended already, Wait says how
+	if err := d.process.Wait(); err != nil && signal != syscall.SIGKILL {
+		d.tb.Errorf("pacer dev ended with %v", err)
+	}
+	d.process = nil
+}
+
+// Log is what d has written to stderr. It must not be running.
+func (d *Dev) Log() string { return d.log.String() }
+
+// PID is the process's.
+func (d *Dev) PID() int { return d.process.Process.Pid }
+
+// ClientFile is for $PACER_CONFIG.
+func (d *Dev) ClientFile() string { return filepath.Join(d.Dir, "client.yaml") }
+
+// Client returns a client that is closed when tb ends.
+func Client(tb testing.TB, clientFile string) *api.Client {
+	tb.Helper()
+	config, err := api.LoadConfig(clientFile)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	client, err := api.NewClient(config)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(client.Close)
+	return client
+}
+
+func (d *Dev) read(name string) string {
+	text, _ := os.ReadFile(filepath.Join(d.Dir, name)) // there is none before it has started
+	return strings.TrimSpace(string(text))
+}
