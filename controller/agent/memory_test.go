@@ -1,0 +1,67 @@
+package agent
+
+import (
+	"testing"
+	"time"
+)
+
+func TestABestEffortGuestIsSavedForAReservedStartAndRestoredAfter(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		r.roomForOneGuest()
+		visitor, owner := r.bestEffort("visitor", computes(30)), r.reserved("owner", 5, 20*time.Second, 40*time.Second, computes(5))
+		r.run(visitor)
+		r.awaitStart(visitor)
+		r.assign(visitor, owner)
+
+		r.await("the reserved start", func() bool { return r.guest(owner).Running })
+		r.wantElapsed(owner.Reservation.Start, 0)
+		if !r.guest(visitor).Saved || !r.status(visitor).Suspended {
+			t.Errorf("the visitor is %+v, and reported as %+v", r.guest(visitor), r.status(visitor))
+		}
+
+		r.awaitSuccess(owner)
+		r.await("the visitor's return", func() bool { return r.guest(visitor).Running && !r.status(visitor).Suspended })
+		if got := r.awaitSuccess(visitor); got.CPUTime < 29.5 || got.CPUTime > 30.05 || r.guest(visitor).Starts != 1 {
+			t.Errorf("it used %v in %d starts", got.CPUTime, r.guest(visitor).Starts)
+		}
+	})
+}
+
+func TestASavedGuestIsRestoredByTheNextAgent(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		r.roomForOneGuest()
+		visitor, owner := r.bestEffort("visitor", computes(10)), r.reserved("owner", 5, 10*time.Second, 30*time.Second, computes(5))
+		leave := r.run(visitor)
+		r.awaitStart(visitor)
+		r.assign(visitor, owner)
+		r.awaitStart(owner)
+		leave()
+
+		r.startAgent()
+		r.await("the owner's end", func() bool {
+			if r.guest(owner).Running && r.guest(visitor).Running {
+				t.Fatal("both guests are in memory")
+			}
+			return !r.guest(owner).Running
+		})
+		r.awaitSuccess(owner)
+		if got := r.awaitSuccess(visitor); got.CPUTime < 9.5 || got.CPUTime > 10.05 || r.guest(visitor).Starts != 1 {
+			t.Errorf("it used %v in %d starts", got.CPUTime, r.guest(visitor).Starts)
+		}
+	})
+}
+
+func TestMemoryComesFreeWhileAResultWaitsForAServer(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		r.roomForOneGuest()
+		first, second := r.reserved("first", 2, 0, 10*time.Second, computes(2)), r.reserved("second", 2, 10*time.Second, 20*time.Second, computes(2))
+		r.run(first, second)
+		r.awaitStart(first)
+		r.setDown(true)
+		r.await("the second start", func() bool { return r.guest(second).Running })
+		r.wantElapsed(second.Reservation.Start, 0)
+		r.setDown(false)
+		r.awaitSuccess(first)
+		r.awaitSuccess(second)
+	})
+}
