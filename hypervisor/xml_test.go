@@ -1,0 +1,152 @@
+package hypervisor
+
+import (
+	"encoding/xml"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+func host() *Libvirt {
+	return &Libvirt{config: Config{Owner: "me", CPUSet: "0-3"}, boot: bootFiles{"/boot/kernel", "/boot/initramfs", "quiet"}}
+}
+
+func guest() Spec {
+	return Spec{
+		Name: "job-1", Accelerator: api.KVM, CPUs: 2, Memory: 512 * api.MiB, Limits: Limits{Quota: 0.25, Shares: 700},
+		Disks: []Disk{{"scratch", "first"}, {"outbox", "second"}}, Ports: []string{"control", "log"},
+	}
+}
+
+func parsedDomain(t *testing.T, h *Libvirt, s Spec) (d libvirtxml.Domain) {
+	t.Helper()
+	text, err := h.domainXML(s)
+	if err == nil {
+		err = d.Unmarshal(text)
+	}
+	if err != nil {
+		t.Fatalf("%v in\n%s", err, text)
+	}
+	return d
+}
+
+func markOf(t *testing.T, d libvirtxml.Domain) (namespace, owner string) {
+	t.Helper()
+	var m struct {
+		XMLName xml.Name
+		mark
+	}
+	if err := xml.Unmarshal([]byte(d.Metadata.XML), &m); err != nil {
+		t.Fatal(err)
+	}
+	return m.XMLName.Space, m.Owner
+}
+
+func TestADomainCarriesItsOwnersMark(t *testing.T) {
+	d := parsedDomain(t, host(), guest())
+	if namespace, owner := markOf(t, d); namespace != markNamespace || owner != "me" || d.Name != "pacer-me-job-1" {
+		t.Errorf("%s is marked as %q's in %q", d.Name, owner, namespace)
+	}
+}
+
+func TestADomainStartsWithItsSizeAndLimits(t *testing.T) {
+	d := parsedDomain(t, host(), guest())
+	if d.Memory.Value != 512 || d.Memory.Unit != "MiB" || d.VCPU.Value != 2 || d.VCPU.CPUSet != "0-3" {
+		t.Errorf("memory %+v, vCPUs %+v", d.Memory, d.VCPU)
+	}
+	if tune := d.CPUTune; tune.Shares.Value != 700 || 4*tune.GlobalQuota.Value != int64(tune.GlobalPeriod.Value) {
+		t.Errorf("shares %v, quota %v in %v", tune.Shares, tune.GlobalQuota, tune.GlobalPeriod)
+	}
+}
+
+func TestADomainBootsItsKernelOnlyOnce(t *testing.T) {
+	h := host()
+	d := parsedDomain(t, h, guest())
+	if got := (bootFiles{d.OS.Kernel, d.OS.Initrd, d.OS.Cmdline}); got != h.boot {
+		t.Errorf("it boots %+v", got)
+	}
+	if d.OnPoweroff != "destroy" || d.OnReboot != "destroy" || d.OnCrash != "destroy" {
+		t.Errorf("on power-off %q, on reboot %q, on crash %q", d.OnPoweroff, d.OnReboot, d.OnCrash)
+	}
+}
+
+func TestKVMPassesTheCPUThroughAndEmulationNamesOne(t *testing.T) {
+	s := guest()
+	if d := parsedDomain(t, host(), s); d.Type != "kvm" || d.CPU.Mode != "host-passthrough" {
+		t.Errorf("under KVM: type %s, CPU %+v", d.Type, d.CPU)
+	}
+	s.Accelerator = api.Emulation
+	d := parsedDomain(t, host(), s)
+	random := slices.Contains(d.CPU.Features, libvirtxml.DomainCPUFeature{Policy: "require", Name: "rdrand"})
+	if d.Type != "qemu" || d.CPU.Mode != "custom" || d.CPU.Model == nil || !random {
+		t.Errorf("under emulation: type %s, CPU %+v", d.Type, d.CPU)
+	}
+}
+
+func TestAGuestReachesOnlyItsOwnFilesAndNoNetwork(t *testing.T) {
+	h, s := host(), guest()
+	devices, dir := parsedDomain(t, h, s).Devices, h.guestDir(s.Name)
+	if len(devices.Disks) != 2 || len(devices.Channels) != 2 || len(devices.Serials) != 1 ||
+		len(devices.Interfaces)+len(devices.Filesystems)+len(devices.Hostdevs)+len(devices.Graphics) > 0 {
+		t.Fatalf("its devices are %+v", devices)
+	}
+	for i, disk := range devices.Disks {
+		// A format that was probed would let a guest name a backing file.
+		if disk.Driver.Type != "raw" || disk.Source.File.File != filepath.Join(dir, s.Disks[i].File) || disk.Serial != s.Disks[i].Serial {
+			t.Errorf("disk %s is %+v from %+v", disk.Serial, disk.Driver, disk.Source.File)
+		}
+	}
+	for i, channel := range devices.Channels {
+		if channel.Target.VirtIO.Name != s.Ports[i] || channel.Source.UNIX.Path != filepath.Join(dir, socketFile(s.Ports[i])) {
+			t.Errorf("port %+v is at %+v", channel.Target.VirtIO, channel.Source.UNIX)
+		}
+	}
+	if console := devices.Serials[0].Source.UNIX; console.Path != filepath.Join(dir, socketFile(Console)) {
+		t.Errorf("the console is at %+v", console)
+	}
+}
+
+func TestNoTwoDevicesShareAPlace(t *testing.T) {
+	devices := parsedDomain(t, host(), guest()).Devices
+	slots, names := map[uint]bool{0: true}, map[string]bool{} // the host bridge has slot 0
+	claim := func(address *libvirtxml.DomainAddress) {
+		if address == nil {
+			return
+		}
+		if slots[*address.PCI.Slot] {
+			t.Errorf("slot %d is taken twice", *address.PCI.Slot)
+		}
+		slots[*address.PCI.Slot] = true
+	}
+	for _, c := range devices.Controllers {
+		claim(c.Address)
+	}
+	for _, disk := range devices.Disks {
+		claim(disk.Address)
+		names[disk.Target.Dev] = true
+	}
+	if len(slots) != 4 || len(names) != 2 {
+		t.Errorf("slots %v, disks %v", slots, names)
+	}
+}
+
+func TestTextInADomainStaysText(t *testing.T) {
+	const text = `"'><interface type="user"></interface><!-- & ]]>`
+	h, s := host(), guest()
+	h.config.Owner, h.boot.cmdline = text, text
+	s.Name, s.Ports[0], s.Disks[0].Serial = text, text, text
+	d := parsedDomain(t, h, s)
+	_, owner := markOf(t, d)
+	for _, got := range []string{owner, d.OS.Cmdline, d.Devices.Channels[0].Target.VirtIO.Name, d.Devices.Disks[0].Serial} {
+		if got != text {
+			t.Errorf("it came back as %q", got)
+		}
+	}
+	if d.Name != h.domainName(text) || len(d.Devices.Interfaces) > 0 {
+		t.Errorf("%q has interfaces %+v", d.Name, d.Devices.Interfaces)
+	}
+}

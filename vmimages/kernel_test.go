@@ -1,0 +1,44 @@
+package vmimages
+
+import (
+	"errors"
+	"path/filepath"
+	"testing"
+)
+
+func tree(t *testing.T, files ...string) string {
+	root := t.TempDir()
+	for _, file := range files {
+		put(t, filepath.Join(root, file), nil)
+	}
+	return root
+}
+
+func TestAKernelIsFoundWhereverItsDistributionPutsIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		image, modules string
+		others         []string
+	}{
+		"below lib":                 {"boot/vmlinuz-6.2", "lib/modules/6.2", nil},
+		"below usr":                 {"boot/vmlinuz-6.2", "usr/lib/modules/6.2", nil},
+		"among its modules":         {"usr/lib/modules/6.2/vmlinuz", "usr/lib/modules/6.2", nil},
+		"beside an older one":       {"boot/vmlinuz-6.2", "lib/modules/6.2", []string{"boot/vmlinuz-6.1", "lib/modules/6.1/modules.builtin"}},
+		"beside a newer one's ruin": {"boot/vmlinuz-6.2", "lib/modules/6.2", []string{"lib/modules/6.3/modules.builtin"}},
+	} {
+		root := tree(t, append(c.others, c.image, c.modules+"/modules.builtin")...)
+		want := kernel{"6.2", filepath.Join(root, c.image), filepath.Join(root, c.modules)}
+		if got, err := findKernel(root); err != nil || got != want {
+			t.Errorf("%s: %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestAKernelNeedsBothItsImageAndItsModules(t *testing.T) {
+	for _, files := range [][]string{
+		nil, {"boot/vmlinuz-6.1"}, {"lib/modules/6.1/modules.builtin"}, {"boot/vmlinuz-6.1", "lib/modules/6.2/modules.builtin"},
+	} {
+		if got, err := findKernel(tree(t, files...)); !errors.Is(err, errNoKernel) {
+			t.Errorf("%q: %+v, %v", files, got, err)
+		}
+	}
+}
