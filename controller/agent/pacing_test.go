@@ -44,7 +44,9 @@ func TestAResultIsNeverHeldBackByAQuota(t *testing.T) {
 			g.announce(func(s *protocol.Status) { s.Exit = &protocol.Exit{} })
 			exited := time.Now()
 			g.Compute(3) // packing its outputs
-			r.wantElapsed(exited, 2999*time.Millisecond)
+			if took := time.Since(exited).Round(time.Millisecond); took != 3*time.Second {
+				t.Errorf("3s of packing took %v", took)
+			}
 			g.exit(protocol.Exit{})
 		})
 		job.Spec.Finish = api.FinishAt
