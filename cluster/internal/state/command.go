@@ -95,6 +95,8 @@ func checkFormat(err error, version int) error {
 		return fmt.Errorf("%w: its format is version %d, and this program reads up to %d", ErrUnreadable, version, Version)
 	case err != nil:
 		return fmt.Errorf("%w: %w", ErrUnreadable, err)
+	case version < 1:
+		return fmt.Errorf("%w: it has no version", ErrUnreadable)
 	}
 	return nil
 }

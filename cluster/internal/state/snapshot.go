@@ -53,13 +53,14 @@ func (s *State) Restore(r io.Reader) error {
 
 	in := json.NewDecoder(r)
 	in.DisallowUnknownFields()
-	for {
+	for version := 0; ; {
 		var l line
 		err := in.Decode(&l)
 		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
-		switch err := checkFormat(err, l.Version); {
+		version = max(version, l.Version)
+		switch err := checkFormat(err, version); {
 		case err != nil:
 			return err
 		case l.Job != nil:

@@ -4,6 +4,7 @@
 package state
 
 import (
+	"encoding/binary"
 	"iter"
 
 	"github.com/hashicorp/go-memdb"
@@ -23,12 +24,14 @@ const (
 	byPlace = "place"
 )
 
-// jobIndex indexes some jobs by a string. Its methods take any because memdb's do.
+// jobIndex indexes some jobs by a string, and then by age. Its methods take any
+// because memdb's do.
 type jobIndex func(*Job) (key string, indexed bool)
 
 func (index jobIndex) FromObject(record any) (bool, []byte, error) {
-	key, indexed := index(record.(*Job))
-	return indexed, []byte(key + "\x00"), nil
+	job := record.(*Job)
+	key, indexed := index(job)
+	return indexed, binary.BigEndian.AppendUint64([]byte(key+"\x00"), job.Order), nil
 }
 
 func (jobIndex) FromArgs(args ...any) ([]byte, error) { return []byte(args[0].(string) + "\x00"), nil }
@@ -119,7 +122,8 @@ func (v View) JobsAfter(order uint64) iter.Seq[Job] {
 	return each[Job](must(v.txn.LowerBound(jobs, byOrder, order+1)))
 }
 
-// JobsOn yields the unfinished jobs on a host, or with "" those that have none.
+// JobsOn yields the unfinished jobs on a host, or with "" those that have none,
+// oldest first.
 func (v View) JobsOn(host api.HostID) iter.Seq[Job] {
 	return each[Job](must(v.txn.Get(jobs, byPlace, string(host))))
 }

@@ -1,0 +1,152 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+// The files in testdata/v1 stand for data directories that people already have.
+// If a change fails these tests, keep the files: give the format a new version,
+// and go on reading this one.
+func fixture(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile("testdata/v1/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestTheVersion1LogAddsUpToItsSnapshotFromAnySnapshotOnTheWay(t *testing.T) {
+	log, want := strings.Split(strings.TrimSpace(fixture(t, "log.jsonl")), "\n"), fixture(t, "snapshot.jsonl")
+	for restoreAt := range len(log) + 1 {
+		s := New()
+		for i, entry := range log {
+			if i == restoreAt {
+				s = restored(t, saved(t, s.View()))
+			}
+			if err := s.Apply(uint64(i+1), []byte(entry)); err != nil {
+				t.Fatalf("entry %d: %v", i+1, err)
+			}
+		}
+		if got := saved(t, s.View()); got != want {
+			t.Fatalf("restored after %d entries, it adds up to\n%s\nwant\n%s", restoreAt, got, want)
+		}
+	}
+}
+
+func TestTheVersion1LogHasEveryKindOfCommandAndLosesNothingInReading(t *testing.T) {
+	seen := map[string]bool{}
+	for entry := range strings.Lines(fixture(t, "log.jsonl")) {
+		cmd, err := decode([]byte(entry))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := cmd.Encode(); string(again)+"\n" != entry {
+			t.Errorf("read\n%swrote (error: %v)\n%s", entry, err, again)
+		}
+		for field, value := range reflect.ValueOf(cmd).Fields() {
+			seen[field.Name] = seen[field.Name] || !value.IsZero()
+		}
+	}
+	for field := range reflect.TypeFor[Command]().Fields() {
+		if !seen[field.Name] {
+			t.Errorf("no entry has %s", field.Name)
+		}
+	}
+}
+
+func restored(t *testing.T, snapshot string) *State {
+	t.Helper()
+	s := New()
+	if err := s.Restore(strings.NewReader(snapshot)); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestASnapshotReplacesTheStateAndSavesAsTheSameBytes(t *testing.T) {
+	r, want := newReplay(t), fixture(t, "snapshot.jsonl")
+	r.submit("forgotten", 1)
+	if err := r.Restore(strings.NewReader(want)); err != nil {
+		t.Fatal(err)
+	}
+	if got := saved(t, r.View()); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestVersion1JobsAreStillFoundByKeyAndSignature(t *testing.T) {
+	view := restored(t, fixture(t, "snapshot.jsonl")).View()
+	job, found := view.JobByKey("ann", "monday")
+	if !found {
+		t.Fatal("the key finds no job")
+	}
+	if runs := view.History(Signature(job.Tenant, job.Spec)).Runs; len(runs) != 1 {
+		t.Errorf("the same job, submitted today, would find the runs %v", runs)
+	}
+}
+
+// refuses checks that read fails as unreadable, says why, and changes nothing.
+func refuses(t *testing.T, r *replay, why string, read func() error) {
+	t.Helper()
+	before := saved(t, r.View())
+	if err := read(); !errors.Is(err, ErrUnreadable) || !strings.Contains(err.Error(), why) {
+		t.Fatalf("got %v, want it unreadable for %q", err, why)
+	}
+	if after := saved(t, r.View()); after != before {
+		t.Fatalf("the state became\n%s", after)
+	}
+}
+
+func TestATruncatedSnapshotIsRefused(t *testing.T) {
+	r, whole := newReplay(t), strings.TrimSpace(fixture(t, "snapshot.jsonl"))
+	r.submit("kept", 1)
+	start := 0
+	for line := range strings.Lines(whole) {
+		for _, size := range []int{start, start + len(line)/2, start + len(line) - 1} {
+			refuses(t, r, "unexpected EOF", func() error { return r.Restore(strings.NewReader(whole[:size])) })
+		}
+		start += len(line)
+	}
+}
+
+var newer = fmt.Sprintf(`{"v":%d`, Version+1)
+
+func TestANewerOrDamagedSnapshotIsRefused(t *testing.T) {
+	whole := fixture(t, "snapshot.jsonl")
+	_, headless, _ := strings.Cut(whole, "\n")
+	for name, c := range map[string]struct{ snapshot, why string }{
+		"newer":             {newer + "}\n" + headless, fmt.Sprint("version ", Version+1)},
+		"newer, new header": {newer + `,"cluster":"x"}` + "\n" + headless, fmt.Sprint("version ", Version+1)},
+		"unknown record":    {strings.Replace(whole, `{"host":`, `{"lease":`, 1), "lease"},
+		"unknown field":     {strings.Replace(whole, `"plans":`, `"drained":true,"plans":`, 1), "drained"},
+		"no version":        {headless, "no version"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplay(t)
+			refuses(t, r, c.why, func() error { return r.Restore(strings.NewReader(c.snapshot)) })
+		})
+	}
+}
+
+func TestANewerOrDamagedCommandIsRefused(t *testing.T) {
+	const stop = `"stop":{"job":"a","state":"cancelled"}`
+	for name, c := range map[string]struct{ command, why string }{
+		"newer":           {newer + "," + stop + "}", fmt.Sprint("version ", Version+1)},
+		"newer, new kind": {newer + `,"drain":{}}`, fmt.Sprint("version ", Version+1)},
+		"unknown kind":    {`{"v":1,` + stop + `,"drain":{}}`, "drain"},
+		"truncated":       {`{"v":1,` + stop, "unexpected EOF"},
+		"no version":      {"{" + stop + "}", "no version"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplay(t)
+			r.submit("a", 1)
+			refuses(t, r, c.why, func() error { return r.Apply(r.index+1, []byte(c.command)) })
+		})
+	}
+}
