@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -104,7 +105,7 @@ func (s *Server) serve() error {
 func (s *Server) listen() (err error) {
 	addresses := []string{s.config.Listen}
 	if s.config.Listen == "" {
-		addresses = append(lastClientFile(s.ClientFile()).Addresses, "127.0.0.1:0")
+		addresses = slices.Concat(lastClientFile(s.ClientFile()).Addresses, []string{"127.0.0.1:0"})
 	}
 	var plain net.Listener
 	for _, address := range addresses {

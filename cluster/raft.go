@@ -24,6 +24,9 @@ import (
 // firstServer is the Raft identity of the server that starts a cluster.
 const firstServer = "server-1"
 
+// timeout is how long Raft goes without hearing from a leader.
+const timeout = 300 * time.Millisecond
+
 // replica is this server's copy of the log and the state.
 type replica struct {
 	raft  *raft.Raft
@@ -55,7 +58,7 @@ func openReplica(dir string, s *state.State, log *slog.Logger, fail func(error))
 	}
 	config := raft.DefaultConfig()
 	config.LocalID = firstServer
-	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = 300*time.Millisecond, 300*time.Millisecond, 300*time.Millisecond
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout+time.Millisecond, timeout+time.Millisecond, timeout
 	config.Logger = hclog.FromStandardLogger(slog.NewLogLogger(log.Handler(), slog.LevelError), &hclog.LoggerOptions{Name: "raft", Level: hclog.Error})
 	address, transport := raft.NewInmemTransport(firstServer)
 
@@ -77,6 +80,13 @@ func openReplica(dir string, s *state.State, log *slog.Logger, fail func(error))
 
 // lead returns when this server is the leader and has applied the whole log.
 func (r *replica) lead(ctx context.Context) error {
+	// The only voter has no leader to wait for. Raft has no call to start an
+	// election, but holds one at once when this timeout is shortened.
+	config := r.raft.ReloadableConfig()
+	config.HeartbeatTimeout = timeout
+	if err := r.raft.ReloadConfig(config); err != nil {
+		return err
+	}
 	for r.raft.Barrier(0).Error() != nil {
 		select {
 		case <-ctx.Done():

@@ -1,8 +1,11 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
@@ -67,11 +70,14 @@ func (s Server) agentRoutes(r router) {
 			if err != nil {
 				return agentapi.LogSize{}, err
 			}
+			if cmp.Or(in.Attempt, job.Attempt) != job.Attempt {
+				return agentapi.LogSize{}, fmt.Errorf("attempt %d is not the one to be running: %w", in.Attempt, fs.ErrNotExist)
+			}
 			data, err := io.ReadAll(in.limited(maxBody))
 			if err != nil {
 				return agentapi.LogSize{}, err
 			}
-			size, err := s.Live.Append(agentapi.AttemptID{Job: job.ID, Number: in.Attempt}, in.Name, in.Offset, data)
+			size, err := s.Live.Append(agentapi.AttemptID{Job: job.ID, Number: job.Attempt}, in.Name, in.Offset, data)
 			return agentapi.LogSize{Size: size}, err
 		})
 }

@@ -49,7 +49,11 @@ func (s Server) fileRoutes(readers, writers router) {
 			if err != nil || log == nil {
 				return http.NoBody, err
 			}
-			if _, err := log.Seek(in.Offset, io.SeekStart); err != nil {
+			size, err := log.Seek(0, io.SeekEnd)
+			if err == nil {
+				_, err = log.Seek(min(in.Offset, size), io.SeekStart)
+			}
+			if err != nil {
 				return nil, errors.Join(err, log.Close())
 			}
 			return log, nil

@@ -75,6 +75,11 @@ func (l *Leader) Finish(ctx context.Context, host api.HostID, r agentapi.Result)
 			return invalid{fmt.Errorf("output %q has not been stored", file.Name)}
 		}
 	}
+	for stream, blob := range r.Logs {
+		if !l.blobs.Has(blob) {
+			return invalid{fmt.Errorf("log %q has not been stored", stream)}
+		}
+	}
 	if !r.Curve.Valid() {
 		r.Curve = nil
 	}

@@ -114,6 +114,8 @@ func (l *Leader) Extend(ctx context.Context, id api.JobID, deadline time.Time) (
 		return api.Answer{}, invalid{fmt.Errorf("job %s has ended: it is %s", id, job.State)}
 	case job.Spec.BestEffort():
 		return api.Answer{}, invalid{errors.New("a best-effort job has no deadline to move")}
+	case deadline.IsZero():
+		return api.Answer{}, invalid{errors.New("a deadline can be moved, but not taken away")}
 	}
 
 	var plan admission.Plan

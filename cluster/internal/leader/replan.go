@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -62,25 +61,28 @@ func improve(at time.Time, view state.View, hosts []admission.Host) (state.Comma
 		}
 	}
 
-	var retries, bestEffort []state.Job
-	for _, job := range slices.SortedFunc(view.JobsOn(""), func(a, b state.Job) int { return cmp.Compare(a.Order, b.Order) }) {
+	var retries, bestEffort []admission.Request
+	for job := range view.JobsOn("") {
+		request := requestOf(job)
 		if job.Spec.BestEffort() {
-			bestEffort = append(bestEffort, job)
-		} else {
-			retries = append(retries, job)
+			// The queue may be long, and a job finds no room where an older one of
+			// its size found none.
+			if last := len(bestEffort) - 1; last < 0 || bestEffort[last].CPUs != request.CPUs || bestEffort[last].Memory != request.Memory {
+				bestEffort = append(bestEffort, request)
+			}
+			continue
 		}
-	}
-	for _, job := range retries {
 		if job.Spec.OnLate == api.OnLateKill && at.After(job.Spec.Deadline) {
 			return state.Command{Stop: &state.Stop{Job: job.ID, State: api.Failed, Reason: "it was still waiting for a host at its deadline"}}, true
 		}
-		if plan := admission.Admit(at, hosts, requestOf(job)); plan.Accepted {
+		if plan := admission.Admit(at, hosts, request); plan.Accepted {
 			return state.Command{Plan: planOn(view, plan.Host, job.ID, plan.Reservations)}, true
 		}
+		retries = append(retries, request)
 	}
-	for _, job := range slices.Concat(retries, bestEffort) {
-		if host, ok := admission.Place(at, hosts, requestOf(job)); ok {
-			return state.Command{Plan: planOn(view, host, job.ID, nil)}, true
+	for _, request := range slices.Concat(retries, bestEffort) {
+		if host, ok := admission.Place(at, hosts, request); ok {
+			return state.Command{Plan: planOn(view, host, request.Job, nil)}, true
 		}
 	}
 	return state.Command{}, false

@@ -1,0 +1,144 @@
+// Package clustertest runs a real server on loopback for a test, which plays the
+// tenant and the hosts. Only tests may import it.
+package clustertest
+
+import (
+	"io"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster"
+)
+
+// Patience is how long a test waits for something that should happen at once.
+const Patience = 20 * time.Second
+
+// Cluster is a server and its operator's client. The methods that it adds end
+// the test on an error, so they are for the test's own goroutine.
+type Cluster struct {
+	*api.Client
+	Config     api.Config
+	Dir        string
+	ClientFile string
+
+	t      *testing.T
+	server *cluster.Server
+}
+
+// Start returns a cluster with no hosts, which stops when the test ends.
+func Start(t *testing.T) *Cluster {
+	t.Helper()
+	c := &Cluster{Dir: t.TempDir(), t: t}
+	t.Cleanup(c.Stop)
+	c.Restart()
+	c.Client = Connect(t, c.Config)
+	return c
+}
+
+// Restart stops the server if it is running, and starts one on its directory.
+func (c *Cluster) Restart() {
+	c.t.Helper()
+	c.Stop()
+	var err error
+	c.server, err = cluster.Start(c.t.Context(), Settings(c.t, c.Dir))
+	Check(c.t, err)
+	c.Config, err = c.server.WriteClientFile(c.t.Context())
+	Check(c.t, err)
+	c.ClientFile = c.server.ClientFile()
+}
+
+// Stop stops the server if it is running.
+func (c *Cluster) Stop() {
+	c.t.Helper()
+	if server := c.server; server != nil {
+		c.server = nil
+		Check(c.t, server.Close())
+	}
+}
+
+// Accept submits a job that must be accepted.
+func (c *Cluster) Accept(spec api.JobSpec) api.Job {
+	c.t.Helper()
+	answer, err := c.Submit(c.t.Context(), "", spec)
+	Check(c.t, err)
+	if !answer.Accepted {
+		c.t.Fatalf("refused: %s", answer.Reason)
+	}
+	return *answer.Job
+}
+
+// Show returns a job as it is now.
+func (c *Cluster) Show(id api.JobID) api.Job {
+	c.t.Helper()
+	job, err := c.Job(c.t.Context(), id)
+	Check(c.t, err)
+	return job
+}
+
+// List returns every job.
+func (c *Cluster) List() []api.Job {
+	c.t.Helper()
+	jobs, err := c.Jobs(c.t.Context())
+	Check(c.t, err)
+	return jobs
+}
+
+// File uploads text, and returns it as an input or an output.
+func (c *Cluster) File(name, text string) api.File {
+	c.t.Helper()
+	return api.File{Name: name, Blob: store(c.t, c.Client, text)}
+}
+
+func store(t *testing.T, client *api.Client, text string) api.Blob {
+	t.Helper()
+	blob, err := client.Upload(t.Context(), Body(text))
+	Check(t, err)
+	return blob
+}
+
+// Settings are those of a server on loopback that logs to the test.
+func Settings(t *testing.T, dir string) cluster.Config {
+	return cluster.Config{Dir: dir, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+}
+
+// Connect returns a client that is closed when the test ends.
+func Connect(t *testing.T, config api.Config) *api.Client {
+	t.Helper()
+	client, err := api.NewClient(config)
+	Check(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+// Due returns a job with a deadline that counts from now.
+func Due(in time.Duration, work api.CPUTime) api.JobSpec {
+	return api.JobSpec{Command: []string{"forecast"}, Deadline: time.Now().Add(in), Work: work}
+}
+
+// Body returns text as a request's body.
+func Body(text string) *io.SectionReader {
+	return io.NewSectionReader(strings.NewReader(text), 0, int64(len(text)))
+}
+
+// Check ends the test on an error.
+func Check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Until waits for a condition, and ends the test if Patience runs out first.
+func Until(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.After(Patience); !holds(); {
+		select {
+		case <-giveUp:
+			t.Fatalf("gave up waiting until %s", what)
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}

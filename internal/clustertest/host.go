@@ -1,0 +1,160 @@
+package clustertest
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// What every Host offers, and what it takes to boot a guest there.
+const (
+	Capacity = api.Rate(1.8)
+	Boot     = api.CPUTime(0.1)
+)
+
+// Host is an agent with no guests: the test says what they do.
+type Host struct {
+	agentapi.Client
+	ID     api.HostID
+	Config api.Config
+
+	t     *testing.T
+	taken map[agentapi.AttemptID]bool
+
+	mu     sync.Mutex // held while a report is sent, so that none overtakes another
+	report agentapi.Report
+}
+
+// AddHost enrols a host, which stays ready until the test ends.
+func (c *Cluster) AddHost() *Host {
+	t := c.t
+	t.Helper()
+	config, err := c.server.EnrolHost(t.Context(), filepath.Join(t.TempDir(), "client.yaml"))
+	Check(t, err)
+	before, err := c.Hosts(t.Context())
+	Check(t, err)
+	h := &Host{Client: agentapi.Client{Client: Connect(t, config)}, Config: config, t: t, taken: map[agentapi.AttemptID]bool{}}
+	h.report = agentapi.Report{
+		Machine:   api.Machine{Name: fmt.Sprint("host-", len(before)+1), Accelerator: api.KVM, CPUs: 2, Capacity: Capacity, Memory: 64 * api.GiB},
+		Costs:     api.Costs{Boot: Boot, Staging: 10 * api.GiB},
+		Delivered: 2,
+	}
+	h.Tell()
+
+	hosts, err := c.Hosts(t.Context())
+	Check(t, err)
+	for _, host := range hosts {
+		if host.Name == h.report.Machine.Name {
+			h.ID = host.ID
+		}
+	}
+	var heart sync.WaitGroup
+	heart.Go(func() { h.beat(t.Context()) })
+	t.Cleanup(heart.Wait)
+	return h
+}
+
+func (h *Host) beat(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(3 * time.Second):
+			h.mu.Lock()
+			_ = h.Report(ctx, h.report) // the test may have stopped the server
+			h.mu.Unlock()
+		}
+	}
+}
+
+// Tell reports these attempts, and no others, from now on.
+func (h *Host) Tell(attempts ...agentapi.AttemptStatus) {
+	h.t.Helper()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.report.Attempts = attempts
+	Check(h.t, h.Report(h.t.Context(), h.report))
+}
+
+// Resize changes how much CPU the host offers.
+func (h *Host) Resize(capacity api.Rate) {
+	h.t.Helper()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.report.Machine.Capacity = capacity
+	Check(h.t, h.Report(h.t.Context(), h.report))
+}
+
+// Assigned returns what the host should be running now.
+func (h *Host) Assigned() []agentapi.Assignment {
+	h.t.Helper()
+	all, err := h.Assignments(h.t.Context(), 0)
+	Check(h.t, err)
+	return all.List
+}
+
+// Next waits for an assignment that it has not returned before.
+func (h *Host) Next() agentapi.Assignment {
+	h.t.Helper()
+	ctx, cancel := context.WithTimeout(h.t.Context(), Patience)
+	defer cancel()
+	for revision := uint64(0); ; {
+		all, err := h.Assignments(ctx, revision)
+		if err != nil {
+			h.t.Fatalf("waiting for an assignment: %v", err)
+		}
+		for _, a := range all.List {
+			if !h.taken[a.AttemptID] {
+				h.taken[a.AttemptID] = true
+				return a
+			}
+		}
+		revision = all.Revision
+	}
+}
+
+// Begin waits for the next assignment, and reports that its program has started.
+func (h *Host) Begin() agentapi.Assignment {
+	h.t.Helper()
+	a := h.Next()
+	h.Tell(Running(a))
+	return a
+}
+
+// Print adds to an attempt's live log, and returns the log's size.
+func (h *Host) Print(a agentapi.Assignment, stream api.Stream, offset int64, text string) int64 {
+	h.t.Helper()
+	size, err := h.AppendLog(h.t.Context(), a.AttemptID, stream, offset, []byte(text))
+	Check(h.t, err)
+	return size
+}
+
+// Logs stores an attempt's streams, for its result.
+func (h *Host) Logs(stdout, stderr string) map[api.Stream]api.Blob {
+	h.t.Helper()
+	return map[api.Stream]api.Blob{api.Stdout: store(h.t, h.Client.Client, stdout), api.Stderr: store(h.t, h.Client.Client, stderr)}
+}
+
+// End sends an attempt's result.
+func (h *Host) End(a agentapi.Assignment, r agentapi.Result) {
+	h.t.Helper()
+	r.AttemptID = a.AttemptID
+	Check(h.t, h.Finish(h.t.Context(), r))
+}
+
+// Exit ends an attempt whose program left these outputs.
+func (h *Host) Exit(a agentapi.Assignment, code int, outputs ...api.File) {
+	h.t.Helper()
+	h.End(a, agentapi.Result{Ending: agentapi.Exited, ExitCode: code, Outputs: outputs, Usage: api.Usage{CPUTime: 2}})
+}
+
+// Running is the status of an attempt whose program has just started.
+func Running(a agentapi.Assignment) agentapi.AttemptStatus {
+	return agentapi.AttemptStatus{AttemptID: a.AttemptID, Milestones: agentapi.Milestones{StartedAt: time.Now().UTC()}}
+}
