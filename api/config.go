@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"os"
 
 	"github.com/goccy/go-yaml"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ConfigVersion is the newest format of the client file.
@@ -24,9 +27,13 @@ type Config struct {
 // LoadConfig reads a client file.
 func LoadConfig(path string) (Config, error) {
 	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
 	if err != nil {
 		return Config{}, fmt.Errorf("reading the client file: %w", err)
 	}
+	data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")) // as pasted from a web page
 	var c Config
 	if err := yaml.Unmarshal(data, &c); err != nil {
 		// The library's own message quotes the file, token and all.
