@@ -125,6 +125,11 @@ func (s snapshot) job() controller.Job {
 	}
 }
 
+func (s *snapshot) end(o outcome) {
+	o.AttemptID, o.StartedAt = s.AttemptID, s.StartedAt.UTC()
+	s.Outcome = &o
+}
+
 func (s snapshot) used() api.CPUTime {
 	if s.Outcome != nil {
 		return s.Outcome.CPUTime

@@ -12,6 +12,7 @@ import (
 // the worst of the last few, because they go into promises.
 type costs struct {
 	mu      sync.Mutex
+	probed  api.CPUTime // stands in until a job has booted; it may be old
 	boots   []api.CPUTime
 	staging []api.Bytes // a second
 	storing []api.Bytes // a second
@@ -27,7 +28,7 @@ const (
 
 // newCosts starts with rates that a slow disk and an emulated guest can meet.
 func newCosts(boot api.CPUTime) *costs {
-	return &costs{boots: []api.CPUTime{boot}, staging: []api.Bytes{50 * api.MiB}, storing: []api.Bytes{20 * api.MiB}}
+	return &costs{probed: boot, staging: []api.Bytes{50 * api.MiB}, storing: []api.Bytes{20 * api.MiB}}
 }
 
 func remember[T api.CPUTime | api.Bytes](c *costs, list *[]T, value T) {
@@ -52,7 +53,11 @@ func (c *costs) moved(rates *[]api.Bytes, size api.Bytes, took time.Duration) {
 func (c *costs) current() api.Costs {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return api.Costs{Boot: slices.Max(c.boots), Staging: slices.Min(c.staging)}
+	boot := c.probed
+	if len(c.boots) > 0 {
+		boot = slices.Max(c.boots)
+	}
+	return api.Costs{Boot: boot, Staging: slices.Min(c.staging)}
 }
 
 // storingTime is how long outputs of this size take from a guest into the store.

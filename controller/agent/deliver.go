@@ -63,16 +63,20 @@ func (t *attempt) upload(ctx context.Context, result *agentapi.Result, archive i
 	result.Logs = map[api.Stream]api.Blob{}
 	for _, stream := range streams {
 		file, content, err := openWhole(logFile(t.dir, stream))
+		if err != nil {
+			faults = append(faults, err)
+			continue
+		}
 		defer file.Close()
-		if faults = append(faults, err); err == nil && content.Size() > 0 {
+		if content.Size() > 0 {
 			send(content, func(b api.Blob) { result.Logs[stream] = b })
 		}
 	}
 	if archive > 0 {
 		dir, dirErr := t.machine.Dir(t.name)
 		file, outbox, err := openWhole(filepath.Join(dir, outboxFile))
-		defer file.Close()
 		if err = cmp.Or(dirErr, err); err == nil {
+			defer file.Close()
 			err = readOutbox(io.NewSectionReader(outbox, 0, min(archive, outbox.Size())), t.snapshot().Spec.Outputs, func(f api.File, content *io.SectionReader) {
 				send(content, func(b api.Blob) {
 					f.Blob = b

@@ -67,19 +67,16 @@ func (t *attempt) run(life, work context.Context) {
 
 // conclude runs the attempt to its end and hands in the result.
 func (t *attempt) conclude(life, work context.Context) {
-	var ended time.Time
 	if t.snapshot().Outcome == nil {
-		o, err := t.execute(work)
-		s := t.snapshot()
-		if life.Err() != nil || !s.Launched && errors.Is(context.Cause(work), errHostStopping) {
-			return
-		}
-		if err != nil {
-			o = failure(rootCause(work, err))
+		if err := t.execute(work); err != nil {
+			s := t.snapshot()
+			if life.Err() != nil || !s.Launched && errors.Is(context.Cause(work), errHostStopping) {
+				return
+			}
+			o := failure(rootCause(work, err))
 			o.Usage = s.usage()
+			t.update(func(s *snapshot) { s.end(o) })
 		}
-		o.AttemptID, o.StartedAt, ended = t.id, s.StartedAt.UTC(), o.exitedAt
-		t.update(func(s *snapshot) { s.Outcome = &o })
 	}
 
 	// With no server to take the result, the guest's memory must still come free.
@@ -94,8 +91,8 @@ func (t *attempt) conclude(life, work context.Context) {
 		t.changed.raise()
 	})
 	o := *t.snapshot().Outcome
-	if t.deliver(life, o) && !ended.IsZero() {
-		t.costs.stored(api.Bytes(o.Archive), time.Since(ended))
+	if t.deliver(life, o) && !o.exitedAt.IsZero() {
+		t.costs.stored(api.Bytes(o.Archive), time.Since(o.exitedAt))
 	}
 }
 
@@ -115,11 +112,11 @@ func failure(err error) outcome {
 	return outcome{Result: agentapi.Result{Ending: e.kind, Reason: e.reason}}
 }
 
-// execute keeps the guest running whenever it is welcome, until its program ends.
-func (t *attempt) execute(ctx context.Context) (outcome, error) {
+// execute keeps the guest running whenever it is welcome, until it has an outcome.
+func (t *attempt) execute(ctx context.Context) error {
 	logs, err := openLogs(t.dir)
 	if err != nil {
-		return outcome{}, err
+		return err
 	}
 	defer logs.close()
 	var shipping sync.WaitGroup
@@ -130,7 +127,7 @@ func (t *attempt) execute(ctx context.Context) (outcome, error) {
 
 	for {
 		if err := t.awaitMemory(ctx); err != nil {
-			return outcome{}, err
+			return err
 		}
 		fresh := !t.snapshot().Launched
 		if fresh {
@@ -139,13 +136,13 @@ func (t *attempt) execute(ctx context.Context) (outcome, error) {
 			err = t.resume(ctx)
 		}
 		if err != nil {
-			return outcome{}, err
+			return err
 		}
-		if o, err := t.supervise(ctx, logs, fresh); !errors.Is(err, errUnwelcome) {
-			return o, err
+		if err := t.supervise(ctx, logs, fresh); !errors.Is(err, errUnwelcome) {
+			return err
 		}
 		if err := t.suspend(ctx); err != nil {
-			return outcome{}, err
+			return err
 		}
 	}
 }

@@ -3,6 +3,9 @@ package agent
 import (
 	"testing"
 	"time"
+
+	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
 func TestABestEffortGuestIsSavedForAReservedStartAndRestoredAfter(t *testing.T) {
@@ -63,5 +66,26 @@ func TestMemoryComesFreeWhileAResultWaitsForAServer(t *testing.T) {
 		r.setDown(false)
 		r.awaitSuccess(first)
 		r.awaitSuccess(second)
+	})
+}
+
+func TestASealThatIsNeverHonouredDoesNotBlockAReservedStart(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		r.roomForOneGuest()
+		liar := r.bestEffort("liar", func(g *guest) {
+			g.boot()
+			g.announce(func(s *protocol.Status) {
+				s.Exit, s.Sealed = &protocol.Exit{}, &protocol.Seal{Logs: protocol.Offsets{1, 0}}
+			})
+			g.Compute(1e5)
+		})
+		owner := r.reserved("owner", 5, 20*time.Second, 40*time.Second, computes(5))
+		r.run(liar)
+		r.awaitStart(liar)
+		r.assign(liar, owner)
+		r.await("the reserved start", func() bool { return r.guest(owner).Running })
+		if late := time.Since(owner.Reservation.Start); late > controller.Tick {
+			t.Errorf("it started %v late", late)
+		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
@@ -154,6 +155,32 @@ func TestStopGuestsEndsThemAndSaysSo(t *testing.T) {
 		r.awaitNoGuests()
 		if result, ok := r.result(waiting); ok {
 			t.Errorf("an attempt that had not begun was used up: %+v", result)
+		}
+	})
+}
+
+// slowCurve holds up the control loop just as a job ends.
+type slowCurve struct {
+	Controller
+	asked signal
+}
+
+func (c slowCurve) Curve(id api.JobID, total api.CPUTime) controller.Curve {
+	c.asked.raise()
+	time.Sleep(samplePatience)
+	return c.Controller.Curve(id, total)
+}
+
+func TestAGuestIsNotReleasedUntilItsResultIsRecorded(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		asked := newSignal()
+		r.config.Controller = func(cpus int) Controller { return slowCurve{controller.NewHost(cpus), asked} }
+		job := r.bestEffort("job", computes(2))
+		r.run(job)
+		<-asked
+		r.await("its end", func() bool { return !r.guest(job).Running })
+		if records, err := readRecords(r.config.Dir); err != nil || len(records) != 1 || records[0].Outcome == nil {
+			t.Errorf("its guest has powered off, and the next agent would find no result: %v", err)
 		}
 	})
 }

@@ -170,3 +170,18 @@ func TestAStaleListDoesNotStartAnEndedAttemptAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestMaxRunTimeDoesNotThrowAwayAProgramThatEndedInTime(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		r.config.MaxRunTime = 10 * time.Second
+		job := r.bestEffort("job", func(g *guest) {
+			g.boot()
+			g.work(9)
+			g.announce(func(s *protocol.Status) { s.Exit = &protocol.Exit{} })
+			g.Compute(3) // packing its outputs
+			g.exit(protocol.Exit{})
+		})
+		r.run(job)
+		r.awaitSuccess(job)
+	})
+}

@@ -20,6 +20,9 @@ const (
 	silenceLimit = time.Minute
 	// callLimit is longer than libvirt waits for a domain's lock.
 	callLimit = 40 * time.Second
+	// lastLogs is how long a guest that has sealed its result may stay, to send
+	// the end of its logs, when its memory is needed.
+	lastLogs = 2 * time.Second
 )
 
 // watch is an attempt's goroutine while it has a running guest.
@@ -31,6 +34,7 @@ type watch struct {
 
 	status  protocol.Status
 	exited  time.Time
+	sealed  time.Time
 	usage   api.Usage // when the program ended
 	written hypervisor.Limits
 	lift    *time.Timer
@@ -41,11 +45,11 @@ type watch struct {
 }
 
 // supervise carries readings from a guest and limits to it, until its result is
-// complete or it must leave memory.
-func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) (outcome, error) {
+// recorded or it must leave memory.
+func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	l, err := connect(ctx, t.machine, t.name, logs)
 	if err != nil {
-		return outcome{}, ending{agentapi.Vanished, "its guest is gone"}
+		return ending{agentapi.Vanished, "its guest is gone"}
 	}
 	defer l.close()
 	w := watch{
@@ -57,7 +61,7 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) (outcom
 		w.rewind()
 	}
 	if err := w.sample(ctx); err != nil {
-		return outcome{}, err
+		return err
 	}
 	w.heardWaited = t.snapshot().reading.Waited
 	t.update(func(s *snapshot) { s.steerable = true })
@@ -65,11 +69,15 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) (outcom
 
 	for w.status.Sealed == nil || !logs.reach(w.status.Sealed.Logs) {
 		if err := w.step(ctx); err != nil {
-			return outcome{}, err
+			return err
 		}
 	}
-	l.order(protocol.Order{Release: true})
-	return w.outcome(ctx), nil
+	// Until the result is on disk, the next agent could only have it from the guest.
+	o := w.outcome(ctx)
+	if t.milestone(func(s *snapshot) { s.end(o) }) == nil { // conclude tries again
+		l.order(protocol.Order{Release: true})
+	}
+	return nil
 }
 
 // step waits for one event and deals with it.
@@ -91,7 +99,7 @@ func (w *watch) step(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if !w.snapshot().welcome && w.status.Sealed == nil {
+	if !w.snapshot().welcome && time.Since(w.sealed) > lastLogs {
 		return errUnwelcome
 	}
 	w.actuate(ctx)
@@ -150,7 +158,9 @@ func (w *watch) hear(ctx context.Context, status protocol.Status) error {
 		return nil
 	}
 	before, now := w.status, time.Now()
-	w.status = status
+	if w.status = status; status.Sealed != nil && w.sealed.IsZero() {
+		w.sealed = now
+	}
 	starts, ends := w.snapshot().StartedAt.IsZero(), status.Exit != nil && before.Exit == nil
 	if starts || ends {
 		if err := w.sample(ctx); err != nil {

@@ -105,8 +105,14 @@ func (a *agent) enforce(now time.Time) {
 
 // overstay says why a job must be stopped, if it must.
 func (a *agent) overstay(now time.Time, s snapshot) string {
+	// Only the guest says that its program has ended, so the word buys it a
+	// limited time to pack its outputs.
+	const packingLimit = 2 * time.Minute
+	if s.reading.Phase == controller.Finishing {
+		now = now.Add(-packingLimit)
+	}
 	switch {
-	case s.Spec.OnLate == api.OnLateKill && now.After(s.Spec.Deadline) && s.reading.Phase != controller.Finishing:
+	case s.Spec.OnLate == api.OnLateKill && now.After(s.Spec.Deadline):
 		return "it was killed at its deadline"
 	case a.MaxRunTime > 0 && !s.StartedAt.IsZero() && now.Sub(s.StartedAt) > a.MaxRunTime && now.After(s.Reservation.End):
 		return fmt.Sprintf("it passed the host's longest run time of %s", api.FormatDuration(a.MaxRunTime))
