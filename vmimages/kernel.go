@@ -103,11 +103,19 @@ func resolveKernel(ctx context.Context) ([]string, error) {
 	return nil, fmt.Errorf("apt knows neither %s; run sudo apt-get update", strings.Join(kernelPackages, " nor "))
 }
 
-// findKernel returns a kernel installed below root.
+var digits = regexp.MustCompile(`\d+`)
+
+// sortable pads a release's numbers, so that 6.10 comes after 6.9.
+func sortable(release string) string {
+	return digits.ReplaceAllStringFunc(release, func(n string) string { return fmt.Sprintf("%010s", n) })
+}
+
+// findKernel returns the newest kernel installed below root.
 func findKernel(root string) (kernel, error) {
 	for _, lib := range []string{"usr/lib/modules", "lib/modules"} {
 		releases, _ := os.ReadDir(filepath.Join(root, lib)) // a system has one or the other
-		for _, release := range slices.Backward(releases) {
+		slices.SortFunc(releases, func(a, b os.DirEntry) int { return strings.Compare(sortable(b.Name()), sortable(a.Name())) })
+		for _, release := range releases {
 			modules := filepath.Join(root, lib, release.Name())
 			for _, image := range []string{filepath.Join(root, "boot", "vmlinuz-"+release.Name()), filepath.Join(modules, "vmlinuz")} {
 				if _, err := os.Stat(image); err == nil {

@@ -19,14 +19,14 @@ func TestAKernelIsFoundWhereverItsDistributionPutsIt(t *testing.T) {
 		image, modules string
 		others         []string
 	}{
-		"below lib":                 {"boot/vmlinuz-6.2", "lib/modules/6.2", nil},
-		"below usr":                 {"boot/vmlinuz-6.2", "usr/lib/modules/6.2", nil},
-		"among its modules":         {"usr/lib/modules/6.2/vmlinuz", "usr/lib/modules/6.2", nil},
-		"beside an older one":       {"boot/vmlinuz-6.2", "lib/modules/6.2", []string{"boot/vmlinuz-6.1", "lib/modules/6.1/modules.builtin"}},
-		"beside a newer one's ruin": {"boot/vmlinuz-6.2", "lib/modules/6.2", []string{"lib/modules/6.3/modules.builtin"}},
+		"below lib":                 {"boot/vmlinuz-6.10", "lib/modules/6.10", nil},
+		"below usr":                 {"boot/vmlinuz-6.10", "usr/lib/modules/6.10", nil},
+		"among its modules":         {"usr/lib/modules/6.10/vmlinuz", "usr/lib/modules/6.10", nil},
+		"beside an older one":       {"boot/vmlinuz-6.10", "lib/modules/6.10", []string{"boot/vmlinuz-6.9", "lib/modules/6.9/modules.builtin"}},
+		"beside a newer one's ruin": {"boot/vmlinuz-6.10", "lib/modules/6.10", []string{"lib/modules/6.11/modules.builtin"}},
 	} {
 		root := tree(t, append(c.others, c.image, c.modules+"/modules.builtin")...)
-		want := kernel{"6.2", filepath.Join(root, c.image), filepath.Join(root, c.modules)}
+		want := kernel{"6.10", filepath.Join(root, c.image), filepath.Join(root, c.modules)}
 		if got, err := findKernel(root); err != nil || got != want {
 			t.Errorf("%s: %+v, %v", name, got, err)
 		}
