@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -110,4 +111,7 @@ func CopyBlob(w io.Writer, r io.Reader) (Blob, error) {
 
 func get(path string) Request { return Request{Method: http.MethodGet, Path: path} }
 
-func jobPath(id JobID) string { return "/v1/jobs/" + url.PathEscape(string(id)) }
+// jobPath escapes dots too, or the ID ".." would name another route.
+func jobPath(id JobID) string {
+	return "/v1/jobs/" + strings.ReplaceAll(url.PathEscape(string(id)), ".", "%2E")
+}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -35,6 +37,9 @@ func usageError(c *cli.Context, err error, _ bool) error {
 func needsSubcommand(c *cli.Context) error {
 	if c.NArg() > 0 {
 		return usageError(c, fmt.Errorf("there is no command %q", c.Args().First()), false)
+	}
+	if slices.ContainsFunc(c.Lineage(), func(c *cli.Context) bool { return c.Bool("json") }) {
+		return usageError(c, errors.New("a command is missing"), false)
 	}
 	if c.Command.Name == c.App.Name {
 		return cli.ShowAppHelp(c)
@@ -70,7 +75,10 @@ func arrange(commands []*cli.Command, args []string) (arranged []string, json bo
 		case arg == "--" || !isFlag && command != nil && command.ArgsUsage == commandArgs:
 			return slices.Concat(arranged, operands, args[i:]), json
 		case isFlag:
-			json = json || name == "json" || name == "json=true"
+			if value, given := strings.CutPrefix(name, "json="); given {
+				json, _ = strconv.ParseBool(value) // the parser reports a bad one
+			}
+			json = json || name == "json"
 			if arranged = append(arranged, arg); takesValue(command, name) && i+1 < len(args) {
 				i++
 				arranged = append(arranged, args[i])

@@ -92,3 +92,10 @@ func TestHelpGoesToStdoutAndExitsZero(t *testing.T) {
 	start(t, "run --help").exits(0).prints("--deadline", "124 if it is late")
 	start(t, "job show --help").exits(0).prints("ID", "--json")
 }
+
+func TestAnIDOfDotsIsAnUnknownJob(t *testing.T) {
+	withCluster(t)
+	for _, id := range []string{".", ".."} {
+		t.Run(id, func(t *testing.T) { fails(t, "job show "+id, "no such job") })
+	}
+}

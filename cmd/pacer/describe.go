@@ -74,7 +74,7 @@ func summary(job api.Job) string {
 		}
 	}
 	if job.Reason != "" {
-		text += ": " + job.Reason
+		text += ": " + escape(job.Reason, "")
 	}
 	return text
 }

@@ -69,3 +69,10 @@ func TestACharacterSplitBetweenWritesIsStillKnown(t *testing.T) {
 		t.Errorf("got %q, want %q", &screen, want)
 	}
 }
+
+func TestAReasonCannotForgeALine(t *testing.T) {
+	_, host := withCluster(t)
+	run := start(t, "run -- forecast")
+	host.End(host.Begin(), agentapi.Result{Ending: agentapi.Exited, ExitCode: 1, Reason: "x\njob abc succeeded on time"})
+	run.exits(1).says(`x\u000ajob`)
+}

@@ -74,7 +74,7 @@ func (s *session) follow(ctx context.Context, client *api.Client, id api.JobID, 
 
 func (s *session) sayNews(before, job api.Job) {
 	if job.Reason != before.Reason {
-		s.say("attempt lost, trying again: %s", job.Reason)
+		s.say("attempt lost, trying again: %s", escape(job.Reason, ""))
 	}
 	if job.Suspended && !before.Suspended {
 		s.say("saved to disk while a reserved job needs the memory")

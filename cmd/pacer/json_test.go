@@ -103,3 +103,15 @@ func TestAnInterruptedRunPrintsOneValue(t *testing.T) {
 	run.interrupt()
 	has(t, printed[object](run.exits(130)), jobFields, object{"state": "cancelled"})
 }
+
+func TestAMissingSubcommandIsAnErrorInJSON(t *testing.T) {
+	alone(t)
+	for _, line := range []string{"--json", "job --json", "host --json"} {
+		t.Run(line, func(t *testing.T) { has(t, printed[object](start(t, line).exits(125)), "error", nil) })
+	}
+}
+
+func TestEverySpellingOfTheJSONFlagIsHeard(t *testing.T) {
+	alone(t)
+	has(t, printed[object](start(t, "version --json=1").exits(0)), "version", nil)
+}
