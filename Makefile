@@ -29,10 +29,10 @@ lint: bin/golangci-lint
 bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install $(LINT)
 
-# BENCH picks some of them by name: make bench BENCH='Start|Steady'
+# BENCH picks some of them by name: make bench BENCH='Start|Crowd'
 bench: deps build
 	$(BUILD) -o bin/ ./tests/internal/spin
-	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 $(AS_ROOT) ./tests/bench
+	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 -v $(AS_ROOT) ./tests/bench
 
 clean:
 	rm -rf bin

@@ -2,10 +2,11 @@ package controller
 
 import "github.com/pacer-vm/pacer/api"
 
+const leastQuota api.Rate = 0.01 // the kernel's: a millisecond in each period
+
 const (
-	leastQuota  api.Rate = 0.01 // the kernel's: a millisecond in each period
-	leastShares          = 2
-	mostShares           = 10000
+	leastShares = 2
+	mostShares  = 10000
 
 	// A limit is left alone while it is this close to what is wanted. A write
 	// costs libvirt milliseconds and refills the guest's quota.

@@ -102,7 +102,7 @@ func bootOnce(ctx context.Context, h machine, accelerator api.Accelerator, patie
 	case <-l.statuses:
 		sample, err := h.Sample(ctx, name)
 		return sample.CPU, err
-	case <-l.broken:
+	case <-l.broken: //nolint:errcheck // the console says why
 		return 0, errors.New(l.lastWords("it stopped"))
 	case <-time.After(patience):
 		return 0, errors.New(l.lastWords(fmt.Sprint("it had not started after ", patience)))

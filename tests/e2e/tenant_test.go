@@ -105,9 +105,9 @@ func (t tenant) until(id, what string, holds func(api.Job) bool) (job api.Job) {
 	return job
 }
 
-func (t tenant) untilRunning(id string) api.Job {
+func (t tenant) untilRunning(id string) {
 	t.Helper()
-	return t.until(id, "runs", func(j api.Job) bool { return j.State == api.Running && !j.Suspended })
+	t.until(id, "runs", func(j api.Job) bool { return j.State == api.Running && !j.Suspended })
 }
 
 func (t tenant) write(name, content string, mode os.FileMode) {

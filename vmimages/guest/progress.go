@@ -75,7 +75,8 @@ func patternReader(pattern *regexp.Regexp, report func(float64)) io.Writer {
 		if matches == nil {
 			return
 		}
-		groups := append(matches[len(matches)-1], "100")
+		groups := matches[len(matches)-1]
+		groups = append(groups, "100") // the total, if the pattern has none
 		if f, ok := fraction(groups[1], groups[2]); ok {
 			report(f)
 		}

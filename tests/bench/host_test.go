@@ -1,0 +1,94 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster"
+	"github.com/pacer-vm/pacer/controller/agent"
+	"github.com/pacer-vm/pacer/tests/internal/rig"
+)
+
+// host is a real server and agent, in this process so that the policy can be
+// swapped. It stops when its benchmark ends.
+type host struct {
+	*api.Client
+	api.Machine
+	b *testing.B
+}
+
+// startHost uses the CPUs in cpuset, or all of them. The overrides come after
+// the policy's own.
+func startHost(b *testing.B, p policy, cpuset string, overrides ...override) host {
+	b.Setenv("PATH", filepath.Dir(rig.Binary(b, "pacer-guest"))+":"+os.Getenv("PATH"))
+	dir, log := b.TempDir(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	ctx, cancel := context.WithCancel(context.Background())
+	b.Cleanup(cancel)
+	server, err := cluster.Start(ctx, cluster.Config{Dir: dir, Log: log})
+	check(b, err)
+	b.Cleanup(func() { check(b, server.Close()) })
+	enrolment, err := server.EnrolHost(ctx, filepath.Join(dir, "host.yaml"))
+	check(b, err)
+
+	ready, ended := make(chan api.Machine, 1), make(chan error, 1)
+	go func() {
+		defer close(ready)
+		ended <- agent.Run(b.Context(), agent.Config{
+			Dir: filepath.Join(dir, "agent"), Cluster: enrolment, Log: log, CPUSet: cpuset, StopGuests: true,
+			Ready:      func(m api.Machine) error { ready <- m; return nil },
+			Controller: func(cpus int) agent.Controller { return p.steering(cpus, overrides...) },
+		})
+	}()
+	b.Cleanup(func() {
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			check(b, err)
+		}
+	})
+	machine, ok := <-ready
+	if !ok {
+		b.Fatal("the agent did not start")
+	}
+	_, err = server.WriteClientFile(ctx)
+	check(b, err)
+	return host{rig.Client(b, server.ClientFile()), machine, b}
+}
+
+// submit returns nil if the job is refused.
+func (h host) submit(spec api.JobSpec) *api.Job {
+	answer, err := h.Submit(h.b.Context(), "", spec)
+	check(h.b, err)
+	return answer.Job
+}
+
+// await returns a job that has succeeded.
+func (h host) await(job *api.Job) api.Job {
+	for {
+		latest, err := h.Wait(h.b.Context(), job.ID, api.MaxWait)
+		check(h.b, err)
+		if latest.State == api.Succeeded {
+			return latest
+		}
+		if latest.State.Final() {
+			h.b.Fatalf("%q %s: %s", latest.Spec.Command, latest.State, latest.Reason)
+		}
+	}
+}
+
+// bootCost is what admission counts for a boot.
+func (h host) bootCost() api.CPUTime {
+	hosts, err := h.Hosts(h.b.Context())
+	check(h.b, err)
+	return hosts[0].Costs.Boot
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
