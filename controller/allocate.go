@@ -35,6 +35,14 @@ func (b *bid) pastWork() bool { return !b.bestEffort() && !b.withinWork() }
 
 func (b *bid) bestEffort() bool { return b.Deadline.IsZero() }
 
+// short reports whether b's progress shows that it may need more than it is owed.
+func (b *bid) short() bool { return b.left.informed() && b.left.mean+b.left.spread > b.right }
+
+// savable reports whether b's progress shows that it could still end on time.
+func (b *bid) savable(now time.Time) bool {
+	return b.left.informed() && b.left.mean < b.plant.usable().For(b.Deadline.Sub(now))
+}
+
 // How firmly each kind of grant is held. The kernel divides the CPU by weight,
 // so a weak grant yields to a firm one at once, between ticks too, and whatever
 // a guest leaves goes to the others with no write at all.
@@ -78,10 +86,16 @@ func allocate(now time.Time, capacity api.Rate, bids []bid) {
 		}
 		return b.reserved
 	})
+	round(promised, firm, func(b *bid) api.Rate {
+		missed := max(0, b.unused-b.Reservation.After(now))
+		return min(needed(b), b.reserved+steadily(b, missed))
+	})
+	// Then slack, first where it saves a deadline: within a job's work, then past it.
+	round(func(b *bid) bool { return promised(b) && b.short() }, firm, needed)
+	round(func(b *bid) bool { return b.pastWork() && b.savable(now) }, firm, needed)
+	// The rest only makes jobs early, in the same order. Best-effort guests get
+	// theirs from the kernel, by being there.
 	round(promised, firm, func(b *bid) api.Rate { return min(needed(b), steadily(b, b.unused)) })
-	round(promised, firm, func(b *bid) api.Rate { return min(usable(b), steadily(b, b.unused)) })
-	// Then slack. Best-effort guests get theirs from the kernel, by being there.
-	round(promised, surplus, needed)
 	round((*bid).withinWork, surplus, usable)
 	round((*bid).pastWork, leftover, usable)
 

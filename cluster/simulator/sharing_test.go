@@ -24,27 +24,42 @@ func TestFinishByTakesAllTheSlackBeforeBestEffort(t *testing.T) {
 }
 
 func TestSlackGoesToJobsWithinTheirWorkFirst(t *testing.T) {
-	rates := make([]api.Rate, 3)
-	Run(Scenario{
-		CPUs: 1, Boot: 1,
-		Jobs: []Job{due(5*minute, 2, Steady(100)), due(10*minute, 100, Steady(100)), {Program: Steady(1e6)}},
-		Watch: func(at time.Duration, job int, s controller.Setting) {
-			if at == minute {
-				rates[job] = s.Rate
-			}
-		},
-	})
-	if past, within, bestEffort := rates[0], rates[1], rates[2]; within < 0.9 || past <= bestEffort {
-		t.Errorf("within its work %v, past it %v, best-effort %v", within, past, bestEffort)
+	for name, overrun := range map[string]Job{
+		"late":        due(30*time.Second, 2, Steady(100)),
+		"past saving": due(90*time.Second, 2, Steady(100)),
+		"silent":      due(5*minute, 2, reporting(100, func(float64) float64 { return -1 })),
+	} {
+		rates := make([]api.Rate, 3)
+		Run(Scenario{
+			CPUs: 1, Boot: 1,
+			Jobs: []Job{overrun, due(10*minute, 100, Steady(100)), {Program: Steady(1e6)}},
+			Watch: func(at time.Duration, job int, s controller.Setting) {
+				if at == minute {
+					rates[job] = s.Rate
+				}
+			},
+		})
+		if past, within, bestEffort := rates[0], rates[1], rates[2]; within < 0.9 || past <= bestEffort {
+			t.Errorf("%s: within its work %v, past it %v, best-effort %v", name, within, past, bestEffort)
+		}
+	}
+}
+
+func TestSlackSavesADeadlineBeforeItMakesAJobEarly(t *testing.T) {
+	understated, loose := due(minute, 10, Steady(20)), due(10*minute, 100, Steady(100))
+	got := Run(Scenario{CPUs: 1, Boot: 1, Jobs: []Job{understated, loose}})
+	if !onTime(understated, got[0]) || got[0].Took < 45*time.Second || !onTime(loose, got[1]) {
+		t.Errorf("want both on time, and the first given no more than it needs: %+v", got)
 	}
 }
 
 func TestNoLieTakesFromAnHonestJob(t *testing.T) {
 	for name, lie := range map[string]func(float64) float64{
-		"slow":     func(p float64) float64 { return p / 100 },
-		"stuck":    func(float64) float64 { return 0.01 },
-		"all done": func(float64) float64 { return 1 },
-		"sawtooth": func(p float64) float64 { return p*300 - float64(int(p*300)) },
+		"slow":        func(p float64) float64 { return p / 100 },
+		"stuck":       func(float64) float64 { return 0.01 },
+		"nearly done": func(p float64) float64 { return p / (p + 0.01) },
+		"all done":    func(float64) float64 { return 1 },
+		"sawtooth":    func(p float64) float64 { return p*300 - float64(int(p*300)) },
 	} {
 		for _, finish := range []api.Finish{api.FinishBy, api.FinishAt} {
 			liar, honest := due(50*time.Second, 12, reporting(300, lie)), due(minute, 33, Steady(30))
