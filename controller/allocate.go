@@ -19,6 +19,7 @@ type bid struct {
 	right api.CPUTime
 	want  want
 
+	contested bool // other processes are taking the host's CPU
 	abandoned bool // the host cannot keep every promise, and this one gives way
 	granted   api.Rate
 	weight    api.Rate // what it was granted, each part scaled by how firmly

@@ -133,6 +133,7 @@ func (h *Host) Step(now time.Time, idle api.CPUTime, guests []Guest) []Setting {
 	capacity := h.supply.observe(now, idle, bids)
 
 	for i := range bids {
+		bids[i].contested = h.supply.contested()
 		bids[i].want = law(now, &bids[i], capacity-(reserved-bids[i].reserved))
 	}
 	allocate(now, capacity, bids)

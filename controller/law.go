@@ -15,8 +15,9 @@ const (
 	// lastSecond lies between the end of a job's reserved CPU and its deadline.
 	// A paced job runs on through it, and any other should be done by then.
 	lastSecond = time.Second
-	// storeTime is kept for a result to travel from the guest into the log.
-	storeTime = 150 * time.Millisecond
+	// storeTime is kept for a result to travel from the guest into the log. That
+	// takes about 20 ms, and much longer while other processes contest the CPU.
+	storeTime, contestedStoreTime = 100 * time.Millisecond, 300 * time.Millisecond
 	// holdBack is the least CPU time that a paced job is left with when its
 	// quota lifts, and exitCost what its guest needs to report the end.
 	holdBack, exitCost api.CPUTime = 0.03, 0.02
@@ -82,6 +83,9 @@ func law(now time.Time, b *bid, free api.Rate) want {
 func (b *bid) margin() time.Duration {
 	const longRun = 1000 // a long job can spare a thousandth, and meets more hiccups
 	margin := storeTime
+	if b.contested {
+		margin = contestedStoreTime
+	}
 	if !b.Reservation.Start.IsZero() {
 		margin = max(margin, b.Deadline.Sub(b.Reservation.Start)/longRun)
 	}

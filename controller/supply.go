@@ -63,3 +63,6 @@ func (s *supply) observe(now time.Time, idleTime api.CPUTime, bids []bid) api.Ra
 }
 
 func (s *supply) sustained() api.Rate { return max(s.peaks[0], s.peaks[1]) }
+
+// contested reports whether a tenth of the CPU or more is going to other processes.
+func (s *supply) contested() bool { return s.capacity < 0.9*s.cpus }
