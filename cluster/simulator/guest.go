@@ -129,6 +129,14 @@ func (g *guest) endsSoon(now time.Time) bool {
 	return lifts || g.program.total()-g.done < (2*g.appetite(now)).For(controller.Tick)
 }
 
+// spacing is the time between heartbeats, which a guest shortens near its end.
+func (g *guest) spacing() time.Duration {
+	if g.progress <= 0 || g.progress >= 1 {
+		return 0
+	}
+	return time.Duration(min(float64(time.Second), float64(g.age)*(1-g.progress)/g.progress/40))
+}
+
 func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {
 	if !g.resident || !g.stored.IsZero() {
 		return
@@ -146,7 +154,7 @@ func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {
 		keep := math.Exp(-float64(length) / float64(wanderMemory))
 		g.drift = keep*g.drift + wander*math.Sqrt(1-keep*keep)*rng.NormFloat64()
 		work := min(cpu, g.cpu-g.boot) * api.CPUTime(g.speed+g.drift)
-		if part := rng.Float64(); now.Sub(g.progressAt) >= g.program.Every {
+		if part := rng.Float64(); now.Sub(g.progressAt) >= max(g.program.Every, g.spacing()-controller.Tick) {
 			if said := g.program.report(g.done + work*api.CPUTime(part)); said >= 0 {
 				g.progress, g.progressAt = said, now.Add(time.Duration(part*float64(length)))
 			}

@@ -5,24 +5,42 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
-// followInput reports how far into input any process has read.
-func followInput(input fs.FileInfo, report func(float64)) {
-	f := offsetFinder{input: input}
-	for range time.Tick(shortestBeat) {
-		if offset, open := f.offset(); open && input.Size() > 0 {
-			report(min(1, float64(offset)/float64(input.Size())))
+// followInput reports how far into an input any process has read.
+func followInput(f *offsetFinder, heart *heart) {
+	for {
+		time.Sleep(heart.spacing())
+		began := time.Now()
+		offset, open := f.offset()
+		if size := f.input.Size(); open && size > 0 {
+			heart.setProgress(min(1, float64(offset)/float64(size)))
+		}
+		if offset == 0 { // a search in vain, as for the whole of a program that has closed its input
+			time.Sleep(min(20*time.Since(began), 5*time.Second))
 		}
 	}
 }
 
-// offsetFinder remembers the descriptor it found, because searching all of
-// /proc costs far more than a heartbeat.
+// offsetFinder remembers the descriptor it found, because a search costs far
+// more than a heartbeat.
 type offsetFinder struct {
 	input      fs.FileInfo
-	descriptor string // /proc/PID/fd/N
+	descriptor string   // /proc/PID/fd/N
+	others     []string // processes that were there before the program: init and the kernel's
+}
+
+// newOffsetFinder must be called before the program starts.
+func newOffsetFinder(input fs.FileInfo) *offsetFinder {
+	return &offsetFinder{input: input, others: processes()}
+}
+
+// processes returns their directories, sorted.
+func processes() []string {
+	dirs, _ := filepath.Glob("/proc/[0-9]*") // the pattern is valid
+	return dirs
 }
 
 func (f *offsetFinder) offset() (offset int64, open bool) {
@@ -30,10 +48,15 @@ func (f *offsetFinder) offset() (offset int64, open bool) {
 	if offset, open = f.offsetOf(f.descriptor); offset > 0 {
 		return offset, open
 	}
-	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is valid
-	for _, d := range descriptors {
-		if at, ok := f.offsetOf(d); ok && at >= offset {
-			f.descriptor, offset, open = d, at, true
+	for _, process := range processes() {
+		if _, other := slices.BinarySearch(f.others, process); other {
+			continue
+		}
+		descriptors, _ := filepath.Glob(process + "/fd/*") // so is this one
+		for _, d := range descriptors {
+			if at, ok := f.offsetOf(d); ok && at >= offset {
+				f.descriptor, offset, open = d, at, true
+			}
 		}
 	}
 	return offset, open

@@ -40,7 +40,7 @@ func startSensor(task protocol.Task, heart *heart, logs *logs) (watch func() io.
 			return nil, err
 		}
 		reports = io.Discard
-		go followInput(input, heart.setProgress)
+		go followInput(newOffsetFinder(input), heart)
 	case task.ProgressRegex != "":
 		pattern, err := regexp.Compile(task.ProgressRegex)
 		if err != nil {

@@ -1,0 +1,53 @@
+package guest
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestHeartbeatsAreFrequentOnlyAtTheStartAndTheEnd(t *testing.T) {
+	for _, c := range []struct {
+		elapsed  time.Duration
+		progress float64
+		want     time.Duration
+	}{
+		{0, 0, shortestBeat},
+		{2 * time.Second, 0, 500 * time.Millisecond},
+		{time.Minute, 1e-300, longestBeat},
+		{time.Minute, 0.5, longestBeat},
+		{time.Minute, 0.75, 500 * time.Millisecond},
+		{time.Minute, 0.95, shortestBeat},
+		{time.Minute, 1, longestBeat},
+	} {
+		if got := spacing(c.elapsed, c.progress); got != c.want {
+			t.Errorf("%v at %v: %v, want %v", c.elapsed, c.progress, got, c.want)
+		}
+	}
+}
+
+func TestAPauseEndsOnAFreshReportIfOneComesSoon(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		afterNews bool
+		reports   []time.Duration
+		want      time.Duration
+	}{
+		"no reports":             {false, nil, longestBeat},
+		"a rare report":          {false, []time.Duration{10 * ms}, 10 * ms},
+		"frequent reports":       {true, []time.Duration{300 * ms, 600 * ms, 900 * ms}, 900 * ms},
+		"one report, then quiet": {true, []time.Duration{300 * ms}, 1500 * ms},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			h := newHeart()
+			time.Sleep(time.Hour)
+			for i, at := range c.reports {
+				time.AfterFunc(at, func() { h.setProgress(0.1 * float64(i+1)) })
+			}
+			began := time.Now()
+			if h.pause(c.afterNews); time.Since(began) != c.want {
+				t.Errorf("%s: paused for %v, want %v", name, time.Since(began), c.want)
+			}
+		})
+	}
+}
