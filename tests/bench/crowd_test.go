@@ -2,6 +2,7 @@ package bench
 
 import (
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -64,7 +65,7 @@ func crowdRow(title string, cpus int, outcomes []outcome) []string {
 }
 
 func BenchmarkCrowd(b *testing.B) {
-	cpus, prices := runtime.NumCPU(), calibrate(b)
+	cpus, prices := runtime.NumCPU(), calibrate(b, "")
 	jobs, all := crowd(27*max(2, cpus), cpus), policies(1)
 	t := table{crowdHeading}
 	for _, p := range all {
@@ -83,9 +84,11 @@ func BenchmarkCrowd(b *testing.B) {
 func BenchmarkWeek(b *testing.B) {
 	const cpus, boot, week = 2, 2.3, 7 * 24 * time.Hour
 	jobs, all := crowd(int((crowdLoad*cpus).For(week)/crowdCost), cpus), policies(1)
-	t := table{crowdHeading}
-	for _, p := range all {
-		b.Run(p.name, func(*testing.B) { t.add(crowdRow(p.title, cpus, simulate(p, cpus, boot, jobs))...) })
+	rows := make(table, len(all))
+	var simulations sync.WaitGroup
+	for i, p := range all {
+		simulations.Go(func() { rows[i] = crowdRow(p.title, cpus, simulate(p, cpus, boot, jobs)) })
 	}
-	publish(b, "week", t, len(all))
+	simulations.Wait()
+	publish(b, "week", append(table{crowdHeading}, rows...), len(all))
 }

@@ -11,7 +11,7 @@ import (
 // BenchmarkIsolation puts an honest job on one core with a rogue, which is due
 // sooner, declares little and never ends.
 func BenchmarkIsolation(b *testing.B) {
-	prices, all := calibrate(b), policies(1)
+	prices, all := calibrate(b, "0"), policies(1)
 	honest := job{program: spin, Job: simulator.Job{Deadline: 45 * time.Second, Work: 24, Program: simulator.Steady(20)}}
 	t := table{{"Policy", "Beside one that fakes slow progress", "Beside one that floods the channel"}}
 	for _, p := range all {

@@ -91,11 +91,12 @@ type prices struct {
 	unit map[string]api.CPUTime
 }
 
-// calibrate runs every program at once, since that is how they will be run.
-func calibrate(b *testing.B) prices {
+// calibrate runs every program at once on cpuset, since that is how they will be
+// run. A core does less while its neighbours are busy.
+func calibrate(b *testing.B, cpuset string) prices {
 	p := prices{unit: map[string]api.CPUTime{}}
 	b.Run("calibration", func(b *testing.B) {
-		h := startHost(b, pacer, "")
+		h := startHost(b, pacer, cpuset)
 		programs := append([]program{spin}, realPrograms...)
 		var jobs []*api.Job
 		for _, program := range programs {
