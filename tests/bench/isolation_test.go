@@ -17,7 +17,7 @@ func BenchmarkIsolation(b *testing.B) {
 	for _, p := range all {
 		b.Run(p.name, func(b *testing.B) {
 			h, row := startHost(b, p, "0"), []string{p.title}
-			for _, flags := range [][]string{{"-scale", "0.01"}, {"-flood", "{}"}} {
+			for _, flags := range [][]string{{"-scale", "0.01"}, {"-flood", `{"v":1}`}} {
 				rogue := job{program: spin, flags: flags, bystander: true, Job: simulator.Job{
 					Deadline: 30 * time.Second, Work: 3, Program: simulator.Steady(200),
 				}}

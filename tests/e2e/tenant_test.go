@@ -92,17 +92,16 @@ func (t tenant) detach(flags string, program ...string) string {
 	return string(t.job(0, "run --detach "+flags, program...).ID)
 }
 
-// until returns a job once it is as described, and fails if it ends otherwise.
-func (t tenant) until(id, what string, holds func(api.Job) bool) (job api.Job) {
+// until waits for a job to be as described, and fails if it ends otherwise.
+func (t tenant) until(id, what string, holds func(api.Job) bool) {
 	t.Helper()
 	rig.Until(t, "the job "+what, func() bool {
-		var err error
-		if job, err = t.client.Job(t.Context(), api.JobID(id)); err != nil || job.State.Final() && !holds(job) {
+		job, err := t.client.Job(t.Context(), api.JobID(id))
+		if err != nil || job.State.Final() && !holds(job) {
 			t.Fatalf("waiting until the job %s: %+v, %v", what, job, err)
 		}
 		return holds(job)
 	})
-	return job
 }
 
 func (t tenant) untilRunning(id string) {
