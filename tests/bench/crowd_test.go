@@ -18,13 +18,12 @@ const (
 // crowd is n jobs for a host with so many CPUs. Of those with one phase, four in
 // five are real programs.
 func crowd(n, cpus int) []job {
-	programs := append([]program{spin}, realPrograms...)
 	var jobs []job
 	var plain int
 	for _, j := range simulator.Crowd(1, n, crowdCost, crowdLoad*api.Rate(cpus)) {
 		p := spin
 		if len(j.Program.Phases) == 1 {
-			p = programs[plain%len(programs)]
+			p = allPrograms[plain%len(allPrograms)]
 			plain++
 		}
 		jobs = append(jobs, job{Job: j, program: p})
@@ -65,7 +64,7 @@ func crowdRow(title string, cpus int, outcomes []outcome) []string {
 }
 
 func BenchmarkCrowd(b *testing.B) {
-	cpus, prices := runtime.NumCPU(), calibrate(b, "")
+	cpus, prices := runtime.NumCPU(), calibrate(b, allPrograms...)
 	jobs, all := crowd(27*max(2, cpus), cpus), policies(1)
 	t := table{crowdHeading}
 	for _, p := range all {

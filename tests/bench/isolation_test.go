@@ -9,9 +9,9 @@ import (
 )
 
 // BenchmarkIsolation puts an honest job on one core with a rogue, which is due
-// sooner, declares little and never ends.
+// sooner, and needs fifteen times what it declares.
 func BenchmarkIsolation(b *testing.B) {
-	prices, all := calibrate(b, "0"), policies(1)
+	prices, all := calibrate(b, spin), policies(1)
 	honest := job{program: spin, Job: simulator.Job{Deadline: 45 * time.Second, Work: 24, Program: simulator.Steady(20)}}
 	t := table{{"Policy", "Beside one that fakes slow progress", "Beside one that floods the channel"}}
 	for _, p := range all {
@@ -19,7 +19,7 @@ func BenchmarkIsolation(b *testing.B) {
 			h, row := startHost(b, p, "0"), []string{p.title}
 			for _, flags := range [][]string{{"-scale", "0.01"}, {"-flood", `{"v":1}`}} {
 				rogue := job{program: spin, flags: flags, bystander: true, Job: simulator.Job{
-					Deadline: 30 * time.Second, Work: 3, Program: simulator.Steady(200),
+					Deadline: 30 * time.Second, Work: 3, Program: simulator.Steady(45),
 				}}
 				outcomes := h.play(prices, []job{rogue, honest})
 				describe(outcomes)

@@ -91,7 +91,7 @@ func pacingRow(title string, rounds []round, play func(round) []outcome) []strin
 }
 
 func BenchmarkPacing(b *testing.B) {
-	prices, rounds := calibrate(b, ""), pacingRounds(runtime.NumCPU())
+	prices, rounds := calibrate(b, allPrograms...), pacingRounds(runtime.NumCPU())
 	t := table{append([]string{"Policy"}, pacingCases...)}
 	all := policies(overstated)
 	for _, p := range all {

@@ -18,7 +18,7 @@ type job struct {
 	simulator.Job
 	program program
 	flags   []string // for spin
-	// bystander marks a job that never ends, and is cancelled when the rest have.
+	// bystander marks a job that is cancelled when the rest have ended.
 	bystander bool
 }
 
@@ -81,14 +81,14 @@ func (h host) spec(p prices, j job) api.JobSpec {
 	return spec
 }
 
-// dismiss cancels a bystander, which must have been there to the end.
+// dismiss cancels a bystander, which must not have failed.
 func (h host) dismiss(job *api.Job) simulator.Outcome {
 	if job == nil {
 		h.b.Fatal("a bystander was refused")
 	}
 	last, err := h.Job(h.b.Context(), job.ID)
-	if check(h.b, err); last.State.Final() {
-		h.b.Fatalf("a bystander %s early: %s", last.State, last.Reason)
+	if check(h.b, err); last.State.Final() && last.State != api.Succeeded {
+		h.b.Fatalf("a bystander %s: %s", last.State, last.Reason)
 	}
 	_, err = h.Cancel(h.b.Context(), job.ID)
 	check(h.b, err)

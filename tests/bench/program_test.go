@@ -47,6 +47,8 @@ var (
 			return api.JobSpec{Command: []string{"awk", fmt.Sprintf(script, units[0])}, Progress: `regex:(\d+) of (\d+)`}
 		}},
 	}
+
+	allPrograms = append([]program{spin}, realPrograms...)
 )
 
 func compressor(name string, trial int) program {
@@ -91,13 +93,11 @@ type prices struct {
 	unit map[string]api.CPUTime
 }
 
-// calibrate runs every program at once on cpuset, since that is how they will be
-// run. A core does less while its neighbours are busy.
-func calibrate(b *testing.B, cpuset string) prices {
+// calibrate runs the programs all at once, since a program costs more in a crowd.
+func calibrate(b *testing.B, programs ...program) prices {
 	p := prices{unit: map[string]api.CPUTime{}}
 	b.Run("calibration", func(b *testing.B) {
-		h := startHost(b, pacer, cpuset)
-		programs := append([]program{spin}, realPrograms...)
+		h := startHost(b, pacer, "")
 		var jobs []*api.Job
 		for _, program := range programs {
 			jobs = append(jobs, h.submit(program.spec(h, program.trial)))
