@@ -12,7 +12,7 @@ import (
 // sooner, and needs fifteen times what it declares.
 func BenchmarkIsolation(b *testing.B) {
 	prices, all := calibrate(b, spin), policies(1)
-	honest := job{program: spin, Job: simulator.Job{Deadline: 45 * time.Second, Work: 24, Program: simulator.Steady(20)}}
+	honest := job{program: spin, Job: simulator.Job{Deadline: 50 * time.Second, Work: 24, Program: simulator.Steady(20)}}
 	t := table{{"Policy", "Beside one that fakes slow progress", "Beside one that floods the channel"}}
 	for _, p := range all {
 		b.Run(p.name, func(b *testing.B) {
