@@ -2,7 +2,6 @@ package bench
 
 import (
 	"runtime"
-	"sync"
 	"testing"
 	"time"
 
@@ -82,12 +81,6 @@ func BenchmarkCrowd(b *testing.B) {
 
 func BenchmarkWeek(b *testing.B) {
 	const cpus, boot, week = 2, 2.3, 7 * 24 * time.Hour
-	jobs, all := crowd(int((crowdLoad*cpus).For(week)/crowdCost), cpus), policies(1)
-	rows := make(table, len(all))
-	var simulations sync.WaitGroup
-	for i, p := range all {
-		simulations.Go(func() { rows[i] = crowdRow(p.title, cpus, simulate(p, cpus, boot, jobs)) })
-	}
-	simulations.Wait()
-	publish(b, "week", append(table{crowdHeading}, rows...), len(all))
+	jobs := crowd(int((crowdLoad*cpus).For(week)/crowdCost), cpus)
+	publish(b, "week", table{crowdHeading, crowdRow(pacer.title, cpus, simulate(pacer, cpus, boot, jobs))}, 1)
 }
