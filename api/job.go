@@ -39,6 +39,7 @@ type Job struct {
 	Name   string  `json:"name"`
 	Tenant string  `json:"tenant"`
 	Spec   JobSpec `json:"spec"`
+	Root   *Root   `json:"root,omitempty" doc:"What the spec's image was when the job was submitted."`
 
 	State  State  `json:"state" enum:"queued,starting,running,succeeded,failed,cancelled,lost"`
 	Reason string `json:"reason,omitempty" doc:"Why the job failed, or why its last attempt was lost."`
@@ -52,6 +53,7 @@ type Job struct {
 
 	Host        HostID       `json:"host,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`
+	Address     string       `json:"address,omitempty" doc:"The guest's IP address, by its own account."`
 	Attempts    int          `json:"attempts" doc:"How many guests have been started for the job."`
 
 	Usage
@@ -83,6 +85,9 @@ type Decision struct {
 	// EarliestDeadline is a refusal's counter-offer. It is nil if no deadline
 	// would help.
 	EarliestDeadline *time.Time `json:"earliest_deadline"`
+	// EarliestStart is the counter-offer to a lease, which would then end at
+	// EarliestDeadline.
+	EarliestStart *time.Time `json:"earliest_start,omitempty"`
 
 	Host        HostID       `json:"host,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`

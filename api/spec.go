@@ -19,6 +19,7 @@ const (
 	DefaultCPUs    = 1
 	DefaultMemory  = 256 * MiB
 	DefaultRetries = 1
+	DefaultScratch = 8 * GiB
 )
 
 // Limits of a job.
@@ -26,10 +27,12 @@ const (
 	MaxCPUs      = 255       // the most that QEMU gives a guest without an IOMMU
 	MinMemory    = 128 * MiB // less does not boot the distribution's kernel reliably
 	MaxMemory    = 4 * TiB
+	MinScratch   = MiB
+	MaxScratch   = TiB
 	MaxWork      = CPUTime(1e9) // about 30 CPU-years
 	MaxHorizon   = 366 * day    // how far ahead a deadline may lie
 	MaxRetries   = 10
-	MaxFiles     = 1000      // inputs, and outputs
+	MaxFiles     = 10_000    // inputs, and outputs
 	MaxFileBytes = 64 * GiB  // all inputs together
 	MaxArgBytes  = 128 * KiB // command and environment together
 	MaxNameBytes = 255       // a job's name, or one element of a file's
@@ -73,13 +76,19 @@ type File struct {
 	Name string `json:"name"`
 	Blob
 	Executable bool `json:"executable,omitempty"`
+	Directory  bool `json:"directory,omitempty" doc:"It is an empty directory, and its blob is empty."`
 }
 
-// JobSpec is what a tenant asks for. Only Command is required.
+// JobSpec is what a tenant asks for. It needs a Command, or an Image that has one.
 type JobSpec struct {
 	Name    string            `json:"name,omitempty"`
-	Command []string          `json:"command"`
+	Command []string          `json:"command" required:"false"`
 	Env     map[string]string `json:"env,omitempty"`
+
+	Image      string  `json:"image,omitempty" doc:"The name of an imported image. Without one the guest has busybox."`
+	Entrypoint *string `json:"entrypoint,omitempty" doc:"Replaces the image's entrypoint and command. Empty means none."`
+	Scratch    Bytes   `json:"scratch_bytes,omitempty" doc:"How much the program may write. 8 GiB by default."`
+	Network    string  `json:"network,omitempty" doc:"A libvirt network that the operator has allowed. None by default."`
 
 	Deadline time.Time `json:"deadline,omitzero" required:"false" doc:"Without one the job is best-effort."`
 	Work     CPUTime   `json:"work_seconds,omitempty" doc:"The most CPU time that the program needs."`
@@ -107,6 +116,9 @@ func (s JobSpec) InputSize() Bytes {
 	return total
 }
 
+// ScratchSize is how much the program may write.
+func (s JobSpec) ScratchSize() Bytes { return cmp.Or(s.Scratch, DefaultScratch) }
+
 // WithDefaults returns s with every unset choice made.
 func (s JobSpec) WithDefaults() JobSpec {
 	s.Finish = cmp.Or(s.Finish, FinishBy)
@@ -125,13 +137,10 @@ func (s JobSpec) Validate() error {
 }
 
 func (s JobSpec) validateProgram() error {
-	if len(s.Name) > MaxNameBytes {
-		return fmt.Errorf("the name is %d bytes long; the limit is %d", len(s.Name), MaxNameBytes)
-	}
-	if len(s.Command) == 0 || s.Command[0] == "" {
+	words := slices.Clone(ImageConfig{}.Argv(s))
+	if s.Image == "" && (len(words) == 0 || words[0] == "") {
 		return errors.New("there is no command to run")
 	}
-	words := slices.Clone(s.Command)
 	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
 		if key == "" || strings.Contains(key, "=") {
 			return fmt.Errorf("%q is not the name of an environment variable", key)
@@ -168,12 +177,20 @@ func (s JobSpec) validateTiming() error {
 
 func (s JobSpec) validateGuest() error {
 	switch {
+	case len(s.Name) > MaxNameBytes:
+		return fmt.Errorf("the name is %d bytes long; the limit is %d", len(s.Name), MaxNameBytes)
 	case s.CPUs < 1 || s.CPUs > MaxCPUs:
 		return fmt.Errorf("cpus is %d; it must be from 1 to %d", s.CPUs, MaxCPUs)
 	case s.Memory < MinMemory || s.Memory > MaxMemory:
 		return fmt.Errorf("memory is %s; it must be from %s to %s", s.Memory, MinMemory, MaxMemory)
 	case s.Retries == nil || *s.Retries < 0 || *s.Retries > MaxRetries:
 		return fmt.Errorf("retries must be from 0 to %d", MaxRetries)
+	case s.ScratchSize() < MinScratch || s.Scratch > MaxScratch:
+		return fmt.Errorf("scratch is %s; it must be from %s to %s", s.Scratch, MinScratch, MaxScratch)
+	case len(s.Network) > MaxNameBytes:
+		return fmt.Errorf("the network's name is %d bytes long; the limit is %d", len(s.Network), MaxNameBytes)
+	case s.Image != "":
+		return ValidateImageName(s.Image)
 	}
 	return nil
 }

@@ -1,0 +1,111 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"time"
+)
+
+// Limits of a lease.
+const (
+	MinLeaseRate Rate = 0.05 // below it a guest spends its CPU on staying alive
+	MaxSSHKeys        = 32
+	// ShutdownTime is how long a lease's guest has to shut down, from its end.
+	// Its CPU and memory are reserved for that long too.
+	ShutdownTime = 30 * time.Second
+)
+
+// LeaseSpec asks for a VM with a fixed CPU rate and memory. Only End is required.
+type LeaseSpec struct {
+	Name string `json:"name,omitempty"`
+	Terms
+	End time.Time `json:"end"`
+
+	Memory  Bytes  `json:"memory_bytes,omitempty"`
+	Image   string `json:"image,omitempty"`
+	Scratch Bytes  `json:"scratch_bytes,omitempty"`
+	Network string `json:"network,omitempty"`
+}
+
+// Terms are what a lease has and a job has not.
+type Terms struct {
+	Start   time.Time `json:"start,omitzero" required:"false" doc:"Now by default."`
+	Rate    Rate      `json:"cpus,omitempty" doc:"The CPUs that are guaranteed, which may be a fraction. 1 by default."`
+	SSHKeys []string  `json:"ssh_keys,omitempty" doc:"Public keys for the default user of a VM image."`
+}
+
+// WithDefaults returns s with every unset choice made, but for its start.
+func (s LeaseSpec) WithDefaults() LeaseSpec {
+	s.Rate = cmp.Or(s.Rate, DefaultCPUs)
+	s.Memory = cmp.Or(s.Memory, DefaultMemory)
+	return s
+}
+
+// Guest describes the lease's guest as that of a job with no command, which is
+// due at the lease's end.
+func (s LeaseSpec) Guest() JobSpec {
+	return JobSpec{
+		Name: s.Name, Deadline: s.End, CPUs: int(math.Ceil(float64(s.Rate))), Retries: new(MaxRetries),
+		Memory: s.Memory, Image: s.Image, Scratch: s.Scratch, Network: s.Network,
+	}.WithDefaults()
+}
+
+var publicKey = regexp.MustCompile(`^(ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]+=*( [^\pC]*)?$`)
+
+// Validate names what is wrong with a spec whose defaults are set.
+func (s LeaseSpec) Validate() error {
+	const longestKey = 4096
+	switch {
+	case s.End.IsZero():
+		return errors.New("a lease needs an end, such as --end 2h or --end 18:00")
+	case !s.Start.IsZero() && !s.End.After(s.Start):
+		return errors.New("a lease must end after it starts")
+	case !(s.Rate >= MinLeaseRate && s.Rate <= MaxCPUs): // also catches NaN
+		return fmt.Errorf("cpus is %g; it must be from %g to %d", float64(s.Rate), float64(MinLeaseRate), MaxCPUs)
+	case len(s.SSHKeys) > MaxSSHKeys:
+		return fmt.Errorf("there are %d SSH keys; the limit is %d", len(s.SSHKeys), MaxSSHKeys)
+	}
+	for i, key := range s.SSHKeys {
+		if len(key) > longestKey || !publicKey.MatchString(key) { // not quoted: it may be a private key
+			return fmt.Errorf("SSH key %d is not a public key: give a line such as the one in ~/.ssh/id_ed25519.pub", i+1)
+		}
+	}
+	return s.Guest().validateGuest()
+}
+
+// Lease is an accepted LeaseSpec and what has become of it.
+type Lease struct {
+	ID     JobID  `json:"id"`
+	Tenant string `json:"tenant"`
+	LeaseSpec
+
+	State  State  `json:"state" enum:"queued,starting,running,succeeded,failed,cancelled,lost" doc:"A lease that has come to its end has succeeded."`
+	Reason string `json:"reason,omitempty"`
+	Host   HostID `json:"host,omitempty"`
+	// Address is what the guest says of itself.
+	Address string     `json:"address,omitempty" doc:"The guest's IP address, once it has one."`
+	CPUTime CPUTime    `json:"cpu_seconds"`
+	EndedAt *time.Time `json:"ended_at"`
+}
+
+// LeaseAnswer is the reply to a request for a lease. Lease is set if it was
+// accepted. A refusal's counter-offer is the earliest start for the same length.
+type LeaseAnswer struct {
+	Decision
+	Lease *Lease `json:"lease,omitempty"`
+}
+
+// Screen is a piece of what a lease's console has shown.
+type Screen struct {
+	Data  []byte `json:"data"`
+	Next  int64  `json:"next" doc:"The offset to ask for next."`
+	Ended bool   `json:"ended,omitempty" doc:"The lease has ended, and nothing more will come."`
+}
+
+// Keys are what is typed on a lease's console.
+type Keys struct {
+	Data []byte `json:"data"`
+}
