@@ -13,6 +13,9 @@ const day = 24 * time.Hour
 var (
 	quantity = regexp.MustCompile(`^(\d+(?:\.\d*)?|\.\d+)\s*([a-z]+)\s*`)
 
+	timestamp   = regexp.MustCompile(`^([\d-]+)(?:T|\s+)([\d:.,]+)\s*(\S*)$`)
+	shortOffset = regexp.MustCompile(`^([+-])(\d(?::\d\d)?)$`)
+
 	timeUnits = map[string]time.Duration{
 		"ms": time.Millisecond,
 		"s":  time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
@@ -88,14 +91,29 @@ func ParseDeadline(s string, now time.Time) (time.Time, error) {
 			return nextTimeOfDay(clock, now), nil
 		}
 	}
-	text = strings.Replace(text, " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return t, nil
-		}
+	if t, ok := parseTimestamp(text, now.Location()); ok {
+		return t, nil
 	}
 	return time.Time{}, fmt.Errorf("%q is not a deadline: write a duration (90s), a time of day (06:00) "+
 		"or a date and time (2030-01-31T06:00:00Z)", s)
+}
+
+// parseTimestamp reads RFC 3339 and the looser forms of YAML. A date alone is not
+// one, because it could mean the start of that day or its end.
+func parseTimestamp(text string, local *time.Location) (time.Time, bool) {
+	m := timestamp.FindStringSubmatch(text)
+	if m == nil {
+		return time.Time{}, false
+	}
+	text = m[1] + "T" + m[2] + strings.Replace(shortOffset.ReplaceAllString(m[3], "${1}0$2"), "UTC", "Z", 1)
+	for _, clock := range []string{"15:04:05", "15:04"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
+			if t, err := time.ParseInLocation("2006-1-2T"+clock+zone, text, local); err == nil {
+				return t, true
+			}
+		}
+	}
+	return time.Time{}, false
 }
 
 // nextTimeOfDay counts in calendar days, which are not all 24 hours long.

@@ -43,12 +43,14 @@ func TestParseDeadline(t *testing.T) {
 		"90s": 90 * time.Second, "+1h": time.Hour, "-5s": -5 * time.Second,
 		"13:30": 90 * time.Minute, "6:00": 17 * time.Hour, "12:00": 23 * time.Hour, "12:00:01": time.Second,
 		"2030-03-30T12:00:00Z": time.Hour, "2030-03-30t14:00+01:00": 2 * time.Hour, "2030-03-30 15:00": 3 * time.Hour,
+		"2030-03-30 12:00:00.5 -5": 6*time.Hour + time.Second/2, "2030-3-30  12:00:00 +00:30": 30 * time.Minute,
+		"2030-03-30 12:00:00 Z": time.Hour, "2030-03-30 12:00 UTC": time.Hour, "2030-03-30T14:00:00+0200": time.Hour,
 	} {
 		if got, err := ParseDeadline(text, now); got.Sub(now) != want || err != nil {
 			t.Errorf("%q: %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "600", "25:00", "01/02/2030", "2030-03-31"} {
+	for _, text := range []string{"", "600", "25:00", "01/02/2030", "2030-03-31", "2030-03-31 06:00 CST", "30-03-31 06:00"} {
 		if got, err := ParseDeadline(text, now); err == nil {
 			t.Errorf("%q was read as %v", text, got)
 		}

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,22 +15,104 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
+// setting is one thing to say about a job, by a flag or by a key of its file.
+type setting struct {
+	name, usage string
+	fallback    string // what help gives as the default
+	shape       shape
+	apply       func(d *draft, text string) error
+}
+
+// shape is how many values a setting takes, and how a file writes them.
+type shape int
+
+const (
+	oneValue shape = iota
+	nameList       // a list, under the flag's name or its plural
+	pathList       // likewise, and relative to the file
+	pairList       // a mapping, or a list of K=V
+)
+
+// jobSettings are those of a job whose relative deadline counts from now.
+func jobSettings(now time.Time) []setting {
+	return []setting{
+		{name: "deadline", usage: "finish by `TIME`: 90s, 06:00 or RFC 3339; without one the job is best-effort",
+			apply: func(d *draft, text string) (err error) { d.Deadline, err = parseDeadline(text, now); return err }},
+		{name: "work", usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h",
+			apply: func(d *draft, text string) (err error) { d.Work, err = parseWork(text); return err }},
+		{name: "finish", usage: "`by` the deadline, as early as can be, or at it, as late as is safe", fallback: "by",
+			apply: func(d *draft, text string) error { d.Finish = api.Finish(strings.ToLower(text)); return nil }},
+		{name: "on-late", usage: "`continue` or kill a job that misses its deadline", fallback: "continue",
+			apply: func(d *draft, text string) error { d.OnLate = api.OnLate(strings.ToLower(text)); return nil }},
+		{name: "image", usage: "run in the imported image `NAME`", fallback: "busybox alone",
+			apply: func(d *draft, text string) error { d.Image = text; return nil }},
+		{name: "entrypoint", usage: "run `PROGRAM` in place of the image's entrypoint and command; \"\" means none",
+			apply: func(d *draft, text string) error { d.Entrypoint = &text; return nil }},
+		{name: "cpus", usage: "give the guest `N` vCPUs", fallback: strconv.Itoa(api.DefaultCPUs),
+			apply: func(d *draft, text string) (err error) { d.CPUs, err = parseWhole(text); return err }},
+		{name: "memory", usage: "give the guest this `SIZE` of memory", fallback: api.DefaultMemory.String(),
+			apply: func(d *draft, text string) (err error) { d.Memory, err = api.ParseBytes(text); return err }},
+		{name: "scratch", usage: "let the program write up to `SIZE`", fallback: api.DefaultScratch.String(), apply: (*draft).setScratch},
+		{name: "network", usage: "connect the guest to the libvirt network `NAME`, if the operator allows it", fallback: "no network",
+			apply: func(d *draft, text string) error { d.Network = text; return nil }},
+		{name: "env", usage: "set `K=V` in the program's environment; K alone passes on yours", shape: pairList, apply: (*draft).setEnv},
+		{name: "input", usage: "put the file or directory at `PATH` in the job's working directory", shape: pathList,
+			apply: func(d *draft, text string) error { return d.addInputs([]string{text}) }},
+		{name: "output", usage: "bring the file or directory `NAME` back from there", shape: nameList,
+			apply: func(d *draft, text string) error { d.Outputs = append(d.Outputs, path.Clean(text)); return nil }},
+		{name: "progress", usage: "follow `SOURCE`: input:NAME or regex:EXPR", fallback: "lines of DONE/TOTAL in $PACER_PROGRESS",
+			apply: func(d *draft, text string) error { d.Progress = api.ProgressSource(text); return nil }},
+		{name: "retries", usage: "start again up to `N` times if the guest is lost", fallback: strconv.Itoa(api.DefaultRetries),
+			apply: func(d *draft, text string) error { n, err := parseWhole(text); d.Retries = &n; return err }},
+		{name: "name", usage: "show the job as `NAME`",
+			apply: func(d *draft, text string) error { d.Name = text; return nil }},
+	}
+}
+
 // specFlags are the flags that run and plan share.
 func specFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.StringFlag{Name: "deadline", Usage: "finish by `TIME`: 90s, 06:00 or RFC 3339; without one the job is best-effort"},
-		&cli.StringFlag{Name: "work", Usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h"},
-		&cli.StringFlag{Name: "finish", Usage: "`by` the deadline, as early as can be, or at it, as late as is safe", DefaultText: "by"},
-		&cli.StringFlag{Name: "on-late", Usage: "`continue` or kill a job that misses its deadline", DefaultText: "continue"},
-		&cli.IntFlag{Name: "cpus", Usage: "give the guest `N` vCPUs", Value: api.DefaultCPUs},
-		&cli.StringFlag{Name: "memory", Usage: "give the guest this `SIZE` of memory", DefaultText: "256M"},
-		&cli.StringSliceFlag{Name: "env", KeepSpace: true, Usage: "set `K=V` in the program's environment; K alone passes on yours"},
-		&cli.StringSliceFlag{Name: "input", KeepSpace: true, Usage: "put the file or directory at `PATH` in the job's working directory"},
-		&cli.StringSliceFlag{Name: "output", KeepSpace: true, Usage: "bring the file or directory `NAME` back from there"},
-		&cli.StringFlag{Name: "progress", Usage: "follow `SOURCE`: input:NAME or regex:EXPR", DefaultText: "lines of DONE/TOTAL in $PACER_PROGRESS"},
-		&cli.IntFlag{Name: "retries", Usage: "start again up to `N` times if the guest is lost", Value: api.DefaultRetries},
-		&cli.StringFlag{Name: "name", Usage: "show the job as `NAME`"},
+	flags := []cli.Flag{&cli.StringFlag{
+		Name: "file", Aliases: []string{"f"}, Usage: "read the job from a YAML or JSON `FILE`, or - for stdin; flags override it",
+	}}
+	for _, s := range jobSettings(time.Time{}) {
+		if s.shape == oneValue {
+			flags = append(flags, &cli.StringFlag{Name: s.name, Usage: s.usage, DefaultText: s.fallback})
+		} else {
+			flags = append(flags, &cli.StringSliceFlag{Name: s.name, Usage: s.usage, KeepSpace: true})
+		}
 	}
+	return flags
+}
+
+// flagged returns what the command line gives for s.
+func (s setting) flagged(c *cli.Context) []string {
+	switch {
+	case !c.IsSet(s.name):
+		return nil
+	case s.shape == oneValue:
+		return []string{c.String(s.name)}
+	}
+	return c.StringSlice(s.name)
+}
+
+// set applies one value, which the user wrote under label. It first tries it on
+// a job that is otherwise sound, so that a fault is known to be this value's.
+func (s setting) set(d *draft, label, text string) error {
+	trial := draft{JobSpec: api.JobSpec{Command: []string{"true"}, Deadline: time.Unix(0, 0)}.WithDefaults()}
+	if err := s.apply(&trial, text); err != nil {
+		if s.shape == pathList { // the error names the input
+			return err
+		}
+		return fmt.Errorf("%s: %w", label, err)
+	}
+	trial.Work = cmp.Or(trial.Work, 1)
+	if trial.Progress.Input() != "" { // which depends on the inputs
+		trial.Progress = ""
+	}
+	if err := trial.Validate(); err != nil {
+		return err
+	}
+	return s.apply(d, text)
 }
 
 // draft is a job whose inputs are still on the tenant's disk.
@@ -37,33 +121,36 @@ type draft struct {
 	sources []string // the path of each input
 }
 
-// readDraft turns the command line into a valid job.
+// readDraft turns the command line, and the file that it names, into a valid job.
 func (s *session) readDraft(c *cli.Context) (draft, error) {
-	d := draft{JobSpec: api.JobSpec{
-		Name: c.String("name"), Command: c.Args().Slice(), CPUs: c.Int("cpus"), Retries: new(c.Int("retries")),
-		Finish:   api.Finish(strings.ToLower(c.String("finish"))),
-		OnLate:   api.OnLate(strings.ToLower(c.String("on-late"))),
-		Progress: api.ProgressSource(c.String("progress")),
-	}}
-	for _, name := range c.StringSlice("output") {
-		d.Outputs = append(d.Outputs, path.Clean(name))
+	d := draft{JobSpec: api.JobSpec{}.WithDefaults()}
+	all := jobSettings(s.began)
+	var faults []error
+	if c.IsSet("file") {
+		faults = append(faults, d.readJobFile(c, all))
 	}
-	d.JobSpec = d.WithDefaults()
-	d.CPUs = c.Int("cpus") // 0 is a mistake, and not a wish for the default
-	if err := errors.Join(
-		parsed(c, "deadline", &d.Deadline, s.parseDeadline),
-		parsed(c, "work", &d.Work, parseWork),
-		parsed(c, "memory", &d.Memory, api.ParseBytes),
-		d.setEnv(c.StringSlice("env")),
-		d.addInputs(c.StringSlice("input")),
-	); err != nil {
+	for _, setting := range all {
+		for _, text := range setting.flagged(c) {
+			faults = append(faults, setting.set(&d, "--"+setting.name, text))
+		}
+	}
+	if c.Args().Present() {
+		d.Command = c.Args().Slice()
+	}
+	if err := errors.Join(faults...); err != nil {
 		return draft{}, err
 	}
-	return d, d.Validate()
+	err := d.Validate()
+	if err != nil && c.IsSet("file") {
+		err = fmt.Errorf("%s: %w", jobFileName(c), err)
+	}
+	return d, err
 }
 
-func (s *session) parseDeadline(text string) (time.Time, error) {
-	deadline, err := api.ParseDeadline(text, s.began)
+func (s *session) parseDeadline(text string) (time.Time, error) { return parseDeadline(text, s.began) }
+
+func parseDeadline(text string, now time.Time) (time.Time, error) {
+	deadline, err := api.ParseDeadline(text, now)
 	if err == nil && deadline.IsZero() { // which would read as none
 		deadline = deadline.Add(time.Second)
 	}
@@ -75,18 +162,32 @@ func parseWork(text string) (api.CPUTime, error) {
 	return api.Rate(1).For(d), err
 }
 
-func (d *draft) setEnv(entries []string) error {
-	for _, entry := range entries {
-		key, value, given := strings.Cut(entry, "=")
-		if !given {
-			if value, given = os.LookupEnv(key); !given {
-				return fmt.Errorf("--env: %s is not set here; write %[1]s=VALUE", key)
-			}
-		}
-		if d.Env == nil {
-			d.Env = map[string]string{}
-		}
-		d.Env[key] = value
+// parseWhole also takes 2.0, which is how some programs write 2 in JSON.
+func parseWhole(text string) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0"))
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number, such as 2", text)
 	}
+	return n, nil
+}
+
+func (d *draft) setScratch(text string) (err error) {
+	if d.Scratch, err = api.ParseBytes(text); err == nil && d.Scratch == 0 { // which would read as the default
+		return fmt.Errorf("it must be at least %s", api.MinScratch)
+	}
+	return err
+}
+
+func (d *draft) setEnv(entry string) error {
+	key, value, given := strings.Cut(entry, "=")
+	if !given {
+		if value, given = os.LookupEnv(key); !given {
+			return fmt.Errorf("%s is not set here; write %[1]s=VALUE", key)
+		}
+	}
+	if d.Env == nil {
+		d.Env = map[string]string{}
+	}
+	d.Env[key] = value
 	return nil
 }

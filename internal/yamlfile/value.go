@@ -1,0 +1,93 @@
+package yamlfile
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Kind is the shape of a value.
+type Kind string
+
+// The kinds, as messages name them.
+const (
+	Null    Kind = "empty" // nothing at all, null or ~
+	Scalar  Kind = "a single value"
+	List    Kind = "a list"
+	Mapping Kind = "a mapping"
+)
+
+// Value is a part of a file.
+type Value struct {
+	Kind Kind
+	Line int
+	Text string // of a Scalar or a Null, as typed: 1.10, 007 and yes stay as they are
+
+	file    file
+	label   string
+	depth   int
+	items   []Value
+	entries []entry
+}
+
+type entry struct {
+	key, value Value
+	merged     bool // it came by <<, and gives way to any earlier key
+}
+
+// Errorf returns an error that begins with v's file and line.
+func (v Value) Errorf(format string, args ...any) error {
+	return v.file.errorf(v.Line, format, args...)
+}
+
+func (v Value) notA(want Kind) error {
+	return v.Errorf("%s is %s; it must be %s", v.label, v.Kind, want)
+}
+
+// Word returns the text of a value that is neither a list, a mapping nor left out.
+func (v Value) Word() (string, error) {
+	switch {
+	case v.Kind == Mapping:
+		return "", fmt.Errorf("%w, in quotes if it has a colon or braces", v.notA(Scalar))
+	case v.Kind == List:
+		return "", v.notA(Scalar)
+	case v.Kind == Null && v.Text == "":
+		return "", v.Errorf("%s has no value; give it one, or remove it", v.label)
+	}
+	return v.Text, nil
+}
+
+// Items returns the items of a list. A Null has none, and any other value
+// stands for a list of itself.
+func (v Value) Items() []Value {
+	switch v.Kind {
+	case List, Null:
+		return v.items
+	default:
+		return []Value{v}
+	}
+}
+
+// Pairs visits a mapping whose keys are data, in order. It returns every fault:
+// those of visit, and repeated keys.
+func (v Value) Pairs(visit func(key, value Value) error) error {
+	return v.each(func(key string) string { return key }, visit)
+}
+
+// each takes two keys for the same if identify does.
+func (v Value) each(identify func(string) string, visit func(key, value Value) error) error {
+	if v.Kind != Mapping {
+		return fmt.Errorf("%w, with lines such as `key: value`", v.notA(Mapping))
+	}
+	var faults []error
+	seen := map[string]Value{}
+	for _, e := range v.entries {
+		id := identify(e.key.Text)
+		if first, repeated := seen[id]; !repeated {
+			seen[id] = e.key
+			faults = append(faults, visit(e.key, e.value))
+		} else if !e.merged {
+			faults = append(faults, e.key.Errorf("%q repeats %q on line %d; keep one", e.key.Text, first.Text, first.Line))
+		}
+	}
+	return errors.Join(faults...)
+}
