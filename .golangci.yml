@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [slow]
+
 linters:
   default: standard
   enable: [bodyclose, errorlint, exhaustive, gocritic, misspell, nilerr, nolintlint, unconvert, unparam, usetesting]

@@ -4,7 +4,7 @@ AS_ROOT := $(if $(SUDO),-exec 'sudo -E')
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build deps run test lint bench clean
+.PHONY: build deps run test test-slow lint bench clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -22,6 +22,11 @@ test: deps
 	$(BUILD) -o bin/race/ ./cmd/pacer-guest ./tests/internal/spin
 	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 9m $(AS_ROOT) ./tests/e2e
 
+# Builds a Debian cloud image, once, and boots it under Pacer.
+test-slow: build
+	@packaging/install-deps mmdebstrap openssh-client
+	go test -tags slow -run VMImage -count=1 -timeout 40m -v $(AS_ROOT) ./tests/e2e
+
 lint: bin/golangci-lint
 	go vet ./...
 	bin/golangci-lint run
@@ -30,7 +35,8 @@ bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install $(LINT)
 
 # BENCH picks some of them by name: make bench BENCH='Start|Crowd'
-bench: deps build
+bench: build
+	@packaging/install-deps mmdebstrap
 	$(BUILD) -o bin/ ./tests/internal/spin
 	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 -v $(AS_ROOT) ./tests/bench
 

@@ -31,12 +31,22 @@ type Request struct {
 	Work     api.CPUTime
 	CPUs     int
 	Memory   api.Bytes
-	Staged   api.Bytes // what the host must fetch before the guest can boot
+	Staged   api.Bytes // its inputs, which the host must fetch before the guest can boot
+	Image    Image     // zero for none
+	Network  string
+	Lease    Lease // zero for a job
 }
 
-// NewRequest returns the needs of a spec whose defaults are set.
-func NewRequest(id api.JobID, s api.JobSpec) Request {
-	return Request{id, s.Deadline, s.Finish, s.Work, s.CPUs, s.Memory, s.InputSize()}
+// NewRequest returns the needs of a spec whose defaults are set. Its root may be nil.
+func NewRequest(id api.JobID, s api.JobSpec, root *api.Root) Request {
+	r := Request{
+		Job: id, Deadline: s.Deadline, Finish: s.Finish, Work: s.Work, CPUs: s.CPUs, Memory: s.Memory,
+		Staged: s.InputSize(), Network: s.Network,
+	}
+	if root != nil {
+		r.Image = Image{root.Blob, root.Format}
+	}
+	return r
 }
 
 // Promise is an accepted request.
@@ -53,6 +63,11 @@ type Host struct {
 	Capacity api.Rate
 	Memory   api.Bytes
 	Costs    api.Costs
+	Networks []string
+	// Images are those in its cache, each with what a boot from it last cost, or 0.
+	Images     map[api.Digest]api.CPUTime
+	ImageCache api.Bytes
+
 	Promises []Promise   // whose reservations have not ended
 	Visitors []api.Bytes // the memory of each guest that has no reservation
 }
@@ -71,6 +86,8 @@ func Admit(now time.Time, hosts []Host, r Request) Plan {
 	switch {
 	case len(able) == 0:
 		return Plan{Decision: api.Decision{Reason: reason}}
+	case r.leased():
+		return book(now, able, r)
 	case r.Deadline.IsZero():
 		return Plan{Decision: api.Decision{Accepted: true, Reason: "a best-effort job runs on what is left"}}
 	}
@@ -82,7 +99,9 @@ func Admit(now time.Time, hosts []Host, r Request) Plan {
 // total is the CPU time to reserve for r. A guest boots on one vCPU. Charging
 // for all of them keeps the time that takes in the plan, with no second kind of
 // work to schedule.
-func (h Host) total(r Request) api.CPUTime { return r.Work + h.Costs.Boot*api.CPUTime(r.CPUs) }
+func (h Host) total(r Request) api.CPUTime {
+	return r.Work + BootCost(h.Costs.Boot, r.Image.Format, h.Images[r.Image.Digest])*api.CPUTime(r.CPUs)
+}
 
 // Extend decides whether p, which is or was promised on h, can have another
 // deadline. It asks for all the work that p has not used.

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,6 +12,8 @@ const (
 	// launchTime passes between a reservation's start and the first CPU that
 	// its guest can use: the agent hears of it and libvirt starts QEMU.
 	launchTime = 500 * time.Millisecond
+	// joinTime is for DHCP. A server first listens for 3 s, in case the address is in use.
+	joinTime = 5 * time.Second
 	// finishTime is left after a reservation's last CPU to store the result.
 	finishTime = time.Second
 	// vCPUYield is the most that is promised of one vCPU. A thread that shares
@@ -22,14 +25,17 @@ const (
 )
 
 // started reports whether p's agent may be starting its guest, so that the
-// start can no longer move.
+// start can no longer move. A lease's never can.
 func (p Promise) started(now time.Time) bool {
-	return !p.Reservation.Start.IsZero() && p.Reservation.Start.Before(now.Add(launchTime))
+	return p.leased() || !p.Reservation.Start.IsZero() && p.Reservation.Start.Before(now.Add(launchTime))
 }
 
 // left is the CPU time that p has a right to from now on. What it has let
 // pass is gone, and so is what it has used by running ahead on slack.
 func (p Promise) left(now time.Time) api.CPUTime {
+	if p.leased() {
+		return p.Lease.Rate.For(span{later(now, p.Reservation.Start), p.Deadline}.length())
+	}
 	unused := max(0, p.Reservation.Total-p.Used)
 	if p.Reservation.Steps == nil { // not planned yet
 		return unused
@@ -39,18 +45,29 @@ func (p Promise) left(now time.Time) api.CPUTime {
 
 func (p Promise) limit() api.Rate { return vCPUYield * api.Rate(p.CPUs) }
 
-// lead is the time from p's start until its guest can use CPU.
+// lead is the time until p's guest can use CPU, if it starts now.
 func (h Host) lead(now time.Time, p Promise) time.Duration {
-	moved := p.Staged
+	return h.fetchTime(p) + h.setUp(now, p)
+}
+
+// setUp is the part of the lead that cannot be done ahead of p's start.
+func (h Host) setUp(now time.Time, p Promise) time.Duration {
+	moved, fixed := p.Staged, launchTime
+	if p.Network != "" {
+		fixed += joinTime
+	}
 	if h.ReservedMemory(now)+h.revocable()+Footprint(p.Memory) > h.Memory {
 		moved += min(h.revocable(), Footprint(p.Memory)) // others must be saved to disk first
 	}
-	return launchTime + h.Costs.StagingTime(moved)
+	return fixed + h.Costs.StagingTime(moved)
 }
 
 // claim is p's need for CPU if its memory is held during held.
 func (h Host) claim(now time.Time, p Promise, held span) claim {
-	ready := held.from.Add(h.lead(now, p))
+	if p.leased() { // its only way to be met is at its rate throughout
+		return claim{span{later(now, held.from), held.until}, p.left(now), p.Lease.Rate}
+	}
+	ready := later(held.from, now.Add(h.fetchTime(p))).Add(h.setUp(now, p))
 	if steps := p.Reservation.Steps; len(steps) > 0 && !held.from.After(p.Reservation.Start) {
 		// Costs are measured and drift. That must not take back a promise.
 		ready = earlier(ready, steps[0].From)
@@ -128,17 +145,15 @@ func (h Host) replan(now time.Time, p Promise, held span) (map[api.JobID]api.Res
 }
 
 // takeTurns plans a host whose memory cannot hold everyone until their
-// deadlines. Each job, the running ones and then the most urgent first, runs as
-// soon and as fast as it can and then gives up its memory.
+// deadlines. After the leases, each job, the running ones and then the most
+// urgent first, runs as soon and as fast as it can and then gives up its memory.
 //
 // Packing memory over time is NP-hard, so unlike replan this can miss a plan
 // that exists.
 func (h Host) takeTurns(now time.Time, p Promise) map[api.JobID]api.Reservation {
 	all := append(slices.Clone(h.Promises), p)
-	slices.SortStableFunc(all, byDeadline)
-	waiting := func(q Promise) bool { return !q.started(now) }
-	running := func(q Promise) bool { return q.started(now) }
-	all = slices.Concat(slices.DeleteFunc(slices.Clone(all), waiting), slices.DeleteFunc(all, running))
+	turn := func(q Promise) int { return slices.Index([]bool{q.leased(), q.started(now), true}, true) }
+	slices.SortStableFunc(all, func(a, b Promise) int { return cmp.Or(turn(a)-turn(b), byDeadline(a, b)) })
 
 	h.Promises = nil
 	changes := make(map[api.JobID]api.Reservation, len(all))

@@ -13,27 +13,38 @@ import (
 // a person to read it and submit again.
 const Grace = 30 * time.Second
 
-// ableHosts returns the hosts big enough for r, or why there are none.
+// ableHosts returns the hosts that could ever run r, or why there are none.
 func ableHosts(hosts []Host, r Request) ([]Host, string) {
 	if len(hosts) == 0 {
 		return nil, "no host is ready"
 	}
 	var cpus int
-	var memory api.Bytes
-	able := slices.DeleteFunc(slices.Clone(hosts), func(h Host) bool {
-		if cpus = max(cpus, h.CPUs); h.CPUs < r.CPUs {
-			return true
-		}
-		memory = max(memory, h.Memory-Footprint(0))
-		return h.Memory < Footprint(r.Memory)
-	})
-	switch {
-	case len(able) > 0:
-		return able, ""
-	case cpus < r.CPUs:
-		return nil, fmt.Sprintf("no host can give a guest %d vCPUs; the most is %d", r.CPUs, cpus)
+	var memory, cache api.Bytes
+	var rate api.Rate
+	// Each test sees only the hosts that passed those before it.
+	tests := []func(Host) bool{
+		func(h Host) bool { return r.Network == "" || slices.Contains(h.Networks, r.Network) },
+		func(h Host) bool { cpus = max(cpus, h.CPUs); return h.CPUs >= r.CPUs },
+		func(h Host) bool { rate = max(rate, h.Capacity); return h.Capacity >= r.Lease.Rate },
+		func(h Host) bool { memory = max(memory, h.Memory-Footprint(0)); return h.Memory >= Footprint(r.Memory) },
+		func(h Host) bool { cache = max(cache, h.ImageCache); return h.ImageCache >= r.Image.Size },
 	}
-	return nil, fmt.Sprintf("no host can give a guest %s of memory; the most is %s", r.Memory, memory)
+	furthest := 0
+	able := slices.DeleteFunc(slices.Clone(hosts), func(h Host) bool {
+		failed := slices.IndexFunc(tests, func(passes func(Host) bool) bool { return !passes(h) })
+		furthest = max(furthest, failed)
+		return failed >= 0
+	})
+	if len(able) > 0 {
+		return able, ""
+	}
+	return nil, []string{
+		fmt.Sprintf("no host allows the network %q; pacer host list shows those that are allowed", r.Network),
+		fmt.Sprintf("no host can give a guest %d vCPUs; the most is %d", r.CPUs, cpus),
+		fmt.Sprintf("no host has %s for sale; the most is %s", r.Lease.Rate, rate),
+		fmt.Sprintf("no host can give a guest %s of memory; the most is %s", r.Memory, memory),
+		fmt.Sprintf("no host has room for an image of %s; the largest cache is %s", r.Image.Size, cache),
+	}[furthest]
 }
 
 func untimely(now, deadline time.Time) string {

@@ -64,6 +64,53 @@ func (c *Client) Hosts(ctx context.Context) ([]Host, error) {
 	return Call[[]Host](ctx, c, get("/v1/hosts"))
 }
 
+// ImportImage names a root whose blob has been uploaded. It replaces any image
+// of that name; jobs that were submitted before keep the one they had.
+func (c *Client) ImportImage(ctx context.Context, name string, root Root) (Image, error) {
+	return Post[Image](ctx, c, "/v1/images", nil, Import{name, root})
+}
+
+// Images returns the images, by name.
+func (c *Client) Images(ctx context.Context) ([]Image, error) {
+	return Call[[]Image](ctx, c, get("/v1/images"))
+}
+
+// RemoveImage takes away an image's name, and returns what it was.
+func (c *Client) RemoveImage(ctx context.Context, name string) (Image, error) {
+	return Call[Image](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("images", name)})
+}
+
+// CreateLease asks for a lease. The key is as for Submit.
+func (c *Client) CreateLease(ctx context.Context, key string, spec LeaseSpec) (LeaseAnswer, error) {
+	return Post[LeaseAnswer](ctx, c, "/v1/leases", http.Header{"Idempotency-Key": {key}}, spec)
+}
+
+// Lease returns a lease as it is now.
+func (c *Client) Lease(ctx context.Context, id JobID) (Lease, error) {
+	return Call[Lease](ctx, c, get(itemPath("leases", id)))
+}
+
+// Leases returns every lease, oldest first.
+func (c *Client) Leases(ctx context.Context) ([]Lease, error) {
+	return Call[[]Lease](ctx, c, get("/v1/leases"))
+}
+
+// EndLease has a lease's guest shut down now. It does not wait for that.
+func (c *Client) EndLease(ctx context.Context, id JobID) (Lease, error) {
+	return Call[Lease](ctx, c, Request{Method: http.MethodPost, Path: itemPath("leases", id) + "/end"})
+}
+
+// Screen waits up to MaxWait for a lease's console to show more than offset bytes.
+func (c *Client) Screen(ctx context.Context, id JobID, offset int64) (Screen, error) {
+	return Call[Screen](ctx, c, get(fmt.Sprintf("%s/console?offset=%d", itemPath("leases", id), offset)))
+}
+
+// Type sends keys to a lease's console. Repeating the call types them again.
+func (c *Client) Type(ctx context.Context, id JobID, keys []byte) error {
+	_, err := Post[struct{}](ctx, c, itemPath("leases", id)+"/console", nil, Keys{keys})
+	return err
+}
+
 // Log copies to w what an attempt has written to a stream so far, from offset
 // on, and returns how much that was. Attempts count from 1.
 func (c *Client) Log(ctx context.Context, id JobID, attempt int, stream Stream, offset int64, w io.Writer) (int64, error) {
@@ -75,7 +122,7 @@ func (c *Client) Log(ctx context.Context, id JobID, attempt int, stream Stream, 
 	return io.Copy(w, body)
 }
 
-// Upload stores content, for use as an input.
+// Upload stores content, for use as an input or an image.
 func (c *Client) Upload(ctx context.Context, content *io.SectionReader) (Blob, error) {
 	return Call[Blob](ctx, c, Request{
 		Method: http.MethodPost, Path: "/v1/blobs", Body: content,
@@ -111,7 +158,9 @@ func CopyBlob(w io.Writer, r io.Reader) (Blob, error) {
 
 func get(path string) Request { return Request{Method: http.MethodGet, Path: path} }
 
-// jobPath escapes dots too, or the ID ".." would name another route.
-func jobPath(id JobID) string {
-	return "/v1/jobs/" + strings.ReplaceAll(url.PathEscape(string(id)), ".", "%2E")
+func jobPath(id JobID) string { return itemPath("jobs", id) }
+
+// itemPath escapes dots too, or the name ".." would lead to another route.
+func itemPath[Name ~string](kind string, name Name) string {
+	return "/v1/" + kind + "/" + strings.ReplaceAll(url.PathEscape(string(name)), ".", "%2E")
 }

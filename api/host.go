@@ -30,6 +30,8 @@ type Machine struct {
 	CPUs        int         `json:"cpus"`
 	Capacity    Rate        `json:"capacity_cpus" doc:"The CPU for sale: the host keeps some back."`
 	Memory      Bytes       `json:"memory_bytes" doc:"The memory for sale."`
+	ImageCache  Bytes       `json:"image_cache_bytes,omitempty" doc:"The room for images."`
+	Networks    []string    `json:"networks,omitempty" doc:"Those that its guests may join."`
 }
 
 // Costs are what a host measures that it takes to start a job.

@@ -57,6 +57,12 @@ type Image struct {
 	ImportedAt time.Time `json:"imported_at"`
 }
 
+// Import asks for a root to be given a name.
+type Import struct {
+	Name string `json:"name"`
+	Root
+}
+
 var imageName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._:/@-]{0,254}$`)
 
 // ValidateImageName says why an image cannot have this name, if it cannot.

@@ -11,8 +11,8 @@ import (
 
 // Limits of a lease.
 const (
-	MinLeaseRate Rate = 0.05 // below it a guest spends its CPU on staying alive
-	MaxSSHKeys        = 32
+	MinLeaseRate = Rate(0.05) // below it a guest spends its CPU on staying alive
+	MaxSSHKeys   = 32
 	// ShutdownTime is how long a lease's guest has to shut down, from its end.
 	// Its CPU and memory are reserved for that long too.
 	ShutdownTime = 30 * time.Second
@@ -100,12 +100,12 @@ type LeaseAnswer struct {
 
 // Screen is a piece of what a lease's console has shown.
 type Screen struct {
-	Data  []byte `json:"data"`
+	Data  []byte `json:"data,omitempty"`
 	Next  int64  `json:"next" doc:"The offset to ask for next."`
 	Ended bool   `json:"ended,omitempty" doc:"The lease has ended, and nothing more will come."`
 }
 
 // Keys are what is typed on a lease's console.
 type Keys struct {
-	Data []byte `json:"data"`
+	Data []byte `json:"data,omitempty"`
 }

@@ -108,9 +108,12 @@ type JobSpec struct {
 func (s JobSpec) BestEffort() bool { return s.Deadline.IsZero() }
 
 // InputSize is the size of all inputs together.
-func (s JobSpec) InputSize() Bytes {
+func (s JobSpec) InputSize() Bytes { return TotalSize(s.Inputs) }
+
+// TotalSize is the size of files together.
+func TotalSize(files []File) Bytes {
 	var total Bytes
-	for _, f := range s.Inputs {
+	for _, f := range files {
 		total += f.Size
 	}
 	return total

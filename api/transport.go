@@ -14,7 +14,7 @@ import (
 )
 
 // ErrUnavailable is in the error of a call that no server could answer. The
-// call may have taken effect; every call of Client is safe to repeat.
+// call may have taken effect; every call of Client but Type is safe to repeat.
 var ErrUnavailable = errors.New("no server is answering")
 
 // Error is a server's rejection of a call, in the form of RFC 9457.

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/auth"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
@@ -23,13 +25,19 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
+// DefaultRetention outlasts a weekend and a holiday.
+const DefaultRetention = 7 * 24 * time.Hour
+
 // Config is a server's settings.
 type Config struct {
 	Dir string
 	// Listen is the address to serve on. If empty, it is the one used last time,
 	// or else a free port on loopback.
 	Listen string
-	Log    *slog.Logger
+	// Retention is how long a job is kept after its end, with its logs and files.
+	// Zero means DefaultRetention.
+	Retention time.Duration
+	Log       *slog.Logger
 }
 
 // Server is a running server.
@@ -99,7 +107,27 @@ func (s *Server) serve() error {
 	}
 	s.workers.Go(func() { s.stop(s.http.Serve(s.listener)) })
 	s.workers.Go(func() { lead.Run(s.life, s.config.Log) })
+	s.workers.Go(func() { s.collect(lead, live) })
 	return nil
+}
+
+// collect drops what is past its retention, until the server stops.
+func (s *Server) collect(lead *leader.Leader, live blobs.Live) {
+	retention := cmp.Or(s.config.Retention, DefaultRetention)
+	for {
+		select {
+		case <-s.life.Done():
+			return
+		case <-time.After(min(retention/4, time.Minute)):
+		}
+		err := errors.Join(lead.Collect(s.life, retention), live.Keep(func(id api.JobID) bool {
+			_, found := s.state.View().Job(id)
+			return found
+		}))
+		if err != nil && s.life.Err() == nil {
+			s.config.Log.Warn("collecting old jobs", "error", err)
+		}
+	}
 }
 
 func (s *Server) listen() (err error) {

@@ -28,6 +28,8 @@ type Job struct {
 	Reservation api.Reservation // zero if it has none
 	ReadsAhead  bool            // its progress is a read offset, which leads the work
 	Earlier     Profile         // zero on a first run
+	// Lease is the fixed rate of a lease. It has no Deadline, and is not steered.
+	Lease api.Rate
 }
 
 // Phase is how far a guest has come.
@@ -132,6 +134,9 @@ func (h *Host) Step(now time.Time, idle api.CPUTime, guests []Guest) []Setting {
 	}
 	capacity := h.supply.observe(now, idle, bids)
 
+	for _, g := range guests {
+		capacity = max(0, capacity-g.Lease)
+	}
 	for i := range bids {
 		bids[i].contested = h.supply.contested()
 		bids[i].want = law(now, &bids[i], capacity-(reserved-bids[i].reserved))
@@ -165,7 +170,7 @@ func (h *Host) observe(now time.Time, g Guest) bid {
 	l.plant.observe(g, l.setting.QuotaAt(g.At))
 
 	b := bid{Guest: g, loop: l, left: l.cost.estimate(now, g.Used()), unused: max(0, g.Reservation.Total-g.CPU)}
-	if b.unused > 0 {
+	if b.unused > 0 && g.Lease == 0 {
 		b.reserved, b.right = g.Reservation.RateAt(now), min(b.unused, g.Reservation.After(now))
 	}
 	if b.left.informed() {

@@ -35,12 +35,27 @@ type Spec struct {
 	Disks       []Disk
 	Ports       []string // virtio-serial ports
 	Limits      Limits
+	Network     string // one of Config.Networks, or empty for none
+
+	// OwnKernel boots it from its first disk, and not from Config's files.
+	OwnKernel bool
+	// MayReboot lets it restart itself. Otherwise that ends it.
+	MayReboot bool
 }
 
-// Disk is a raw disk image in the guest's Dir.
+// Disk is a disk image in the guest's Dir.
 type Disk struct {
-	File   string // its base name
-	Serial string
+	File     string // its base name
+	Serial   string
+	ReadOnly bool
+	// Base, if set, makes File a qcow2 overlay on it. Otherwise File is raw.
+	Base *Base
+}
+
+// Base is the image below an overlay. It is never written.
+type Base struct {
+	File   string
+	Format api.Format
 }
 
 // Limits is the CPU that a guest may have.
@@ -62,6 +77,8 @@ type Config struct {
 	Owner  string // marks the domains; short, and safe as a file name
 	CPUSet string // the host CPUs for guests, such as 0-3,8; empty for all
 
+	Networks []string // of the host's libvirtd, that guests may join
+
 	Kernel, Initramfs, Cmdline string
 }
 
@@ -72,6 +89,8 @@ type Libvirt struct {
 	cpus   []int
 	daemon daemon
 	boot   bootFiles
+	// bridges has each network's, for a private daemon, which has no networks.
+	bridges map[string]string
 
 	mu      sync.Mutex
 	domains map[string]*domain
@@ -93,6 +112,9 @@ func Open(ctx context.Context, config Config) (*Libvirt, error) {
 	}
 	if err := h.installBoot(); err != nil {
 		return nil, errors.Join(fmt.Errorf("copying the boot files: %w", err), h.daemon.stop())
+	}
+	if err := h.findNetworks(ctx); err != nil {
+		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
 }
@@ -125,7 +147,7 @@ func (h *Libvirt) choiceFile() string { return filepath.Join(h.config.Dir, "daem
 func (h *Libvirt) Private() bool { return h.daemon != systemDaemon{} }
 
 // Close lets go of libvirt. Guests keep running, for the next Open to find. If
-// there are none, nothing is left behind.
+// there are none, nothing is left behind but ImageDir.
 func (h *Libvirt) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
@@ -136,5 +158,6 @@ func (h *Libvirt) Close() error {
 	if err := h.daemon.stop(); err != nil || listErr != nil || len(guests) > 0 {
 		return cmp.Or(err, listErr)
 	}
+	_ = os.Remove(h.ImageDir()) // unless it has images
 	return errors.Join(os.RemoveAll(h.daemon.local(h.storage())), h.daemon.cleanUp(), os.Remove(h.choiceFile()))
 }

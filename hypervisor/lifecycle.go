@@ -64,6 +64,13 @@ func (h *Libvirt) Restore(ctx context.Context, name string) error {
 	return os.Remove(h.daemon.local(saved))
 }
 
+// PressPower asks a guest's own system to shut down.
+func (h *Libvirt) PressPower(ctx context.Context, name string) error {
+	return h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
+		return rpc.DomainShutdownFlags(handle, libvirt.DomainShutdownAcpiPowerBtn)
+	})
+}
+
 // Stop ends a guest, if it is running, and keeps its files.
 func (h *Libvirt) Stop(ctx context.Context, name string) error {
 	defer h.forget(name)

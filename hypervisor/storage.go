@@ -29,6 +29,15 @@ func (h *Libvirt) Dir(name string) (string, error) {
 	return dir, makeSearchable(dir)
 }
 
+// ImageDir is a place for images that outlasts the guests. It is on the file
+// system that has their directories, so that a guest can be given a hard link.
+func (h *Libvirt) ImageDir() string {
+	if h.Private() {
+		return filepath.Join(h.config.Dir, "images")
+	}
+	return h.storage() + "-images"
+}
+
 // makeSearchable makes a directory that QEMU can pass through, whatever the umask.
 func makeSearchable(dir string) error {
 	return cmp.Or(os.MkdirAll(dir, 0o711), os.Chmod(dir, 0o711))

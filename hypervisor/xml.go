@@ -4,6 +4,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"libvirt.org/go/libvirtxml"
 
@@ -22,6 +23,9 @@ func (h *Libvirt) domainName(guest string) string { return "pacer-" + h.config.O
 // domainXML describes a guest with only the devices that it uses. No text of a
 // tenant's is in it.
 func (h *Libvirt) domainXML(s Spec) (string, error) {
+	if s.Network != "" && !slices.Contains(h.config.Networks, s.Network) {
+		return "", fmt.Errorf("this host does not allow the network %q", s.Network)
+	}
 	owner, err := xml.Marshal(struct {
 		XMLName   xml.Name `xml:"pacer:guest"`
 		Namespace string   `xml:"xmlns:pacer,attr"`
@@ -45,6 +49,12 @@ func (h *Libvirt) domainXML(s Spec) (string, error) {
 		CPU:        &libvirtxml.DomainCPU{Mode: "host-passthrough"},
 		OnPoweroff: "destroy", OnReboot: "destroy", OnCrash: "destroy",
 		Devices: h.devices(s),
+	}
+	if s.OwnKernel {
+		d.OS.Kernel, d.OS.Initrd, d.OS.Cmdline = "", "", ""
+	}
+	if s.MayReboot {
+		d.OnReboot = "restart"
 	}
 	if s.Accelerator == api.Emulation {
 		d.Type = "qemu"
@@ -83,15 +93,46 @@ func (h *Libvirt) devices(s Spec) *libvirtxml.DomainDeviceList {
 		})
 	}
 	for i, disk := range s.Disks {
-		devices.Disks = append(devices.Disks, libvirtxml.DomainDisk{
-			Device: "disk",
-			// A guest does not outlive its host, so its flushes need not reach
-			// the platter. A full host disk is an I/O error, not a paused guest.
-			Driver: &libvirtxml.DomainDiskDriver{Name: "qemu", Type: "raw", Cache: "unsafe", ErrorPolicy: "report"},
-			Source: &libvirtxml.DomainDiskSource{File: &libvirtxml.DomainDiskSourceFile{File: filepath.Join(h.guestDir(s.Name), disk.File)}},
-			Target: &libvirtxml.DomainDiskTarget{Dev: fmt.Sprintf("vd%c", 'a'+i), Bus: "virtio"},
-			Serial: disk.Serial, Address: onRootBus(),
-		})
+		d := diskXML(h.guestDir(s.Name), disk)
+		d.Target, d.Address = &libvirtxml.DomainDiskTarget{Dev: fmt.Sprintf("vd%c", 'a'+i), Bus: "virtio"}, onRootBus()
+		if s.OwnKernel && i == 0 {
+			d.Boot = &libvirtxml.DomainDeviceBoot{Order: 1}
+		}
+		devices.Disks = append(devices.Disks, d)
+	}
+	if s.Network != "" {
+		devices.Interfaces = []libvirtxml.DomainInterface{{
+			Source: h.networkSource(s.Network), Model: &libvirtxml.DomainInterfaceModel{Type: "virtio"},
+			ROM: &libvirtxml.DomainROM{Enabled: "no"}, Address: onRootBus(),
+		}}
+	}
+	if s.OwnKernel { // GRUB resets a machine that has no display adapter, if it is set to draw a menu
+		devices.Videos = []libvirtxml.DomainVideo{{Model: libvirtxml.DomainVideoModel{Type: "vga"}, Address: onRootBus()}}
 	}
 	return devices
+}
+
+// diskXML states every format, and where the chain of images ends. Otherwise
+// libvirt and QEMU would look into a tenant's file to find out.
+func diskXML(dir string, disk Disk) libvirtxml.DomainDisk {
+	source := func(file string) *libvirtxml.DomainDiskSource {
+		return &libvirtxml.DomainDiskSource{File: &libvirtxml.DomainDiskSourceFile{File: filepath.Join(dir, file)}}
+	}
+	d := libvirtxml.DomainDisk{
+		Device: "disk", Source: source(disk.File), Serial: disk.Serial,
+		// A guest does not outlive its host, so its flushes need not reach
+		// the platter. A full host disk is an I/O error, not a paused guest.
+		Driver: &libvirtxml.DomainDiskDriver{Name: "qemu", Type: "raw", Cache: "unsafe", ErrorPolicy: "report"},
+	}
+	if disk.ReadOnly {
+		d.ReadOnly = &libvirtxml.DomainDiskReadOnly{}
+	}
+	if disk.Base != nil {
+		d.Driver.Type = "qcow2"
+		d.BackingStore = &libvirtxml.DomainDiskBackingStore{
+			Format: &libvirtxml.DomainDiskFormat{Type: string(disk.Base.Format)}, Source: source(disk.Base.File),
+			BackingStore: &libvirtxml.DomainDiskBackingStore{},
+		}
+	}
+	return d
 }

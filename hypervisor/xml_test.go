@@ -18,7 +18,7 @@ func host() *Libvirt {
 func guest() Spec {
 	return Spec{
 		Name: "job-1", Accelerator: api.KVM, CPUs: 2, Memory: 512 * api.MiB, Limits: Limits{Quota: 0.25, Shares: 700},
-		Disks: []Disk{{"scratch", "first"}, {"outbox", "second"}}, Ports: []string{"control", "log"},
+		Disks: []Disk{{File: "scratch", Serial: "first"}, {File: "outbox", Serial: "second"}}, Ports: []string{"control", "log"},
 	}
 }
 
@@ -148,5 +148,34 @@ func TestTextInADomainStaysText(t *testing.T) {
 	}
 	if d.Name != h.domainName(text) || len(d.Devices.Interfaces) > 0 {
 		t.Errorf("%q has interfaces %+v", d.Name, d.Devices.Interfaces)
+	}
+}
+
+func TestAVMImageBootsFromAnOverlayWhoseChainIsStated(t *testing.T) {
+	s := guest()
+	s.OwnKernel, s.Disks[0].Base, s.Disks[1].ReadOnly = true, &Base{"image", api.Raw}, true
+	d := parsedDomain(t, host(), s)
+	root := d.Devices.Disks[0]
+	if d.OS.Kernel != "" || root.Boot == nil || root.Driver.Type != "qcow2" || d.Devices.Disks[1].ReadOnly == nil {
+		t.Errorf("it boots %q, and its root is %+v", d.OS.Kernel, root)
+	}
+	if base := root.BackingStore; base.Format.Type != "raw" || base.BackingStore == nil || base.BackingStore.Format != nil {
+		t.Errorf("the chain is %+v", base)
+	}
+}
+
+func TestAGuestJoinsOnlyANetworkThatIsAllowed(t *testing.T) {
+	h, s := host(), guest()
+	s.Network = "lab"
+	if _, err := h.domainXML(s); err == nil {
+		t.Error("it joined one that is not")
+	}
+	h.config.Networks = []string{"lab"}
+	if source := parsedDomain(t, h, s).Devices.Interfaces[0].Source; source.Network.Network != "lab" {
+		t.Errorf("under the host's daemon it joins %+v", source)
+	}
+	h.bridges = map[string]string{"lab": "virbr7"}
+	if source := parsedDomain(t, h, s).Devices.Interfaces[0].Source; source.Bridge.Bridge != "virbr7" {
+		t.Errorf("under a private daemon it joins %+v", source)
 	}
 }

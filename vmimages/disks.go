@@ -19,6 +19,7 @@ type Input struct {
 	Name       string
 	Size       int64
 	Executable bool
+	Directory  bool // an empty one, with nothing to fetch
 	Fetch      func(io.Writer) error
 }
 
@@ -73,6 +74,9 @@ func stage(dir string, task protocol.Task, inputs []Input) error {
 
 func stageInput(root *os.Root, in Input) error {
 	name, mode := path.Join(protocol.WorkDir, in.Name), fs.FileMode(0o644)
+	if in.Directory {
+		return root.MkdirAll(name, 0o755)
+	}
 	if in.Executable {
 		mode = 0o755
 	}

@@ -12,10 +12,20 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
+
+	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-// drivers are the modules that a guest needs, if they are not built in.
-var drivers = []string{"virtio_pci", "virtio_console", "virtio_blk", "ext4"}
+// drivers are the modules that guests need, if they are not built in. Loading
+// takes time, so a guest loads only the directories that it has a use for.
+var drivers = []struct {
+	dir   string
+	names []string
+}{
+	{protocol.ModulesDir, []string{"virtio_pci", "virtio_console", "virtio_blk", "ext4"}},
+	{protocol.ImageModulesDir, []string{"squashfs", "overlay"}},
+	{protocol.NetworkModulesDir, []string{"virtio_net", "af_packet"}},
+}
 
 type module struct {
 	name string

@@ -32,6 +32,7 @@ func CacheDir() string { return cmp.Or(os.Getenv("PACER_CACHE_DIR"), "/var/cache
 // Boot is the files that every guest boots from.
 type Boot struct {
 	Release   string // the kernel's
+	Guest     string // pacer-guest, for VM images
 	Kernel    string
 	Initramfs string // its base name follows from its content
 }
@@ -70,7 +71,7 @@ func Build(ctx context.Context, cache string, notify func(string)) (Boot, error)
 		return Boot{}, fmt.Errorf("building the initramfs: %w", err)
 	}
 	sum := sha256.Sum256(append([]byte(k.release), archive...))
-	boot := Boot{k.release, image, filepath.Join(cache, fmt.Sprintf("initramfs-%x.cpio", sum[:8]))}
+	boot := Boot{k.release, guest, image, filepath.Join(cache, fmt.Sprintf("initramfs-%x.cpio", sum[:8]))}
 	if err = os.Chtimes(boot.Initramfs, time.Time{}, time.Now()); errors.Is(err, fs.ErrNotExist) {
 		err = errors.Join(renameio.WriteFile(boot.Initramfs, archive, 0o644), prune(cache))
 	}

@@ -1,21 +1,30 @@
-// Command pacer-guest is the first process of every guest. It is not for
-// running by hand.
+// Command pacer-guest runs a task inside a guest. It is not for running by hand.
 package main
 
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/pacer-vm/pacer/vmimages/guest"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
 func main() {
-	if os.Getpid() != 1 {
-		fmt.Fprintln(os.Stderr, "pacer-guest runs inside a guest, as its init. Keep it beside pacer, which puts it there.")
+	switch {
+	case os.Getpid() == 1:
+		complain(guest.Init())
+		guest.PowerOff()
+	case slices.Equal(os.Args[1:], []string{protocol.ServiceArg}):
+		complain(guest.Serve())
+	default:
+		fmt.Fprintln(os.Stderr, "pacer-guest runs inside a guest. Keep it beside pacer, which puts it there.")
 		os.Exit(125)
 	}
-	if err := guest.Init(); err != nil {
+}
+
+func complain(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "pacer-guest:", err) // the host reads the console
 	}
-	guest.PowerOff()
 }

@@ -26,8 +26,13 @@ func shortTime(t *time.Time, now time.Time) string {
 
 func percent(share float64) string { return fmt.Sprintf("%d%%", int(100*share)) }
 
-func statusLine(job api.Job, now time.Time) string {
+func bar(share float64) string {
 	const cells = 16
+	full := min(cells, max(0, int(share*cells)))
+	return fmt.Sprintf("%s%s %4s", strings.Repeat("█", full), strings.Repeat("░", cells-full), percent(share))
+}
+
+func statusLine(job api.Job, now time.Time) string {
 	due := ""
 	if job.Deadline != nil {
 		due = "  deadline " + shortTime(job.Deadline, now)
@@ -38,9 +43,7 @@ func statusLine(job api.Job, now time.Time) string {
 	case job.State != api.Running || job.Suspended:
 		return standing(job) + due
 	}
-	full := min(cells, max(0, int(job.Progress*cells)))
-	return fmt.Sprintf("%s%s %4s  %s  finish %s%s", strings.Repeat("█", full), strings.Repeat("░", cells-full),
-		percent(job.Progress), job.Rate, shortTime(job.ExpectedFinish, now), due)
+	return fmt.Sprintf("%s  %s  finish %s%s", bar(job.Progress), job.Rate, shortTime(job.ExpectedFinish, now), due)
 }
 
 // standing is a job's state, and what it means for the deadline.
@@ -92,9 +95,12 @@ func commandLine(command []string) string {
 	return strings.Join(words, " ")
 }
 
+// argv is what a job runs, its image's part included.
+func argv(job api.Job) []string { return cmp.Or(job.Root, &api.Root{}).Config.Argv(job.Spec) }
+
 func title(job api.Job) string {
 	const longest = 40
-	runes := []rune(cmp.Or(job.Name, commandLine(job.Spec.Command)))
+	runes := []rune(cmp.Or(job.Name, commandLine(argv(job))))
 	if len(runes) > longest {
 		return string(runes[:longest-1]) + "…"
 	}
@@ -116,7 +122,11 @@ func details(job api.Job) [][]string {
 	}
 	add("id", string(job.ID))
 	add("name", job.Name)
-	add("command", commandLine(job.Spec.Command))
+	add("command", commandLine(argv(job)))
+	if job.Root != nil {
+		add("image", fmt.Sprintf("%s (%.19s)", job.Spec.Image, job.Root.Digest))
+	}
+	add("network", strings.TrimSpace(job.Spec.Network+" "+job.Address))
 	add("state", standing(job))
 	add("reason", job.Reason)
 	if job.ExitCode != nil {
@@ -141,7 +151,7 @@ func details(job api.Job) [][]string {
 		add("reserved", fmt.Sprintf("%s of CPU with boot, from %s", r.Total, fullTime(r.Start)))
 	}
 	add("host", string(job.Host))
-	add("guest", fmt.Sprintf("%d vCPU, %s", job.Spec.CPUs, job.Spec.Memory))
+	add("guest", fmt.Sprintf("%d vCPU, %s of memory, %s of scratch", job.Spec.CPUs, job.Spec.Memory, job.Spec.ScratchSize()))
 	add("attempts", strconv.Itoa(job.Attempts))
 	for _, output := range job.Outputs {
 		add("output", fmt.Sprintf("%s (%s)", output.Name, output.Size))

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,6 +28,9 @@ func (s *session) devCommand() *cli.Command {
 			&cli.StringFlag{Name: "cpuset", Usage: "run guests on this `LIST` of CPUs, such as 0-3", DefaultText: "all"},
 			&cli.StringFlag{Name: "memory", Usage: "offer this `SIZE` of memory", DefaultText: "90% of the host's"},
 			&cli.StringFlag{Name: "max-run-time", Usage: "stop a best-effort or late job that has run for `DURATION`", DefaultText: "never"},
+			&cli.StringFlag{Name: "image-cache", Usage: "keep up to this `SIZE` of images on the host", DefaultText: "20G"},
+			&cli.StringSliceFlag{Name: "allow-network", Usage: "let guests join the host's libvirt network `NAME`"},
+			&cli.StringFlag{Name: "retention", Usage: "keep a job, its logs and its files for `DURATION` after its end", DefaultText: "7d"},
 		},
 		Action: s.dev,
 	}
@@ -35,10 +39,13 @@ func (s *session) devCommand() *cli.Command {
 func (s *session) dev(c *cli.Context) error {
 	dir, err := filepath.Abs(c.String("data-dir"))
 	log := slog.New(slog.NewTextHandler(s.stderr, nil))
-	config := agent.Config{Dir: filepath.Join(dir, "agent"), Log: log, CPUSet: c.String("cpuset"), StopGuests: true}
+	config := agent.Config{Dir: filepath.Join(dir, "agent"), Log: log, CPUSet: c.String("cpuset"), Networks: c.StringSlice("allow-network"), StopGuests: true}
+	settings := cluster.Config{Dir: dir, Listen: c.String("listen"), Log: log}
 	if err := errors.Join(err,
 		parsed(c, "memory", &config.Memory, api.ParseBytes),
 		parsed(c, "max-run-time", &config.MaxRunTime, api.ParseDuration),
+		parsed(c, "image-cache", &config.ImageCache, api.ParseBytes),
+		parsed(c, "retention", &settings.Retention, parseRetention),
 		checkListen(c.String("listen")),
 	); err != nil {
 		return err
@@ -47,11 +54,20 @@ func (s *session) dev(c *cli.Context) error {
 		return err
 	}
 
-	server, err := cluster.Start(c.Context, cluster.Config{Dir: dir, Listen: c.String("listen"), Log: log})
+	server, err := cluster.Start(c.Context, settings)
 	if err != nil {
 		return err
 	}
 	return errors.Join(s.runAgent(c.Context, server, config), server.Close())
+}
+
+// parseRetention leaves time for an upload to become a job's input.
+func parseRetention(text string) (time.Duration, error) {
+	d, err := api.ParseDuration(text)
+	if err == nil && d < time.Minute {
+		err = errors.New("it must be at least 1m")
+	}
+	return d, err
 }
 
 func checkListen(address string) error {

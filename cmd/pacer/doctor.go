@@ -121,6 +121,7 @@ func hostChecks() []finding {
 			return "the cpu controller is there", hypervisor.CheckCgroups()
 		}),
 		check("mke2fs", install("e2fsprogs"), program("mke2fs")),
+		check("qemu-img", install("qemu-utils"), program("qemu-img")),
 		check("busybox", install("busybox-static"), vmimages.FindBusybox),
 		check("pacer-guest", "make build, and keep bin/pacer-guest beside bin/pacer", vmimages.FindGuest),
 	}

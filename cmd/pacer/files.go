@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/pacer-vm/pacer/api"
 )
 
@@ -51,6 +53,9 @@ func (d *draft) addInput(source, name string) error {
 		return fmt.Errorf("input %s is neither a file nor a directory", source)
 	}
 	entries, err := os.ReadDir(source)
+	if err == nil && len(entries) == 0 {
+		d.Inputs, d.sources = append(d.Inputs, api.File{Name: name, Blob: api.Blob{Digest: unread}, Directory: true}), append(d.sources, source)
+	}
 	for _, entry := range entries {
 		if err := d.addInput(filepath.Join(source, entry.Name()), path.Join(name, entry.Name())); err != nil {
 			return err
@@ -59,24 +64,46 @@ func (d *draft) addInput(source, name string) error {
 	return err
 }
 
-// readInputs gives each input its digest, by passing its content to store.
-func (d *draft) readInputs(store func(*io.SectionReader) (api.Blob, error)) error {
-	for i, source := range d.sources {
-		file, err := os.Open(source)
-		if err != nil {
-			return fmt.Errorf("reading an input: %w", err)
-		}
-		d.Inputs[i].Blob, err = store(io.NewSectionReader(file, 0, int64(d.Inputs[i].Size)))
-		if err := cmp.Or(err, file.Close()); err != nil {
-			return fmt.Errorf("input %s: %w", source, err)
-		}
+// transfers is how many files are moved at once. A small one is mostly waiting.
+const transfers = 4
+
+// store takes content, and says which blob it is.
+type store func(*io.SectionReader) (api.Blob, error)
+
+func uploader(ctx context.Context, client *api.Client) store {
+	return func(r *io.SectionReader) (api.Blob, error) {
+		return patiently(ctx, briefly, func() (api.Blob, error) { return client.Upload(ctx, r) })
 	}
-	return nil
+}
+
+// readInputs gives each input its digest, by passing its content to a store.
+func (d *draft) readInputs(m *meter, to store) error {
+	defer m.stop()
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(transfers)
+	for i := 0; i < len(d.sources) && failed.Err() == nil; i++ {
+		group.Go(func() (err error) {
+			if d.Inputs[i].Blob, err = storeFile(d.sources[i], d.Inputs[i].Size, m, to); err != nil {
+				return fmt.Errorf("input %s: %w", d.sources[i], err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func storeFile(path string, size api.Bytes, m *meter, to store) (api.Blob, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return api.Blob{}, err
+	}
+	defer file.Close()
+	return to(io.NewSectionReader(m.part().reading(file), 0, int64(size)))
 }
 
 // fetchOutputs writes a job's outputs below dir. No name and no link can lead
 // outside it, and a file appears only when it is whole.
-func fetchOutputs(ctx context.Context, client *api.Client, job api.Job, dir string) error {
+func (s *session) fetchOutputs(ctx context.Context, client *api.Client, job api.Job, dir string) error {
 	if len(job.Outputs) == 0 {
 		return nil
 	}
@@ -88,18 +115,29 @@ func fetchOutputs(ctx context.Context, client *api.Client, job api.Job, dir stri
 		return err
 	}
 	defer root.Close()
+	m := s.meter("fetching", api.TotalSize(job.Outputs))
+	defer m.stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(transfers)
 	for _, output := range job.Outputs {
-		if _, err := patiently(ctx, longer, func() (struct{}, error) {
-			return struct{}{}, writeWhole(root, output, func(w io.Writer) error { return client.Output(ctx, job.ID, output, w) })
-		}); err != nil {
-			return fmt.Errorf("fetching output %s: %w; `pacer job outputs %s` tries again", output.Name, err, job.ID)
-		}
+		group.Go(func() error {
+			part := m.part()
+			if _, err := patiently(ctx, longer, func() (struct{}, error) {
+				return struct{}{}, writeWhole(root, output, func(w io.Writer) error { return client.Output(ctx, job.ID, output, part.writing(w)) })
+			}); err != nil {
+				return fmt.Errorf("fetching output %s: %w; `pacer job outputs %s` tries again", output.Name, err, job.ID)
+			}
+			return nil
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 func writeWhole(root *os.Root, f api.File, fill func(io.Writer) error) error {
 	mode := fs.FileMode(0o666)
+	if f.Directory {
+		return root.MkdirAll(f.Name, 0o777)
+	}
 	if f.Executable {
 		mode = 0o777
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -33,18 +34,22 @@ func (s *session) jobCommand() *cli.Command {
 	}}
 }
 
-// withJob is the action of a command whose first argument is a job.
 func withJob(action func(*cli.Context, *api.Client, api.Job) error) cli.ActionFunc {
+	return withItem((*api.Client).Job, action)
+}
+
+// withItem is the action of a command whose first argument is an ID.
+func withItem[ID ~string, Item any](get func(*api.Client, context.Context, ID) (Item, error), action func(*cli.Context, *api.Client, Item) error) cli.ActionFunc {
 	return connected(func(c *cli.Context, client *api.Client) error {
-		id := api.JobID(strings.ToLower(strings.TrimSpace(c.Args().First())))
+		id := ID(strings.ToLower(strings.TrimSpace(c.Args().First())))
 		if id == "" {
-			return errors.New("the job's ID is empty")
+			return errors.New("the ID is empty")
 		}
-		job, err := patiently(c.Context, briefly, func() (api.Job, error) { return client.Job(c.Context, id) })
+		item, err := patiently(c.Context, briefly, func() (Item, error) { return get(client, c.Context, id) })
 		if err != nil {
 			return err
 		}
-		return action(c, client, job)
+		return action(c, client, item)
 	})
 }
 
@@ -131,7 +136,7 @@ func (s *session) getOutputs(c *cli.Context, client *api.Client, job api.Job) er
 	if !job.State.Final() {
 		return fmt.Errorf("job %s is %s and has no outputs yet; `pacer job wait %[1]s` waits for it", job.ID, job.State)
 	}
-	if err := fetchOutputs(c.Context, client, job, c.String("dir")); err != nil {
+	if err := s.fetchOutputs(c.Context, client, job, c.String("dir")); err != nil {
 		return err
 	}
 	return answer(s.console, append([]api.File{}, job.Outputs...), func() {

@@ -60,7 +60,7 @@ func (s *session) app() *cli.App {
 		Name:  "pacer",
 		Usage: "run jobs in virtual machines, and finish them on time",
 		Commands: []*cli.Command{
-			s.runCommand(), s.planCommand(), s.jobCommand(), s.hostCommand(),
+			s.runCommand(), s.planCommand(), s.jobCommand(), s.leaseCommand(), s.imageCommand(), s.hostCommand(),
 			s.devCommand(), s.doctorCommand(), s.versionCommand(),
 		},
 		Flags:                     []cli.Flag{jsonFlag()},

@@ -45,7 +45,7 @@ func (s *session) withDraft(action func(*cli.Context, *api.Client, draft) error)
 }
 
 func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
-	if err := d.readInputs(func(r *io.SectionReader) (api.Blob, error) { return api.CopyBlob(io.Discard, r) }); err != nil {
+	if err := d.readInputs(s.meter("reading", d.InputSize()), func(r *io.SectionReader) (api.Blob, error) { return api.CopyBlob(io.Discard, r) }); err != nil {
 		return err
 	}
 	decision, err := patiently(c.Context, briefly, func() (api.Decision, error) { return client.Plan(c.Context, d.JobSpec) })
@@ -66,7 +66,9 @@ func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
 func (s *session) refused(d api.Decision, print func(string, ...any)) error {
 	if err := answer(s.console, d, func() {
 		print("refused: %s", d.Reason)
-		if offer := d.EarliestDeadline; offer != nil {
+		if offer := d.EarliestStart; offer != nil {
+			print("earliest that fits: --start %s --end %s", offer.Local().Format(time.RFC3339), d.EarliestDeadline.Local().Format(time.RFC3339))
+		} else if offer := d.EarliestDeadline; offer != nil {
 			print("earliest deadline that fits: %s (in %s)", offer.Local().Format(time.RFC3339), api.FormatDuration(time.Until(*offer).Round(time.Second)))
 		}
 	}); err != nil {
@@ -77,9 +79,12 @@ func (s *session) refused(d api.Decision, print func(string, ...any)) error {
 
 func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 	ctx := c.Context
-	if err := d.readInputs(func(r *io.SectionReader) (api.Blob, error) {
-		return patiently(ctx, briefly, func() (api.Blob, error) { return client.Upload(ctx, r) })
-	}); err != nil {
+	if d.Image != "" && len(d.Inputs) > 0 { // a mistyped name should not cost an upload
+		if _, err := patiently(ctx, briefly, func() (api.Decision, error) { return client.Plan(ctx, d.JobSpec) }); err != nil {
+			return err
+		}
+	}
+	if err := d.readInputs(s.meter("uploading", d.InputSize()), uploader(ctx, client)); err != nil {
 		return err
 	}
 	// Ctrl-C does not cut this short, or there could be a job that nobody knows of.
@@ -106,7 +111,7 @@ func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 	case err != nil:
 		return fmt.Errorf("%w; the job goes on, and `pacer job wait %s` picks it up", err, job.ID)
 	}
-	if err := fetchOutputs(ctx, client, ended, "."); err != nil {
+	if err := s.fetchOutputs(ctx, client, ended, "."); err != nil {
 		return err
 	}
 	return s.conclude(ended)

@@ -26,6 +26,7 @@ type machine interface {
 	SetLimits(ctx context.Context, name string, limits hypervisor.Limits) error
 	Save(ctx context.Context, name string) error
 	Restore(ctx context.Context, name string) error
+	PressPower(ctx context.Context, name string) error
 	Stop(ctx context.Context, name string) error
 	Remove(ctx context.Context, name string) error
 	List(ctx context.Context) ([]string, error)
@@ -38,6 +39,8 @@ type servers interface {
 	Report(ctx context.Context, r agentapi.Report) error
 	Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error
 	AppendLog(ctx context.Context, id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error)
+	Show(ctx context.Context, id api.JobID, data []byte) error
+	Keys(ctx context.Context, id api.JobID) ([]byte, error)
 	Upload(ctx context.Context, content *io.SectionReader) (api.Blob, error)
 	Finish(ctx context.Context, r agentapi.Result) error
 }
@@ -49,6 +52,8 @@ type host struct {
 	machine machine
 	servers servers
 	costs   *costs
+	images  *imageCache
+	guest   string // the path of pacer-guest
 	changed signal // an attempt has reached a milestone, or freed its memory
 }
 
@@ -64,13 +69,11 @@ type agent struct {
 	reportNow signal
 }
 
-func newAgent(config Config, offer api.Machine, boot api.CPUTime, m machine, s servers) *agent {
-	a := &agent{
-		host:       &host{config, offer, m, s, newCosts(boot), newSignal()},
-		controller: controller.NewHost(offer.CPUs), reportNow: newSignal(),
-	}
-	if config.Controller != nil {
-		a.controller = config.Controller(offer.CPUs)
+func newAgent(h host) *agent {
+	h.changed = newSignal()
+	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: newSignal()}
+	if h.Controller != nil {
+		a.controller = h.Controller(h.offer.CPUs)
 	}
 	return a
 }
@@ -195,7 +198,7 @@ func (a *agent) shutDown() {
 
 // publish leaves the latest report for sendReports.
 func (a *agent) publish() {
-	report := agentapi.Report{Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered()}
+	report := agentapi.Report{Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered(), Images: a.images.list()}
 	for _, t := range a.attempts {
 		if s := t.snapshot(); s.Launched {
 			report.Attempts = append(report.Attempts, s.status())

@@ -42,6 +42,10 @@ type snapshot struct {
 	welcome   bool // it may be in memory
 	steerable bool // it has a guest that is answering for it
 
+	// windingUp is why the guest is being asked to stop. It is nil until it is.
+	windingUp error
+	address   string
+
 	reading controller.Reading
 	setting controller.Setting
 }
@@ -117,8 +121,21 @@ func (t *attempt) set(setting controller.Setting) (news bool) {
 	return news
 }
 
+// windUp asks the guest to stop, and to hand over what it has.
+func (t *attempt) windUp(why error) {
+	t.update(func(s *snapshot) {
+		if s.windingUp == nil {
+			s.windingUp = why
+			t.wake.raise()
+		}
+	})
+}
+
 // job goes by the attempt's name, so that a retry starts with no memory of it.
 func (s snapshot) job() controller.Job {
+	if s.Lease != nil {
+		return controller.Job{ID: api.JobID(s.String()), CPUs: s.Spec.CPUs, Reservation: s.Reservation, Lease: s.Lease.Rate}
+	}
 	return controller.Job{
 		ID: api.JobID(s.String()), Deadline: s.Spec.Deadline, Finish: s.Spec.Finish, Work: s.Spec.Work, CPUs: s.Spec.CPUs,
 		Reservation: s.Reservation, ReadsAhead: s.Spec.Progress.Input() != "", Earlier: s.Earlier,
@@ -127,7 +144,7 @@ func (s snapshot) job() controller.Job {
 
 func (s *snapshot) end(o outcome) {
 	o.AttemptID, o.StartedAt = s.AttemptID, s.StartedAt.UTC()
-	s.Outcome = &o
+	s.Outcome, s.unwritten = &o, true
 }
 
 func (s snapshot) used() api.CPUTime {
@@ -143,7 +160,7 @@ func (s snapshot) usage() api.Usage {
 
 func (s snapshot) status() agentapi.AttemptStatus {
 	status := agentapi.AttemptStatus{
-		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU,
+		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU, Address: s.address,
 		Milestones: agentapi.Milestones{StartedAt: s.StartedAt.UTC(), AtRisk: s.setting.AtRisk, Suspended: s.Saved},
 	}
 	if s.steerable {

@@ -22,6 +22,9 @@ type cluster struct {
 	blobs       map[api.Digest]string
 	live        map[liveLog]string
 	results     map[agentapi.AttemptID]agentapi.Result
+	fetches     int
+	screen      string
+	keys        chan string
 }
 
 type liveLog struct {
@@ -31,7 +34,7 @@ type liveLog struct {
 
 func newCluster() *cluster {
 	return &cluster{
-		assignments: agentapi.Assignments{Revision: 1}, changed: make(chan struct{}),
+		assignments: agentapi.Assignments{Revision: 1}, changed: make(chan struct{}), keys: make(chan string),
 		blobs: map[api.Digest]string{}, live: map[liveLog]string{}, results: map[agentapi.AttemptID]agentapi.Result{},
 	}
 }
@@ -111,7 +114,7 @@ func (c *cluster) Report(ctx context.Context, r agentapi.Report) error {
 func (c *cluster) Input(ctx context.Context, _ api.JobID, blob api.Blob, w io.Writer) error {
 	var text string
 	var ok bool
-	if err := c.serve(ctx, func() { text, ok = c.blobs[blob.Digest] }); err != nil {
+	if err := c.serve(ctx, func() { text, ok = c.blobs[blob.Digest]; c.fetches++ }); err != nil {
 		return err
 	}
 	if !ok {
@@ -130,6 +133,19 @@ func (c *cluster) AppendLog(ctx context.Context, id agentapi.AttemptID, stream a
 		size = int64(len(c.live[log]))
 	})
 	return size, err
+}
+
+func (c *cluster) Show(ctx context.Context, _ api.JobID, data []byte) error {
+	return c.serve(ctx, func() { c.screen += string(data) })
+}
+
+func (c *cluster) Keys(ctx context.Context, _ api.JobID) ([]byte, error) {
+	select {
+	case keys := <-c.keys:
+		return []byte(keys), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func (c *cluster) Upload(ctx context.Context, content *io.SectionReader) (api.Blob, error) {

@@ -73,9 +73,8 @@ func (t *attempt) upload(ctx context.Context, result *agentapi.Result, archive i
 		}
 	}
 	if archive > 0 {
-		dir, dirErr := t.machine.Dir(t.name)
-		file, outbox, err := openWhole(filepath.Join(dir, outboxFile))
-		if err = cmp.Or(dirErr, err); err == nil {
+		file, outbox, err := t.openOutbox()
+		if err == nil {
 			defer file.Close()
 			err = readOutbox(io.NewSectionReader(outbox, 0, min(archive, outbox.Size())), t.snapshot().Spec.Outputs, func(f api.File, content *io.SectionReader) {
 				send(content, func(b api.Blob) {
@@ -91,6 +90,14 @@ func (t *attempt) upload(ctx context.Context, result *agentapi.Result, archive i
 	return err
 }
 
+func (t *attempt) openOutbox() (*os.File, *io.SectionReader, error) {
+	dir, err := t.machine.Dir(t.name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return openWhole(filepath.Join(dir, outboxFile))
+}
+
 func openWhole(path string) (*os.File, *io.SectionReader, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -101,7 +108,7 @@ func openWhole(path string) (*os.File, *io.SectionReader, error) {
 }
 
 // readOutbox visits each file in a guest's archive. The guest is not trusted, so
-// anything but the plain files that were asked for is an error.
+// anything but the plain files and directories that were asked for is an error.
 func readOutbox(outbox *io.SectionReader, wanted []string, visit func(api.File, *io.SectionReader)) error {
 	seen := map[string]bool{}
 	for archive := tar.NewReader(outbox); ; {
@@ -116,10 +123,10 @@ func readOutbox(outbox *io.SectionReader, wanted []string, visit func(api.File, 
 		if err != nil {
 			return err
 		}
-		name := header.Name
+		name, isDir := header.Name, header.Typeflag == tar.TypeDir && header.Size == 0
 		covers := func(output string) bool { return name == output || strings.HasPrefix(name, output+"/") }
 		switch {
-		case header.Typeflag != tar.TypeReg || !fs.ValidPath(name) || len(name) > api.MaxPathBytes || seen[name] || !slices.ContainsFunc(wanted, covers):
+		case header.Typeflag != tar.TypeReg && !isDir || !fs.ValidPath(name) || len(name) > api.MaxPathBytes || seen[name] || !slices.ContainsFunc(wanted, covers):
 			return fmt.Errorf("the guest sent %.100q, which is not one of its output files", name)
 		case header.Size > outbox.Size()-start:
 			return fmt.Errorf("the guest's archive ends inside %q", name)
@@ -127,6 +134,6 @@ func readOutbox(outbox *io.SectionReader, wanted []string, visit func(api.File, 
 			return fmt.Errorf("there are more than %d files; pack them into one", api.MaxFiles)
 		}
 		seen[name] = true
-		visit(api.File{Name: name, Executable: header.Mode&0o100 != 0}, io.NewSectionReader(outbox, start, header.Size))
+		visit(api.File{Name: name, Executable: header.Mode&0o100 != 0, Directory: isDir}, io.NewSectionReader(outbox, start, header.Size))
 	}
 }

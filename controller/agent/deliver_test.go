@@ -51,7 +51,6 @@ func TestAnOutboxMayHoldNothingElse(t *testing.T) {
 		"a duplicate":        file("answer", "43"),
 		"a symbolic link":    special(tar.TypeSymlink, "../other"),
 		"a hard link":        special(tar.TypeLink, "answer"),
-		"a directory":        special(tar.TypeDir, ""),
 		"a character device": special(tar.TypeChar, ""),
 	} {
 		got, err := unpack(t, pack(t, file("answer", "42"), bad))

@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
@@ -10,53 +12,105 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/diskformat"
 	"github.com/pacer-vm/pacer/vmimages"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
+// The files in a guest's directory.
 const (
-	scratchFile, outboxFile = "scratch", "outbox"
-
-	// scratchRoom is how much a program may write.
-	scratchRoom = 8 * api.GiB
+	scratchFile = "scratch"
+	outboxFile  = "outbox"
+	imageFile   = "image"
+	overlayFile = "overlay"
+	seedFile    = "seed"
 )
 
 // launchLimits hold for the moment before the controller has seen a guest. They
 // let QEMU start promptly, without crowding a reservation.
 var launchLimits = hypervisor.Limits{Shares: 1000}
 
+// supplies are where the content of a guest's disks comes from.
+type supplies struct {
+	guest string // the path of pacer-guest
+	input func(api.Blob, io.Writer) error
+	image func(path string) error // puts the image there
+}
+
 // makeDisks writes a guest's disks and returns the guest that uses them.
-func makeDisks(ctx context.Context, h machine, name string, a agentapi.Assignment, fetch func(api.Blob, io.Writer) error) (hypervisor.Spec, error) {
+func makeDisks(ctx context.Context, h machine, name string, a agentapi.Assignment, from supplies) (hypervisor.Spec, error) {
 	spec := hypervisor.Spec{
-		Name: name, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: launchLimits,
-		Ports: []string{protocol.ControlPort, protocol.LogPort},
-		Disks: []hypervisor.Disk{{File: scratchFile, Serial: protocol.ScratchDisk}},
+		Name: name, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: launchLimits, Network: a.Spec.Network,
+		Ports: []string{protocol.ControlPort, protocol.LogPort}, OwnKernel: a.OwnKernel(), MayReboot: a.OwnKernel() && a.Lease != nil,
 	}
 	dir, err := h.Dir(name)
 	if err != nil {
 		return spec, err
 	}
+	if a.Root != nil {
+		if spec.Disks, err = makeRoot(ctx, dir, a, from); err != nil {
+			return spec, err
+		}
+	}
 	var inputs []vmimages.Input
 	for _, f := range a.Spec.Inputs {
 		inputs = append(inputs, vmimages.Input{
-			Name: f.Name, Size: int64(f.Size), Executable: f.Executable,
-			Fetch: func(w io.Writer) error { return fetch(f.Blob, w) },
+			Name: f.Name, Size: int64(f.Size), Executable: f.Executable, Directory: f.Directory,
+			Fetch: func(w io.Writer) error { return from.input(f.Blob, w) },
 		})
 	}
-	if err := vmimages.MakeScratch(ctx, filepath.Join(dir, scratchFile), taskOf(a.Spec), inputs, int64(scratchRoom)); err != nil {
+	spec.Disks = append(spec.Disks, hypervisor.Disk{File: scratchFile, Serial: protocol.ScratchDisk})
+	if err := vmimages.MakeScratch(ctx, filepath.Join(dir, scratchFile), taskOf(a), inputs, int64(a.Spec.ScratchSize())); err != nil {
 		return spec, err
 	}
 	if len(a.Spec.Outputs) == 0 {
 		return spec, nil
 	}
+	const headers = api.MaxFiles * 3 * api.KiB // of the archive
 	spec.Disks = append(spec.Disks, hypervisor.Disk{File: outboxFile, Serial: protocol.OutboxDisk})
-	return spec, vmimages.MakeBlank(filepath.Join(dir, outboxFile), int64(scratchRoom+a.Spec.InputSize()))
+	return spec, vmimages.MakeBlank(filepath.Join(dir, outboxFile), int64(a.Spec.ScratchSize()+a.Spec.InputSize()+2*protocol.MaxLog+headers))
 }
 
-func taskOf(spec api.JobSpec) protocol.Task {
+// makeRoot returns the disks that bring a guest its image.
+func makeRoot(ctx context.Context, dir string, a agentapi.Assignment, from supplies) ([]hypervisor.Disk, error) {
+	if err := from.image(filepath.Join(dir, imageFile)); err != nil {
+		return nil, fmt.Errorf("fetching its image: %w", err)
+	}
+	if !a.OwnKernel() {
+		return []hypervisor.Disk{{File: imageFile, Serial: protocol.ImageDisk, ReadOnly: true}}, nil
+	}
+	file, content, err := openWhole(filepath.Join(dir, imageFile))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	// The servers have checked too, but it is this host's files that an image could name.
+	disk, err := diskformat.Check(content, a.Root.Format)
+	if err != nil {
+		return nil, verdict("its image is refused: " + err.Error())
+	}
+	seed := vmimages.Seed{Instance: a.String(), Guest: from.guest, Network: a.Spec.Network != ""}
+	if a.Lease != nil {
+		seed.SSHKeys, seed.Console = a.Lease.SSHKeys, true
+	}
+	return []hypervisor.Disk{
+			{File: overlayFile, Serial: protocol.ImageDisk, Base: &hypervisor.Base{File: imageFile, Format: disk.Format}},
+			{File: seedFile, Serial: protocol.SeedDisk, ReadOnly: true},
+		}, cmp.Or(
+			vmimages.MakeOverlay(ctx, filepath.Join(dir, overlayFile), imageFile, string(disk.Format), int64(disk.Size+a.Spec.ScratchSize())),
+			vmimages.MakeSeed(filepath.Join(dir, seedFile), seed),
+		)
+}
+
+func taskOf(a agentapi.Assignment) protocol.Task {
+	spec, image := a.Spec, cmp.Or(a.Root, &api.Root{}).Config
 	task := protocol.Task{
-		Command: spec.Command, Outputs: spec.Outputs,
+		Command: image.Argv(spec), Env: slices.Clone(image.Env), Outputs: spec.Outputs,
 		ProgressInput: spec.Progress.Input(), ProgressRegex: spec.Progress.Regex(),
+		Network: spec.Network != "", Lease: a.Lease != nil,
+	}
+	if a.Root != nil && !a.OwnKernel() {
+		task.Container = &protocol.Container{User: image.User, WorkingDir: image.WorkingDir, StopSignal: image.StopSignal}
 	}
 	for _, key := range slices.Sorted(maps.Keys(spec.Env)) {
 		task.Env = append(task.Env, key+"="+spec.Env[key])

@@ -30,6 +30,7 @@ type guest struct {
 	urgent   signal
 	unsent   signal
 	released chan struct{}
+	stop     signal
 
 	mu     sync.Mutex
 	status protocol.Status
@@ -39,7 +40,7 @@ type guest struct {
 
 func perform(t *testing.T, machine *fake.Guest, s script) {
 	g := &guest{
-		Guest: machine, t: t, urgent: newSignal(), unsent: newSignal(), released: make(chan struct{}),
+		Guest: machine, t: t, urgent: newSignal(), unsent: newSignal(), released: make(chan struct{}), stop: newSignal(),
 		status: protocol.Status{Version: protocol.Version},
 	}
 	defer g.ports.Wait()
@@ -148,6 +149,8 @@ func (g *guest) obey() {
 		case order.Release:
 			close(g.released)
 			return
+		case order.Stop:
+			g.stop.raise()
 		case order.Rewind != nil:
 			g.locked(func() { g.sent = *order.Rewind })
 			g.unsent.raise()
@@ -184,7 +187,7 @@ type entry struct {
 
 func file(name, content string) entry { return entry{tar.Header{Name: name, Mode: 0o644}, content} }
 
-func pack(t *testing.T, entries ...entry) []byte {
+func pack(t testing.TB, entries ...entry) []byte {
 	var buffer bytes.Buffer
 	archive := tar.NewWriter(&buffer)
 	for _, e := range entries {

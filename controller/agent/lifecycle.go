@@ -32,6 +32,7 @@ func verdict(reason string) error { return ending{agentapi.Stopped, reason} }
 
 var (
 	errHostStopping = ending{agentapi.Vanished, "its host was shut down"}
+	errLeaseOver    = ending{kind: agentapi.Exited}
 	errUnwelcome    = errors.New("its memory is needed")
 )
 
@@ -83,8 +84,8 @@ func (t *attempt) conclude(life, work context.Context) {
 	var freeing sync.WaitGroup
 	defer freeing.Wait()
 	freeing.Go(func() {
-		err := errors.Join(t.store(), surely(life, func(ctx context.Context) error { return t.machine.Stop(ctx, t.name) }))
-		if err != nil {
+		t.storeChanges()
+		if err := surely(life, func(ctx context.Context) error { return t.machine.Stop(ctx, t.name) }); err != nil {
 			t.log.Error("stopping its guest", "error", err)
 		}
 		t.update(func(s *snapshot) { s.resident = false })
@@ -124,6 +125,10 @@ func (t *attempt) execute(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	shipping.Go(func() { logs.ship(ctx, t.servers, t.id) })
+	if s := t.snapshot(); s.Root != nil && !s.Launched {
+		t.storeChanges()
+		_ = t.fetchImage(ctx, s.Reservation.Start) // launch tries again, and says why it fails
+	}
 
 	for {
 		if err := t.awaitMemory(ctx); err != nil {
@@ -165,7 +170,9 @@ func (t *attempt) awaitMemory(ctx context.Context) error {
 func (t *attempt) store() error {
 	var r record
 	t.update(func(s *snapshot) { r, s.unwritten = s.record, false })
-	return r.write(t.dir)
+	err := r.write(t.dir)
+	t.update(func(s *snapshot) { s.unwritten = s.unwritten || err != nil })
+	return err
 }
 
 // storeChanges is for changes that the next agent can do without.
@@ -185,13 +192,32 @@ func (t *attempt) milestone(change func(*snapshot)) error {
 	return t.store()
 }
 
+// fetchImage gets the attempt's image into the cache, for use at a time.
+func (t *attempt) fetchImage(ctx context.Context, needed time.Time) error {
+	image := t.snapshot().Root.Blob
+	return t.images.fetch(ctx, image, needed, func(w io.Writer) error {
+		began := time.Now()
+		err := t.servers.Input(ctx, t.id.Job, image, w)
+		if err == nil {
+			t.costs.staged(image.Size, time.Since(began))
+		}
+		return err
+	})
+}
+
 func (t *attempt) launch(ctx context.Context) error {
 	began, assignment := time.Now(), t.snapshot().Assignment
+	from := supplies{
+		guest: t.guest,
+		input: func(blob api.Blob, w io.Writer) error { return t.servers.Input(ctx, t.id.Job, blob, w) },
+		image: func(path string) error {
+			defer func() { began = time.Now() }()
+			return t.images.link(assignment.Root.Digest, path, func() error { return t.fetchImage(ctx, time.Now()) })
+		},
+	}
 	var spec hypervisor.Spec
 	if err := persist(ctx, func() (err error) {
-		spec, err = makeDisks(ctx, t.machine, t.name, assignment, func(blob api.Blob, w io.Writer) error {
-			return t.servers.Input(ctx, t.id.Job, blob, w)
-		})
+		spec, err = makeDisks(ctx, t.machine, t.name, assignment, from)
 		return err
 	}); err != nil {
 		return fmt.Errorf("making its disks: %w", err)

@@ -29,6 +29,7 @@ const (
 type link struct {
 	control net.Conn
 	ports   []net.Conn
+	life    context.Context
 	cancel  context.CancelFunc
 	readers sync.WaitGroup
 
@@ -36,12 +37,14 @@ type link struct {
 	broken   chan error // why a port is no longer read
 
 	mu      sync.Mutex
-	console []byte
+	console []byte // its last words
+	unshown []byte // what a lease's tenant has yet to be sent
+	shows   signal
 }
 
 // connect starts reading a guest's ports. With no logs, that port is left unread.
 func connect(ctx context.Context, h machine, name string, logs *logs) (*link, error) {
-	l := &link{statuses: make(chan protocol.Status), broken: make(chan error, 2)}
+	l := &link{statuses: make(chan protocol.Status), broken: make(chan error, 2), shows: newSignal()}
 	ctx, l.cancel = context.WithCancel(ctx)
 	for _, port := range []string{hypervisor.Console, protocol.ControlPort, protocol.LogPort} {
 		conn, err := h.Dial(ctx, name, port)
@@ -51,7 +54,7 @@ func connect(ctx context.Context, h machine, name string, logs *logs) (*link, er
 		}
 		l.ports = append(l.ports, conn)
 	}
-	l.control = l.ports[1]
+	l.control, l.life = l.ports[1], ctx
 	l.readers.Go(func() { l.readConsole(ctx, l.ports[0]) })
 	l.readers.Go(func() {
 		l.broken <- read(ctx, l.control, statusesPerSecond, func(s protocol.Status) error {
@@ -91,8 +94,11 @@ func (l *link) readConsole(ctx context.Context, port net.Conn) {
 	for {
 		n, err := port.Read(buffer)
 		l.mu.Lock()
-		l.console = append(l.console[max(0, len(l.console)+n-consoleKept):], buffer[:n]...)
+		for _, kept := range []*[]byte{&l.console, &l.unshown} {
+			*kept = append((*kept)[max(0, len(*kept)+n-consoleKept):], buffer[:n]...)
+		}
 		l.mu.Unlock()
+		l.shows.raise()
 
 		if err != nil || limit.WaitN(ctx, n) != nil {
 			return
@@ -108,6 +114,13 @@ func (l *link) crash() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return clip(string(bytes.TrimSpace(lastGasp.Find(l.console))))
+}
+
+// poweredDown reports whether the guest's kernel said that it was turning off.
+func (l *link) poweredDown() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return bytes.HasSuffix(bytes.TrimSpace(l.console), []byte("reboot: Power down"))
 }
 
 // lastWords adds the console's account to what happened.

@@ -131,7 +131,7 @@ func TestOnLateKillStopsAJobAtItsDeadlineAndOthersRunOn(t *testing.T) {
 		r.run(killed, late)
 
 		got := r.awaitEnd(killed, agentapi.Stopped, "killed at its deadline")
-		r.wantElapsed(began, 20*time.Second)
+		r.wantElapsed(began, 20*time.Second+stopLimit) // its guest pays no heed to being asked
 		if log := r.content(got.Logs[api.Stdout]); log != "so far\n" || got.CPUTime < 18 || r.guest(killed).Running {
 			t.Errorf("the result is %+v with log %q, and the guest %+v", got, log, r.guest(killed))
 		}
@@ -161,9 +161,9 @@ func TestMaxRunTimeStopsOnlyJobsWithNoReservation(t *testing.T) {
 		began := time.Now()
 		r.run(endless, promised, late)
 
-		r.wantElapsed(r.awaitEnd(endless, agentapi.Stopped, "longest run time of 10s").StartedAt, 10*time.Second)
+		r.wantElapsed(r.awaitEnd(endless, agentapi.Stopped, "longest run time of 10s").StartedAt, 10*time.Second+stopLimit)
 		r.awaitEnd(late, agentapi.Stopped, "longest run time of 10s")
-		r.wantElapsed(began, 20*time.Second)
+		r.wantElapsed(began, 20*time.Second+stopLimit)
 		r.awaitSuccess(promised)
 	})
 }

@@ -85,7 +85,7 @@ func bootOnce(ctx context.Context, h machine, accelerator api.Accelerator, patie
 	defer func() { err = errors.Join(err, remove()) }()
 
 	trial := agentapi.Assignment{Spec: api.JobSpec{Command: []string{"true"}}.WithDefaults()}
-	spec, err := makeDisks(ctx, h, name, trial, nil)
+	spec, err := makeDisks(ctx, h, name, trial, supplies{})
 	if err != nil {
 		return 0, err
 	}

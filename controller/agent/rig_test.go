@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"math"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +32,7 @@ func onRig(t *testing.T, test func(*testing.T, *rig)) {
 		r := &rig{
 			cluster: newCluster(), t: t,
 			config: Config{Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))},
-			offer:  api.Machine{Name: "host", Accelerator: api.Emulation, CPUs: 2, Capacity: 1.8, Memory: 4 * api.GiB},
+			offer:  api.Machine{Name: "host", Accelerator: api.Emulation, CPUs: 2, Capacity: 1.8, Memory: 4 * api.GiB, ImageCache: api.MiB},
 		}
 		r.machine = fake.New(t.TempDir(), r.offer.CPUs, func(g *fake.Guest) {
 			s, _ := r.scripts.Load(g.Spec.Name)
@@ -42,7 +43,13 @@ func onRig(t *testing.T, test func(*testing.T, *rig)) {
 	})
 }
 
-func (r *rig) newAgent() *agent { return newAgent(r.config, r.offer, bootCPU, r.machine, r.cluster) }
+func (r *rig) newAgent() *agent {
+	images, err := openImageCache(filepath.Join(r.config.Dir, "images"), r.offer.ImageCache)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return newAgent(host{Config: r.config, offer: r.offer, machine: r.machine, servers: r.cluster, costs: newCosts(bootCPU), images: images})
+}
 
 // startAgent runs an agent until leave is called or the test ends.
 func (r *rig) startAgent() (leave func()) {

@@ -28,6 +28,9 @@ import (
 	"github.com/pacer-vm/pacer/vmimages"
 )
 
+// DefaultImageCache holds some dozens of usual images.
+const DefaultImageCache = 20 * api.GiB
+
 // Config is an agent's settings.
 type Config struct {
 	Dir     string
@@ -38,6 +41,10 @@ type Config struct {
 	CPUSet string
 	// Memory is how much to offer. Zero means all but a tenth of the host's.
 	Memory api.Bytes
+	// ImageCache is the room for images. Zero means DefaultImageCache.
+	ImageCache api.Bytes
+	// Networks are those of the host's libvirtd that guests may join.
+	Networks []string
 	// MaxRunTime stops a job that has run this long and has no reservation: a
 	// best-effort or a late one. Zero means never.
 	MaxRunTime time.Duration
@@ -76,7 +83,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	libvirt, err := hypervisor.Open(ctx, hypervisor.Config{
-		Dir: filepath.Join(config.Dir, "libvirt"), Cache: cache, Owner: owner, CPUSet: config.CPUSet,
+		Dir: filepath.Join(config.Dir, "libvirt"), Cache: cache, Owner: owner, CPUSet: config.CPUSet, Networks: config.Networks,
 		Kernel: boot.Kernel, Initramfs: boot.Initramfs, Cmdline: vmimages.Cmdline,
 	})
 	if err != nil {
@@ -98,7 +105,14 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	return newAgent(config, machine, probed.Boot, libvirt, agentapi.Client{Client: client}).run(ctx)
+	images, err := openImageCache(libvirt.ImageDir(), machine.ImageCache)
+	if err != nil {
+		return fmt.Errorf("opening the image cache: %w", err)
+	}
+	return newAgent(host{
+		Config: config, offer: machine, machine: libvirt, servers: agentapi.Client{Client: client},
+		costs: newCosts(probed.Boot), images: images, guest: boot.Guest,
+	}).run(ctx)
 }
 
 // ownerMark returns the name that marks this directory's domains as its own.
@@ -123,6 +137,7 @@ func describe(libvirt *hypervisor.Libvirt, config Config, accelerator api.Accele
 	name, err := os.Hostname()
 	return api.Machine{
 		Name: name, Accelerator: accelerator, CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus),
-		Memory: cmp.Or(config.Memory, api.Bytes(admission.Sellable*float64(memory))),
+		Memory:     cmp.Or(config.Memory, api.Bytes(admission.Sellable*float64(memory))),
+		ImageCache: cmp.Or(config.ImageCache, DefaultImageCache), Networks: config.Networks,
 	}, err
 }

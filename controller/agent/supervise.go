@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/hypervisor"
@@ -18,6 +18,8 @@ const (
 	// silenceLimit is how long a guest may take to boot, or go without a
 	// heartbeat. Time spent waiting for a CPU does not count.
 	silenceLimit = time.Minute
+	// imageBootLimit is the same for the boot of a VM image.
+	imageBootLimit = 10 * time.Minute
 	// callLimit is longer than libvirt waits for a domain's lock.
 	callLimit = 40 * time.Second
 	// lastLogs is how long a guest that has sealed its result may stay, to send
@@ -36,6 +38,7 @@ type watch struct {
 	exited  time.Time
 	sealed  time.Time
 	usage   api.Usage // when the program ended
+	asked   time.Time // when the guest was last asked to stop
 	written hypervisor.Limits
 	lift    *time.Timer
 	trouble complaint
@@ -59,6 +62,9 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	defer w.lift.Stop()
 	if !fresh {
 		w.rewind()
+	}
+	if t.snapshot().Lease != nil {
+		l.relayConsole(t.servers, t.id.Job)
 	}
 	if err := w.sample(ctx); err != nil {
 		return err
@@ -102,9 +108,29 @@ func (w *watch) step(ctx context.Context) (err error) {
 	if !w.snapshot().welcome && time.Since(w.sealed) > lastLogs {
 		return errUnwelcome
 	}
+	w.askToStop(ctx)
 	w.actuate(ctx)
 	w.storeChanges()
 	return nil
+}
+
+// askToStop asks every second, since a guest that is still booting may not hear.
+func (w *watch) askToStop(ctx context.Context) {
+	s := w.snapshot()
+	if s.windingUp == nil || w.status.Exit != nil || time.Since(w.asked) < time.Second {
+		return
+	}
+	w.asked = time.Now()
+	if s.Lease != nil {
+		w.update(func(s *snapshot) { s.reading.Phase = controller.Finishing })
+	}
+	if s.Lease == nil || !s.OwnKernel() {
+		w.link.order(protocol.Order{Stop: true})
+		return
+	}
+	call, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	w.note(ctx, w.machine.PressPower(call, w.name))
 }
 
 // sample fails only if the guest is gone. Guests outlive a restart of libvirt.
@@ -168,7 +194,7 @@ func (w *watch) hear(ctx context.Context, status protocol.Status) error {
 		}
 	}
 	w.update(func(s *snapshot) {
-		w.heard, w.heardWaited = now, s.reading.Waited
+		w.heard, w.heardWaited, s.address = now, s.reading.Waited, status.Address
 		if starts {
 			w.start(s, now)
 		}
@@ -189,78 +215,20 @@ func (w *watch) hear(ctx context.Context, status protocol.Status) error {
 	return nil
 }
 
-// start notes the program's start. Until then only Pacer's own code has run in
-// the guest, so this measure of a boot can be trusted.
+// start notes the program's start. Without an image only Pacer's own code has run
+// until then, so that measure of a boot holds for everyone's.
 func (w *watch) start(s *snapshot, now time.Time) {
 	s.StartedAt, s.Boot, s.unwritten = now, s.reading.CPU, true
-	if w.fresh {
+	switch {
+	case !w.fresh: // it may have started while no agent was listening
+		s.Boot = min(s.Boot, admission.BootCost(w.costs.current().Boot, cmp.Or(s.Root, &api.Root{}).Format, 0))
+	case s.Root != nil:
+		w.images.booted(s.Root.Digest, s.Boot)
+	default:
 		w.costs.booted(s.Boot)
-	} else { // it may have started while no agent was listening
-		s.Boot = min(s.Boot, w.costs.current().Boot)
 	}
 	s.reading.Phase, s.reading.Boot = controller.Running, s.Boot
 	w.changed.raise()
 }
 
 func (w *watch) rewind() { w.link.order(protocol.Order{Rewind: new(w.logs.size())}) }
-
-func (w *watch) checkPulse() error {
-	r := w.snapshot().reading
-	if r.At.Sub(w.heard)-(r.Waited-w.heardWaited).At(1) < silenceLimit {
-		return nil
-	}
-	what := "its guest sent no heartbeat for "
-	if r.Phase == controller.Booting {
-		what = "its guest did not boot in "
-	}
-	return ending{agentapi.Crashed, w.link.lastWords(what + api.FormatDuration(silenceLimit))}
-}
-
-// broke explains the loss of a guest, or of one of its ports.
-func (w *watch) broke(ctx context.Context, cause error) error {
-	if errors.Is(cause, protocol.ErrGarbage) {
-		return verdict(fmt.Sprintf("its guest sent more than %d lines of garbage; the last was %s", garbageLines, clip(cause.Error())))
-	}
-	if _, explained := errors.AsType[ending](cause); explained {
-		return cause
-	}
-	pause(ctx, 100*time.Millisecond) // for the end of the console
-	switch {
-	case w.link.crash() != "":
-		return ending{agentapi.Crashed, w.link.lastWords("its guest crashed")}
-	case w.snapshot().StartedAt.IsZero():
-		return ending{agentapi.Crashed, "its guest stopped before it had booted"}
-	}
-	return ending{agentapi.Vanished, "its guest stopped without a result"}
-}
-
-func (w *watch) outcome(ctx context.Context) outcome {
-	exit, seal, spec := w.status.Exit, w.status.Sealed, w.snapshot().Spec
-	o := outcome{Archive: seal.Archive, exitedAt: w.exited, Result: agentapi.Result{
-		Ending: agentapi.Exited, Usage: w.usage, Incomplete: seal.Error != "",
-		ExitCode: exit.Code, Signal: clip(exit.Signal), OutOfMemory: exit.OutOfMemory,
-	}}
-	switch {
-	case exit.Error != "":
-		o.Reason = clip(exit.Error)
-	case exit.OutOfMemory:
-		o.Reason = fmt.Sprintf("it ran out of memory; its guest has %s, so give it more with --memory", spec.Memory)
-	case exit.Signal != "":
-		o.Reason = "it was killed by " + o.Signal
-	case exit.Code != 0:
-		o.Reason = fmt.Sprint("it exited with code ", exit.Code)
-	case seal.Error != "":
-		o.Reason = clip(seal.Error)
-	case seal.Truncated:
-		o.Reason = fmt.Sprintf("its log was cut off at %s; write large results to an --output", api.Bytes(protocol.MaxLog))
-	}
-
-	curve := make(chan controller.Curve, 1)
-	w.wantsCurve <- curve
-	w.changed.raise()
-	select {
-	case o.Curve = <-curve:
-	case <-ctx.Done():
-	}
-	return o
-}

@@ -1,13 +1,13 @@
 package agent
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
 // samplePatience is how long a tick waits for libvirt. A guest that has not
@@ -80,9 +80,7 @@ func (a *agent) enforce(now time.Time) {
 		if s.Outcome != nil {
 			continue
 		}
-		if reason := a.overstay(now, s); reason != "" {
-			t.stop(verdict(reason))
-		}
+		a.expel(now, t, s)
 		owners = append(owners, t)
 		occupants = append(occupants, controller.Occupant{Job: s.job(), Footprint: footprint, Resident: s.resident})
 	}
@@ -103,19 +101,51 @@ func (a *agent) enforce(now time.Time) {
 	}
 }
 
-// overstay says why a job must be stopped, if it must.
-func (a *agent) overstay(now time.Time, s snapshot) string {
+const (
+	// stopLimit is how long a guest has to end its program when it is asked to.
+	stopLimit = 5 * time.Second
 	// Only the guest says that its program has ended, so the word buys it a
 	// limited time to pack its outputs.
-	const packingLimit = 2 * time.Minute
-	if s.reading.Phase == controller.Finishing {
-		now = now.Add(-packingLimit)
+	packingLimit = 2 * time.Minute
+)
+
+// expel stops a guest that has had its time: first by asking, so that a job keeps
+// its outputs and a lease shuts down cleanly, and then by force.
+func (a *agent) expel(now time.Time, t *attempt, s snapshot) {
+	since, why := a.timeUp(s)
+	patience := stopLimit
+	switch {
+	case why == nil || now.Before(since):
+		return
+	case !s.steerable && s.StartedAt.IsZero() || s.Saved:
+		patience = 0
+	case s.Lease != nil:
+		patience = api.ShutdownTime
+	case s.reading.Phase == controller.Booting:
+		patience = 0
+	case s.reading.Phase == controller.Finishing:
+		patience = packingLimit
 	}
 	switch {
-	case s.Spec.OnLate == api.OnLateKill && now.After(s.Spec.Deadline):
-		return "it was killed at its deadline"
-	case a.MaxRunTime > 0 && !s.StartedAt.IsZero() && now.Sub(s.StartedAt) > a.MaxRunTime && now.After(s.Reservation.End):
-		return fmt.Sprintf("it passed the host's longest run time of %s", api.FormatDuration(a.MaxRunTime))
+	case now.Before(since.Add(patience)):
+		t.windUp(why)
+	case s.Lease != nil && patience > 0:
+		t.stop(ending{agentapi.Exited, "it had not shut down " + api.FormatDuration(patience) + " after its end, and was powered off"})
+	default:
+		t.stop(why)
 	}
-	return ""
+}
+
+// timeUp says when a guest must stop, and why. The reason is nil if never.
+func (a *agent) timeUp(s snapshot) (when time.Time, why error) {
+	switch {
+	case s.Lease != nil:
+		return s.Spec.Deadline, errLeaseOver
+	case s.Spec.OnLate == api.OnLateKill:
+		return s.Spec.Deadline, verdict("it was killed at its deadline")
+	case a.MaxRunTime > 0 && !s.StartedAt.IsZero():
+		when = slices.MaxFunc([]time.Time{s.StartedAt.Add(a.MaxRunTime), s.Reservation.End}, time.Time.Compare)
+		return when, verdict("it passed the host's longest run time of " + api.FormatDuration(a.MaxRunTime))
+	}
+	return when, nil
 }

@@ -153,6 +153,8 @@ func (h *Hypervisor) Start(ctx context.Context, spec hypervisor.Spec) error {
 		Spec: spec, Dir: dir, host: h, done: make(chan struct{}), ports: map[string]net.Conn{},
 		state: State{Starts: 1, Running: true, Limits: spec.Limits},
 	}
+	pressed := make(chan struct{})
+	g.PowerButton, g.press = pressed, sync.OnceFunc(func() { close(pressed) })
 	h.change(func() {
 		if old := h.guests[spec.Name]; old != nil {
 			if old.state.Running {
@@ -209,6 +211,11 @@ func (h *Hypervisor) Restore(ctx context.Context, name string) error {
 	return h.call(ctx, name, saved, func(g *Guest) {
 		g.state.Running, g.state.Saved, g.sample = true, false, hypervisor.Sample{}
 	})
+}
+
+// PressPower closes a guest's PowerButton.
+func (h *Hypervisor) PressPower(ctx context.Context, name string) error {
+	return h.call(ctx, name, running, func(g *Guest) { g.press() })
 }
 
 // Stop ends a guest, if it is running, and keeps its files.

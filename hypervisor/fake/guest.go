@@ -12,9 +12,12 @@ import (
 type Guest struct {
 	Spec hypervisor.Spec
 	Dir  string // holds its disks
+	// PowerButton is closed when it has been pressed.
+	PowerButton <-chan struct{}
 
-	host *Hypervisor
-	done chan struct{}
+	press func()
+	host  *Hypervisor
+	done  chan struct{}
 
 	// The rest is under the host's lock.
 	state     State

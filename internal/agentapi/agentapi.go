@@ -26,12 +26,17 @@ func (id AttemptID) String() string { return fmt.Sprintf("%s-%d", id.Job, id.Num
 type Assignment struct {
 	AttemptID
 	Spec        api.JobSpec        `json:"spec"`
+	Root        *api.Root          `json:"root,omitempty"`
+	Lease       *api.Terms         `json:"lease,omitempty"` // it then ends at the spec's deadline
 	Reservation api.Reservation    `json:"reservation,omitzero"`
 	Earlier     controller.Profile `json:"earlier,omitzero"`
 	// Begun says that the attempt has had a guest. An agent with no record of
 	// that has lost its directory, and must not start it again.
 	Begun bool `json:"begun,omitempty"`
 }
+
+// OwnKernel reports whether the guest is a VM image.
+func (a Assignment) OwnKernel() bool { return a.Root != nil && a.Root.Format.Bootable() }
 
 // Assignments is everything that a host should be running. It stops the rest.
 type Assignments struct {
@@ -45,6 +50,8 @@ type Report struct {
 	Costs     api.Costs       `json:"costs"`
 	Delivered api.Rate        `json:"delivered_cpus"`
 	Attempts  []AttemptStatus `json:"attempts"`
+	// Images are those in its cache, each with what a boot from it last cost, or 0.
+	Images map[api.Digest]api.CPUTime `json:"images,omitempty"`
 }
 
 // Milestones are the facts about a live attempt that change seldom, and are
@@ -60,6 +67,7 @@ type AttemptStatus struct {
 	AttemptID
 	Milestones
 	api.Usage
+	Address        string      `json:"address,omitempty"`
 	GuestCPU       api.CPUTime `json:"guest_cpu_seconds"` // boot included
 	Rate           api.Rate    `json:"cpu_rate"`
 	ExpectedFinish time.Time   `json:"expected_finish,omitzero" required:"false"`
@@ -123,9 +131,21 @@ func (c Client) Finish(ctx context.Context, r Result) error {
 	return err
 }
 
-// Input copies one of an assigned job's inputs to w.
+// Input copies an assigned job's image, or one of its inputs, to w.
 func (c Client) Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error {
 	return c.Download(ctx, fmt.Sprintf("/v1/agent/jobs/%s/blobs/%s", id, blob.Digest), blob, w)
+}
+
+// Show passes on what a lease's console has shown.
+func (c Client) Show(ctx context.Context, id api.JobID, data []byte) error {
+	_, err := api.Post[Done](ctx, c.Client, fmt.Sprintf("/v1/agent/jobs/%s/screen", id), nil, api.Screen{Data: data})
+	return err
+}
+
+// Keys waits up to api.MaxWait for something to be typed on a lease's console.
+func (c Client) Keys(ctx context.Context, id api.JobID) ([]byte, error) {
+	keys, err := api.Call[api.Keys](ctx, c.Client, api.Request{Method: http.MethodPost, Path: fmt.Sprintf("/v1/agent/jobs/%s/keys", id)})
+	return keys.Data, err
 }
 
 // AppendLog offers the part of a live log that starts at offset, and returns

@@ -23,6 +23,7 @@ type Cluster struct {
 	Config     api.Config
 	Dir        string
 	ClientFile string
+	Adjust     func(*cluster.Config) // if set, changes the settings at each Restart
 
 	t      *testing.T
 	server *cluster.Server
@@ -43,7 +44,11 @@ func (c *Cluster) Restart() {
 	c.t.Helper()
 	c.Stop()
 	var err error
-	c.server, err = cluster.Start(c.t.Context(), Settings(c.t, c.Dir))
+	settings := Settings(c.t, c.Dir)
+	if c.Adjust != nil {
+		c.Adjust(&settings)
+	}
+	c.server, err = cluster.Start(c.t.Context(), settings)
 	Check(c.t, err)
 	c.Config, err = c.server.WriteClientFile(c.t.Context())
 	Check(c.t, err)

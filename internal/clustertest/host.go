@@ -41,7 +41,7 @@ func (c *Cluster) AddHost() *Host {
 	Check(t, err)
 	h := &Host{Client: agentapi.Client{Client: Connect(t, config)}, Config: config, t: t, taken: map[agentapi.AttemptID]bool{}}
 	h.report = agentapi.Report{
-		Machine:   api.Machine{Name: fmt.Sprint("host-", len(before)+1), Accelerator: api.KVM, CPUs: 2, Capacity: Capacity, Memory: 64 * api.GiB},
+		Machine:   api.Machine{Name: fmt.Sprint("host-", len(before)+1), Accelerator: api.KVM, CPUs: 2, Capacity: Capacity, Memory: 64 * api.GiB, ImageCache: api.GiB},
 		Costs:     api.Costs{Boot: Boot, Staging: 10 * api.GiB},
 		Delivered: 2,
 	}

@@ -67,6 +67,9 @@ func (h host) submit(spec api.JobSpec) *api.Job {
 
 // await returns a job that has succeeded.
 func (h host) await(job *api.Job) api.Job {
+	if job == nil {
+		h.b.Fatal("a job was refused")
+	}
 	for {
 		latest, err := h.Wait(h.b.Context(), job.ID, api.MaxWait)
 		check(h.b, err)

@@ -15,7 +15,7 @@ import (
 // BenchmarkOverhead measures a real pacer dev, so the server is counted too.
 func BenchmarkOverhead(b *testing.B) {
 	const guests, window = 20, time.Minute
-	prices := calibrate(b, allPrograms...)
+	prices := calibrate(b, spin)
 	dev := rig.NewDev(b).Start()
 	h := host{Client: rig.Client(b, dev.ClientFile()), b: b}
 	if dev.Libvirtd() == 0 {

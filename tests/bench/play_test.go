@@ -86,12 +86,10 @@ func (h host) dismiss(job *api.Job) simulator.Outcome {
 	if job == nil {
 		h.b.Fatal("a bystander was refused")
 	}
-	last, err := h.Job(h.b.Context(), job.ID)
-	if check(h.b, err); last.State.Final() && last.State != api.Succeeded {
+	last, err := h.Cancel(h.b.Context(), job.ID)
+	if check(h.b, err); last.State != api.Cancelled && last.State != api.Succeeded {
 		h.b.Fatalf("a bystander %s: %s", last.State, last.Reason)
 	}
-	_, err = h.Cancel(h.b.Context(), job.ID)
-	check(h.b, err)
 	return simulator.Outcome{Accepted: true, Used: last.CPUTime}
 }
 

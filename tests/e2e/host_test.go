@@ -89,13 +89,17 @@ func TestTheLongestRunTimeStopsABestEffortJob(t *testing.T) {
 // onAHostWith starts pacer dev where the host's libvirtd is "running" or "absent",
 // whatever the machine really has.
 func onAHostWith(t *testing.T, libvirtd string) *rig.Dev {
+	dev := rig.NewDev(t)
+	dev.Wrapper = []string{"unshare", "--mount", hostScript(t), libvirtd}
+	return dev.Start()
+}
+
+func hostScript(t *testing.T) string {
 	script, err := filepath.Abs("testdata/host.sh")
 	if err != nil {
 		t.Fatal(err)
 	}
-	dev := rig.NewDev(t)
-	dev.Wrapper = []string{"unshare", "--mount", script, libvirtd}
-	return dev.Start()
+	return script
 }
 
 func TestTheHostsLibvirtdIsUsedWhenItIsRunning(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,13 +20,14 @@ import (
 // tenant types commands in a directory of its own.
 type tenant struct {
 	*testing.T
-	dev    *rig.Dev
-	client *api.Client
-	dir    string
+	dev     *rig.Dev
+	client  *api.Client
+	dir     string
+	wrapper []string // a command that pacer is run by
 }
 
 func newTenant(t *testing.T, dev *rig.Dev) tenant {
-	return tenant{t, dev, rig.Client(t, dev.ClientFile()), t.TempDir()}
+	return tenant{T: t, dev: dev, client: rig.Client(t, dev.ClientFile()), dir: t.TempDir()}
 }
 
 // onOneHost runs scenarios side by side against one pacer dev.
@@ -41,11 +43,11 @@ func onOneHost(t *testing.T, scenarios map[string]func(tenant)) {
 
 // command is pacer with the words of line, then -- and program if there is one.
 func (t tenant) command(line string, program ...string) *exec.Cmd {
-	args := strings.Fields(line)
+	args := slices.Concat(t.wrapper, []string{rig.Binary(t, "pacer")}, strings.Fields(line))
 	if program != nil {
 		args = append(append(args, "--"), program...)
 	}
-	cmd := exec.CommandContext(t.Context(), rig.Binary(t, "pacer"), args...)
+	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	cmd.Dir = t.dir
 	cmd.Env = append(os.Environ(), "PACER_CONFIG="+t.dev.ClientFile(), "GORACE=atexit_sleep_ms=0")
 	return cmd

@@ -15,7 +15,9 @@ import (
 
 const (
 	scratchDir = "/run/pacer"
+	inputsDir  = scratchDir + "/" + protocol.WorkDir
 	workDir    = "/work"
+	hostname   = "pacer"
 )
 
 type mount struct {
@@ -45,7 +47,7 @@ func mountAll(mounts ...mount) error {
 }
 
 // boot makes the system that a program expects. What the program writes under
-// its working directory or /tmp goes to disk, and takes none of its memory.
+// /tmp goes to disk, and takes none of its memory.
 func boot() error {
 	if err := mountAll(
 		mount{source: "proc", target: "/proc", kind: "proc"},
@@ -56,37 +58,45 @@ func boot() error {
 	); err != nil {
 		return err
 	}
-	if err := loadModules(); err != nil {
+	if err := loadModules(protocol.ModulesDir); err != nil {
 		return err
 	}
-	scratch, err := findDisk(protocol.ScratchDisk)
-	if err != nil {
-		return err
-	}
-	// The disk is a new sparse file, so its inode tables already read as zero.
-	if err := (mount{scratch, scratchDir, "ext4", unix.MS_NOATIME, "noinit_itable"}).do(); err != nil {
+	if err := mountScratch(); err != nil {
 		return err
 	}
 	tmp := filepath.Join(scratchDir, "tmp")
 	return errors.Join(
 		os.Mkdir(tmp, 0o755),
 		os.Chmod(tmp, os.ModeSticky|0o777),
-		mountAll(
-			mount{source: tmp, target: "/tmp", flags: unix.MS_BIND},
-			mount{source: filepath.Join(scratchDir, protocol.WorkDir), target: workDir, flags: unix.MS_BIND},
-		),
+		mount{source: tmp, target: "/tmp", flags: unix.MS_BIND}.do(),
 		os.Symlink("/proc/self/fd", "/dev/fd"),
 		os.Symlink("fd/0", "/dev/stdin"),
 		os.Symlink("fd/1", "/dev/stdout"),
 		os.Symlink("fd/2", "/dev/stderr"),
-		unix.Sethostname([]byte("pacer")),
+		unix.Sethostname([]byte(hostname)),
 		raiseLoopback(),
-		os.Chdir(workDir),
 	)
 }
 
-func loadModules() error {
-	paths, err := filepath.Glob("/" + protocol.ModulesDir + "/*")
+func mountScratch() error {
+	scratch, err := findDisk(protocol.ScratchDisk)
+	if err != nil {
+		return err
+	}
+	// The disk is a new sparse file, so its inode tables already read as zero.
+	return mount{scratch, scratchDir, "ext4", unix.MS_NOATIME, "noinit_itable"}.do()
+}
+
+// enterWorkDir is for a program that has no container to say where it runs.
+func enterWorkDir() error {
+	if err := (mount{source: inputsDir, target: workDir, flags: unix.MS_BIND}).do(); err != nil {
+		return err
+	}
+	return os.Chdir(workDir)
+}
+
+func loadModules(dir string) error {
+	paths, err := filepath.Glob("/" + dir + "/*")
 	if err != nil {
 		return err
 	}
@@ -95,25 +105,11 @@ func loadModules() error {
 		if err == nil {
 			err = unix.InitModule(module, "")
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, unix.EEXIST) { // two directories may hold the same one
 			return fmt.Errorf("loading %s: %w", path, err)
 		}
 	}
 	return nil
-}
-
-func raiseLoopback() error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("raising the loopback interface: %w", err)
-	}
-	defer unix.Close(socket)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }
 
 func findDisk(serial string) (string, error) { return findDevice("/sys/block/*/serial", serial) }

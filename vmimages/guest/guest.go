@@ -1,8 +1,10 @@
-// Package guest is a guest's init. It runs one task, tells the host how the
-// task is doing, and hands over its logs and outputs.
+// Package guest is Pacer's side of a guest: its init, or a service in a VM image.
+// It runs one task, tells the host how the task is doing, and hands over its
+// logs and outputs.
 //
 // It is copied into every guest and its size is paid for at every boot, so of
-// Pacer it may import only the protocol.
+// Pacer it may import only the protocol. It does without net and os/user, which
+// would link it to a C library wherever cgo is on.
 //
 // The goroutines that serve the ports end when the guest powers off.
 package guest
@@ -13,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,6 +33,23 @@ func Init() error {
 	if err := boot(); err != nil {
 		return err
 	}
+	return serve(ownSystem{})
+}
+
+// Serve runs the task beside the system that a VM image has booted. It returns
+// when the host has the result.
+func Serve() error {
+	if err := mountScratch(); err != nil {
+		return err
+	}
+	// The program's orphans then come here, as they would to an init.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	return serve(imageSystem{})
+}
+
+func serve(sys system) error {
 	task, err := readTask()
 	if err != nil {
 		return err
@@ -46,17 +66,12 @@ func Init() error {
 	if err != nil {
 		return err
 	}
-	heart := newHeart()
-	watch, err := startSensor(task, heart, logs)
-	if err != nil {
-		return err
-	}
-
 	go logs.send(logPort)
-	released := make(chan struct{})
-	go obey(control, logs, released)
+	stop, released := make(chan struct{}), make(chan struct{})
+	go obey(control, logs, sync.OnceFunc(func() { close(stop) }), released)
 
-	exit := runProgram(task, logs, watch, func() { go heart.beat(control, task.Outputs) })
+	heart := newHeart()
+	exit := run(sys, task, heart, logs, stop, func() { go heart.beat(control, task) })
 	heart.announce(func(s *protocol.Status) { s.Exit = &exit })
 
 	seal := logs.seal()
@@ -87,7 +102,7 @@ func readTask() (protocol.Task, error) {
 }
 
 // obey carries out the host's orders until it is released.
-func obey(control port, logs *logs, released chan<- struct{}) {
+func obey(control port, logs *logs, stop func(), released chan<- struct{}) {
 	for orders := protocol.NewReader[protocol.Order](control); ; {
 		switch order, err := orders.Next(); {
 		case err != nil: // a port reads EOF while no agent is connected
@@ -95,6 +110,8 @@ func obey(control port, logs *logs, released chan<- struct{}) {
 		case order.Release:
 			close(released)
 			return
+		case order.Stop:
+			stop()
 		case order.Rewind != nil:
 			logs.rewind(*order.Rewind)
 		}

@@ -70,18 +70,21 @@ func (h *heart) announce(change func(*protocol.Status)) {
 	signal(h.urgent)
 }
 
-func (h *heart) beat(control io.Writer, outputs []string) {
+func (h *heart) beat(control io.Writer, task protocol.Task) {
 	var size int64
+	var address string
 	var nextSizing time.Time
 	var sent *float64
 	for {
 		if began := time.Now(); began.After(nextSizing) {
-			size = outputSize(outputs)
+			if size = outputSize(task.Outputs); task.Network {
+				address = ownAddress()
+			}
 			nextSizing = began.Add(max(longestBeat, 100*time.Since(began))) // at most 1% of the time
 		}
 		h.mu.Lock()
 		h.status.Seq++
-		h.status.OutputBytes = size
+		h.status.OutputBytes, h.status.Address = size, address
 		status := h.status
 		h.mu.Unlock()
 		_ = protocol.Write(control, status) // the next one repeats it

@@ -45,6 +45,9 @@ func fillOutbox(outputs []string) (int64, error) {
 }
 
 func addFile(archive *tar.Writer, name string, info fs.FileInfo) error {
+	if info.IsDir() {
+		return archive.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeDir})
+	}
 	file, err := os.Open(name)
 	if err != nil {
 		return err
@@ -65,13 +68,14 @@ func outputSize(outputs []string) (total int64) {
 	return total
 }
 
-// eachOutput visits every file that is an output or lies below one. It goes on
-// past a fault, so that one missing output does not lose the rest.
+// eachOutput visits every file and empty directory that is an output or lies
+// below one. It goes on past a fault, so that one missing output does not lose
+// the rest.
 func eachOutput(outputs []string, visit func(name string, info fs.FileInfo) error) error {
 	var first error
 	for _, output := range outputs {
 		_ = fs.WalkDir(os.DirFS("."), output, func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() {
+			if err == nil && (!entry.IsDir() || isEmpty(name)) {
 				err = visitFile(name, visit)
 			}
 			if errors.Is(err, fs.ErrNotExist) {
@@ -84,12 +88,23 @@ func eachOutput(outputs []string, visit func(name string, info fs.FileInfo) erro
 	return first
 }
 
+// isEmpty reports whether name is a directory with nothing in it.
+func isEmpty(name string) bool {
+	dir, err := os.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return errors.Is(err, io.EOF)
+}
+
 func visitFile(name string, visit func(string, fs.FileInfo) error) error {
 	info, err := os.Stat(name)
 	if err != nil {
 		return err
 	}
-	if !info.Mode().IsRegular() {
+	if !info.Mode().IsRegular() && !isEmpty(name) {
 		return fmt.Errorf("output %s is not a regular file", name)
 	}
 	return visit(name, info)

@@ -1,30 +1,62 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-// runProgram runs the task to its end. It calls started once, even if the
-// program cannot be started.
-func runProgram(task protocol.Task, logs *logs, watch func() io.Writer, started func()) protocol.Exit {
-	pid, err := start(task, logs, watch)
+// stopPatience is how long a program may take over its stop signal.
+const stopPatience = 2 * time.Second
+
+// run runs the task to its end. It calls started once, even if the program
+// cannot be started.
+func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan struct{}, started func()) protocol.Exit {
+	user, err := sys.prepare(task)
+	var watch func() io.Writer
+	if err == nil {
+		watch, err = startSensor(task, heart, logs)
+	}
+	if err != nil {
+		started()
+		return protocol.Exit{Code: 126, Error: err.Error()}
+	}
+	env := slices.Concat(
+		[]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + user.home, "HOSTNAME=" + hostname},
+		task.Env, []string{"PACER_PROGRESS=" + progressPipe},
+	)
+	if task.Lease {
+		started()
+		sys.idle(env, stop)
+		return protocol.Exit{}
+	}
+
+	program, err := start(task.Command, env, user, logs, watch)
 	started()
 	if err != nil {
 		return failedToStart(task.Command[0], err)
 	}
-	status := reapUntil(pid)
-	_ = unix.Kill(-1, unix.SIGKILL) // what it left running would keep its streams open
+	go func() { // signals to a program that has ended do nothing
+		<-stop
+		_ = program.Signal(stopSignal(cmp.Or(task.Container, &protocol.Container{}).StopSignal))
+		time.Sleep(stopPatience)
+		_ = program.Kill()
+	}()
+	status := reapUntil(program.Pid)
+	sys.killRest()
 
 	exit := protocol.Exit{Code: status.ExitStatus()}
 	if status.Signaled() {
@@ -34,38 +66,47 @@ func runProgram(task protocol.Task, logs *logs, watch func() io.Writer, started 
 	return exit
 }
 
-func start(task protocol.Task, logs *logs, watch func() io.Writer) (pid int, err error) {
-	env := append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root"}, task.Env...)
-	env = append(env, "PACER_PROGRESS="+progressPipe)
+func start(command, env []string, user account, logs *logs, watch func() io.Writer) (*os.Process, error) {
 	for _, entry := range env {
 		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-			err = os.Setenv("PATH", path) // where exec.Command looks
+			if err := os.Setenv("PATH", path); err != nil { // where exec.Command looks
+				return nil, err
+			}
 		}
 	}
-	if err != nil {
-		return 0, err
-	}
-	stdout, err := logs.pipe(protocol.Stdout, watch())
-	if err != nil {
-		return 0, err
-	}
-	defer stdout.Close()
-	stderr, err := logs.pipe(protocol.Stderr, watch())
-	if err != nil {
-		return 0, err
-	}
-	defer stderr.Close()
-
-	cmd := exec.Command(task.Command[0], task.Command[1:]...)
+	cmd := exec.Command(command[0], command[1:]...)
 	if errors.Is(cmd.Err, exec.ErrDot) { // the tenant's own PATH has "."
 		cmd.Err = nil
 	}
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, stdout, stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return 0, err
+	for stream, into := range []*io.Writer{protocol.Stdout: &cmd.Stdout, protocol.Stderr: &cmd.Stderr} {
+		pipe, err := logs.pipe(protocol.Stream(stream), watch())
+		if err != nil {
+			return nil, err
+		}
+		defer pipe.Close()
+		if err := pipe.Chown(int(user.Uid), -1); err != nil { // or it could not open /dev/stdout
+			return nil, err
+		}
+		*into = pipe
 	}
-	return cmd.Process.Pid, nil
+	cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Setsid: true, Credential: &user.Credential}
+	err := cmd.Start()
+	return cmd.Process, err
+}
+
+// stopSignal reads an image's StopSignal. Where it has none that can be read,
+// it is SIGTERM.
+func stopSignal(name string) syscall.Signal {
+	const firstRealTime = 34 // the C library keeps the kernel's first two
+	name = strings.TrimPrefix(strings.ToUpper(name), "SIG")
+	digits, realTime := strings.CutPrefix(name, "RTMIN+")
+	switch n, err := strconv.Atoi(digits); {
+	case err == nil && realTime:
+		return syscall.Signal(firstRealTime + n)
+	case err == nil:
+		return syscall.Signal(n)
+	}
+	return cmp.Or(unix.SignalNum("SIG"+name), syscall.SIGTERM)
 }
 
 // failedToStart uses a shell's exit codes.
@@ -73,18 +114,18 @@ func failedToStart(command string, err error) protocol.Exit {
 	if !errors.Is(err, exec.ErrNotFound) && !errors.Is(err, fs.ErrNotExist) {
 		return protocol.Exit{Code: 126, Error: fmt.Sprintf("cannot run %s: %v", command, err)}
 	}
-	if _, err := os.Stat(command); err == nil && strings.Contains(command, "/") {
+	if _, err := exec.LookPath(command); err == nil {
 		return protocol.Exit{Code: 127, Error: command + ": its interpreter or dynamic loader is not found in the guest"}
 	}
 	return protocol.Exit{Code: 127, Error: command + ": command not found in the guest"}
 }
 
-// reapUntil is init's only wait loop. A separate reaper of orphans would steal
-// the program's status from exec.Cmd.Wait.
+// reapUntil is the only wait loop. A separate reaper of orphans would steal the
+// program's status from exec.Cmd.Wait.
 func reapUntil(program int) unix.WaitStatus {
 	for {
 		var status unix.WaitStatus
-		if pid, _ := unix.Wait4(-1, &status, 0, nil); pid == program {
+		if pid, err := unix.Wait4(-1, &status, 0, nil); pid == program || errors.Is(err, unix.ECHILD) {
 			return status
 		}
 	}

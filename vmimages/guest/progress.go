@@ -26,6 +26,9 @@ func startSensor(task protocol.Task, heart *heart, logs *logs) (watch func() io.
 	if err := unix.Mkfifo(progressPipe, 0o666); err != nil {
 		return nil, fmt.Errorf("making $PACER_PROGRESS: %w", err)
 	}
+	if err := os.Chmod(progressPipe, 0o666); err != nil { // for any user, whatever the umask
+		return nil, err
+	}
 	pipe, err := os.OpenFile(progressPipe, os.O_RDWR, 0) // also a writer, so it never reads EOF
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ const (
 // The serial numbers of the disks.
 const (
 	ScratchDisk = "pacer-scratch" // ext4, with TaskFile and WorkDir
+	ImageDisk   = "pacer-image"   // a container image's squashfs, or a VM image
+	SeedDisk    = "pacer-seed"    // for cloud-init in a VM image
 	OutboxDisk  = "pacer-outbox"  // raw; the guest writes a tar of its outputs
 )
 
@@ -28,8 +30,16 @@ const (
 const (
 	TaskFile   = "task.json"
 	WorkDir    = "work"
-	ModulesDir = "modules" // kernel modules, to be loaded in the order of their names
+	DHCPScript = "etc/udhcpc.sh"
+
+	// Each of these holds kernel modules, to be loaded in the order of their names.
+	ModulesDir        = "modules"
+	ImageModulesDir   = "modules-image"
+	NetworkModulesDir = "modules-network"
 )
+
+// ServiceArg is pacer-guest's argument when a VM image's own system starts it.
+const ServiceArg = "serve-task"
 
 // Limits that a host enforces.
 const (
@@ -45,6 +55,17 @@ type Task struct {
 	Outputs       []string `json:"outputs,omitempty"`
 	ProgressInput string   `json:"progress_input,omitempty"`
 	ProgressRegex string   `json:"progress_regex,omitempty"`
+
+	Container *Container `json:"container,omitempty"`
+	Network   bool       `json:"network,omitempty"`
+	Lease     bool       `json:"lease,omitempty"` // there is no command: stay up until told to stop
+}
+
+// Container is how to run in the root that is on ImageDisk.
+type Container struct {
+	User       string `json:"user,omitempty"`
+	WorkingDir string `json:"working_dir,omitempty"`
+	StopSignal string `json:"stop_signal,omitempty"`
 }
 
 // Stream is one of the program's two outputs.
@@ -65,6 +86,7 @@ type Status struct {
 	Seq         uint64   `json:"seq"`
 	Progress    *float64 `json:"progress,omitempty"`     // from 0 to 1, once there is any
 	OutputBytes int64    `json:"output_bytes,omitempty"` // the size of the outputs so far
+	Address     string   `json:"address,omitempty"`      // its IP address, once it has one
 	Exit        *Exit    `json:"exit,omitempty"`         // once the program has ended
 	Sealed      *Seal    `json:"sealed,omitempty"`       // once its logs and outputs are complete
 }
@@ -95,5 +117,6 @@ type Chunk struct {
 // Order is a message from the host.
 type Order struct {
 	Rewind  *Offsets `json:"rewind,omitempty"`  // send the logs again from here
+	Stop    bool     `json:"stop,omitempty"`    // end the program, and hand over what it has written
 	Release bool     `json:"release,omitempty"` // the result is stored: power off
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 )
 
 // ErrGarbage is in the error for a line that is not a valid message. Reading
@@ -48,7 +49,10 @@ func (r Reader[M]) Next() (M, error) {
 func Write[M Message](w io.Writer, m M) error { return json.NewEncoder(w).Encode(m) }
 
 func (s Status) check() error {
+	address, err := netip.ParseAddr(s.Address)
 	switch {
+	case s.Address != "" && (err != nil || address.Zone() != ""):
+		return fmt.Errorf("%.60q is not an IP address", s.Address)
 	case s.Version < 1 || s.Version > Version:
 		return fmt.Errorf("version %d is unknown", s.Version)
 	case s.Progress != nil && (*s.Progress < 0 || *s.Progress > 1):

@@ -10,9 +10,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 )
+
+// Content is a blob that is open.
+type Content interface {
+	io.ReadSeekCloser
+	io.ReaderAt
+}
 
 // Dir is a content-addressed store in a local directory.
 type Dir struct{ stored, arriving string }
@@ -58,12 +65,32 @@ func (d Dir) Put(content io.Reader) (api.Blob, error) {
 }
 
 // Open returns a blob's content, or an error with fs.ErrNotExist.
-func (d Dir) Open(digest api.Digest) (io.ReadSeekCloser, error) {
+func (d Dir) Open(digest api.Digest) (Content, error) {
 	path, err := d.path(digest)
 	if err != nil {
 		return nil, err
 	}
 	return os.Open(path)
+}
+
+// Before returns the blobs that were last stored before a time.
+func (d Dir) Before(t time.Time) (old []api.Digest, err error) {
+	entries, err := os.ReadDir(d.stored)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.ModTime().Before(t) {
+			old = append(old, api.Digest("sha256:"+entry.Name()))
+		}
+	}
+	return old, err
+}
+
+// Remove deletes a blob, unless it has been stored again since a time.
+func (d Dir) Remove(digest api.Digest, since time.Time) error {
+	path, err := d.path(digest)
+	if info, statErr := os.Stat(path); err != nil || statErr != nil || !info.ModTime().Before(since) {
+		return err
+	}
+	return os.Remove(path)
 }
 
 // Has reports whether a blob is stored, and of that size.

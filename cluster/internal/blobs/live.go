@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
@@ -42,6 +43,17 @@ func (l Live) Append(id agentapi.AttemptID, stream api.Stream, offset int64, dat
 // Open returns a log, or an error with fs.ErrNotExist.
 func (l Live) Open(id agentapi.AttemptID, stream api.Stream) (io.ReadSeekCloser, error) {
 	return os.Open(l.path(id, stream))
+}
+
+// Keep drops the logs of every job but those that are wanted.
+func (l Live) Keep(wanted func(api.JobID) bool) error {
+	entries, err := os.ReadDir(l.dir)
+	for _, entry := range entries {
+		if job, _, _ := strings.Cut(entry.Name(), "-"); !wanted(api.JobID(job)) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(l.dir, entry.Name())))
+		}
+	}
+	return err
 }
 
 // Remove drops an attempt's logs.

@@ -51,13 +51,38 @@ func (s Server) agentRoutes(r router) {
 			return agentapi.Done{}, nil
 		})
 
-	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch an input of a job that the host is running.",
+	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch the image or an input of a job that the host is running.",
 		func(ctx context.Context, in *BlobPath) (io.ReadCloser, error) {
 			job, err := s.assigned(ctx, in.ID)
 			if err != nil {
 				return nil, err
 			}
+			if job.Root != nil && job.Root.Digest == in.Digest {
+				return s.Blobs.Open(in.Digest)
+			}
 			return s.openAmong(job.Spec.Inputs, in.Digest)
+		})
+
+	type show struct {
+		JobPath
+		Body api.Screen
+	}
+	route(r, "POST /v1/agent/jobs/{id}/screen", "agent-screen", "Pass on what a lease's console has shown.",
+		func(ctx context.Context, in *show) (agentapi.Done, error) {
+			if _, err := s.assigned(ctx, in.ID); err != nil {
+				return agentapi.Done{}, err
+			}
+			return agentapi.Done{}, s.Leader.Show(in.ID, in.Body.Data)
+		})
+
+	route(r, "POST /v1/agent/jobs/{id}/keys", "agent-keys", "Wait for what is typed on a lease's console, and take it.",
+		func(ctx context.Context, in *JobPath) (api.Keys, error) {
+			if _, err := s.assigned(ctx, in.ID); err != nil {
+				return api.Keys{}, err
+			}
+			ctx, cancel := context.WithTimeout(ctx, api.MaxWait)
+			defer cancel()
+			return s.Leader.TakeKeys(ctx, in.ID)
 		})
 
 	type appendLog struct {

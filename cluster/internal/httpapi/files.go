@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"slices"
+	"syscall"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
@@ -29,9 +30,13 @@ type BlobPath struct {
 }
 
 func (s Server) fileRoutes(readers, writers router) {
-	route(writers, "POST /v1/blobs", "upload", "Store the request's body, for use as an input.",
+	route(writers, "POST /v1/blobs", "upload", "Store the request's body, for use as an input or an image.",
 		func(_ context.Context, in *struct{ Stream }) (api.Blob, error) {
-			return s.Blobs.Put(in.limited(api.MaxFileBytes))
+			blob, err := s.Blobs.Put(in.limited(api.MaxFileBytes))
+			if errors.Is(err, syscall.ENOSPC) {
+				err = fmt.Errorf("the server's blob store is full: %w", syscall.ENOSPC)
+			}
+			return blob, err
 		})
 
 	download(readers, "GET /v1/jobs/{id}/outputs/{digest}", "get-output", "Fetch one of a job's outputs.",

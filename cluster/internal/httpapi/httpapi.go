@@ -29,7 +29,7 @@ const maxBody = 16 << 20
 // Blobs is the blob store.
 type Blobs interface {
 	Put(content io.Reader) (api.Blob, error)
-	Open(digest api.Digest) (io.ReadSeekCloser, error)
+	Open(digest api.Digest) (blobs.Content, error)
 }
 
 // Server is what the routes work on.
@@ -51,6 +51,8 @@ func (s Server) Handler() http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	routes := humago.New(mux, config)
 	s.jobRoutes(s.router(routes, state.Operator))
+	s.imageRoutes(s.router(routes, state.Operator))
+	s.leaseRoutes(s.router(routes, state.Operator))
 	s.fileRoutes(s.router(routes, state.Operator), s.router(routes, state.Operator, state.Agent))
 	s.agentRoutes(s.router(routes, state.Agent))
 	return mux
@@ -139,10 +141,10 @@ func (s *Stream) limited(limit api.Bytes) io.Reader {
 func statusOf(err error) int {
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
-	case errors.Is(err, leader.ErrNoJob), errors.Is(err, fs.ErrNotExist):
-		return http.StatusNotFound
 	case errors.Is(err, leader.ErrInvalid):
 		return http.StatusUnprocessableEntity
+	case errors.Is(err, leader.ErrNoJob), errors.Is(err, leader.ErrNoLease), errors.Is(err, leader.ErrNoImage), errors.Is(err, fs.ErrNotExist):
+		return http.StatusNotFound
 	case tooLarge:
 		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, syscall.ENOSPC):

@@ -12,9 +12,14 @@ type JobPath struct {
 	ID api.JobID `path:"id"`
 }
 
+// Once makes a request safe to repeat.
+type Once struct {
+	Key string `header:"Idempotency-Key" maxLength:"128" doc:"Requests with the same key make one job or lease."`
+}
+
 func (s Server) jobRoutes(r router) {
 	type submit struct {
-		Key  string `header:"Idempotency-Key" maxLength:"128" doc:"Requests with the same key make one job."`
+		Once
 		Body api.JobSpec
 	}
 	route(r, "POST /v1/jobs", "submit", "Ask for a job to be run. A refusal is an answer, with status 200.",

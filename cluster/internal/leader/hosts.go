@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
@@ -37,7 +38,7 @@ func attemptOf(job state.Job) agentapi.AttemptID {
 // Report takes a host's heartbeat.
 func (l *Leader) Report(ctx context.Context, id api.HostID, r agentapi.Report) error {
 	view := l.state.View()
-	if host, _ := view.Host(id); host.Machine != r.Machine {
+	if host, _ := view.Host(id); !reflect.DeepEqual(host.Machine, r.Machine) {
 		if err := l.log.Propose(ctx, state.Command{At: now(), Register: &state.Registration{Host: id, Machine: r.Machine}}); err != nil {
 			return err
 		}
@@ -110,7 +111,7 @@ func assignments(view state.View, host state.Host) agentapi.Assignments {
 	}
 	for job := range view.JobsOn(host.ID) {
 		all.List = append(all.List, agentapi.Assignment{
-			AttemptID: attemptOf(job), Spec: job.Spec, Reservation: reservationOf(job),
+			AttemptID: attemptOf(job), Spec: job.Spec, Root: job.Root, Lease: job.Lease, Reservation: reservationOf(job),
 			Earlier: view.History(job.Signature).Profile(), Begun: job.State != api.Queued,
 		})
 	}
@@ -125,8 +126,10 @@ func reservationOf(job state.Job) api.Reservation {
 }
 
 func requestOf(job state.Job) admission.Request {
-	r := admission.NewRequest(job.ID, job.Spec)
-	r.Work = job.Need
+	r := admission.NewRequest(job.ID, job.Spec, job.Root)
+	if r.Work = job.Need; job.Lease != nil {
+		return r.Leased(job.Lease.Start, job.Lease.Rate)
+	}
 	return r
 }
 
@@ -139,6 +142,7 @@ func describe(at time.Time, view state.View, host state.Host, r report) admissio
 	h := admission.Host{
 		ID: host.ID, CPUs: host.Machine.CPUs, Memory: host.Machine.Memory, Costs: r.Costs,
 		Capacity: admission.ForSale(host.Machine.Capacity, r.Delivered),
+		Networks: host.Machine.Networks, ImageCache: host.Machine.ImageCache, Images: r.Images,
 	}
 	for job := range view.JobsOn(host.ID) {
 		h.Add(at, promiseOf(job, r))

@@ -17,7 +17,7 @@ func noJob(id api.JobID) error { return fmt.Errorf("%w: %.40q", ErrNoJob, id) }
 func (l *Leader) show(stored state.Job) api.Job {
 	job := stored.Job
 	if status, ok := l.reportOf(job.Host).attempts[attemptOf(stored)]; ok && !job.State.Final() {
-		job.Usage, job.Rate = status.Usage, status.Rate
+		job.Usage, job.Rate, job.Address = status.Usage, status.Rate, status.Address
 		if !status.ExpectedFinish.IsZero() {
 			job.ExpectedFinish = &status.ExpectedFinish
 		}
@@ -60,6 +60,9 @@ func (l *Leader) Wait(ctx context.Context, id api.JobID) (api.Job, error) {
 func (l *Leader) Jobs(after uint64) api.JobPage {
 	page := api.JobPage{Jobs: []api.Job{}}
 	for job := range l.state.View().JobsAfter(after) {
+		if job.Lease != nil {
+			continue
+		}
 		if page.Jobs = append(page.Jobs, l.show(job)); len(page.Jobs) == pageSize {
 			page.Next = strconv.FormatUint(job.Order, 10)
 			break

@@ -12,12 +12,17 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
 var (
 	// ErrNoJob is in the error for a job that does not exist.
 	ErrNoJob = errors.New("there is no such job")
+	// ErrNoImage is in the error for an image that does not exist.
+	ErrNoImage = errors.New("there is no such image")
+	// ErrNoLease is in the error for a lease that does not exist.
+	ErrNoLease = errors.New("there is no such lease")
 	// ErrInvalid is in the error for a request that could never be granted as it
 	// is written.
 	ErrInvalid = errors.New("invalid request")
@@ -29,8 +34,13 @@ type Log interface {
 	Propose(ctx context.Context, cmd state.Command) error
 }
 
-// Blobs says what is in the blob store.
-type Blobs interface{ Has(api.Blob) bool }
+// Blobs is the blob store.
+type Blobs interface {
+	Has(api.Blob) bool
+	Open(api.Digest) (blobs.Content, error)
+	Before(time.Time) ([]api.Digest, error)
+	Remove(digest api.Digest, since time.Time) error
+}
 
 // Leader is safe for concurrent use.
 type Leader struct {
@@ -44,13 +54,17 @@ type Leader struct {
 	// resources, and need not wait.
 	planning sync.Mutex
 
-	mu      sync.Mutex
-	reports map[api.HostID]report
+	mu       sync.Mutex
+	reports  map[api.HostID]report
+	consoles map[api.JobID]*console
 }
 
 // New returns the leader of a state that is up to date with its log.
-func New(s *state.State, log Log, blobs Blobs) *Leader {
-	return &Leader{state: s, log: log, blobs: blobs, wake: make(chan struct{}, 1), reports: map[api.HostID]report{}}
+func New(s *state.State, log Log, store Blobs) *Leader {
+	return &Leader{
+		state: s, log: log, blobs: store, wake: make(chan struct{}, 1),
+		reports: map[api.HostID]report{}, consoles: map[api.JobID]*console{},
+	}
 }
 
 // now has no zone and no monotonic reading, like every time that has been

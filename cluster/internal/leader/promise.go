@@ -22,14 +22,33 @@ func newJob(view state.View, tenant string, spec api.JobSpec) (state.Job, error)
 	if err := spec.Validate(); err != nil {
 		return state.Job{}, invalid{err}
 	}
-	spec.Deadline = spec.Deadline.UTC()
-	job := state.Job{
-		Job:       api.Job{ID: api.JobID(strings.ToLower(rand.Text()[:10])), Name: spec.Name, Tenant: tenant, Spec: spec},
-		Signature: state.Signature(tenant, spec),
+	job, err := newRecord(view, tenant, spec)
+	if err != nil {
+		return job, err
 	}
+	if job.Root != nil {
+		if argv := job.Root.Config.Argv(spec); len(argv) == 0 || argv[0] == "" {
+			return job, invalid{fmt.Errorf("there is no command to run, and image %s has none of its own", spec.Image)}
+		}
+	}
+	job.Signature = state.Signature(tenant, spec, job.Root)
 	job.Need = admission.Needed(spec.Work, view.History(job.Signature).Runs)
+	return job, nil
+}
+
+// newRecord is the part of a job's record that a lease has too.
+func newRecord(view state.View, tenant string, spec api.JobSpec) (state.Job, error) {
+	spec.Deadline = spec.Deadline.UTC()
+	job := state.Job{Job: api.Job{ID: api.JobID(strings.ToLower(rand.Text()[:10])), Name: spec.Name, Tenant: tenant, Spec: spec}}
 	if !spec.BestEffort() {
 		job.Deadline = &spec.Deadline
+	}
+	if spec.Image != "" {
+		image, found := view.Image(tenant, spec.Image)
+		if !found {
+			return job, invalid{noImage(spec.Image)}
+		}
+		job.Root = &image.Root
 	}
 	return job, nil
 }
@@ -72,33 +91,41 @@ func (l *Leader) Plan(tenant string, spec api.JobSpec) (api.Decision, error) {
 
 // Submit decides on a job and, if it is accepted, stores it.
 func (l *Leader) Submit(ctx context.Context, tenant, key string, spec api.JobSpec) (api.Answer, error) {
+	decision, id, err := l.promise(ctx, tenant, key, func(view state.View) (state.Job, error) { return newJob(view, tenant, spec) })
+	if err != nil || !decision.Accepted {
+		return api.Answer{Decision: decision}, err
+	}
+	return l.answer(decision, id)
+}
+
+// promise decides on the job or lease that draft returns, and stores it if it is
+// accepted.
+func (l *Leader) promise(ctx context.Context, tenant, key string, draft func(state.View) (state.Job, error)) (api.Decision, api.JobID, error) {
 	l.planning.Lock()
 	defer l.planning.Unlock()
 	at, view := now(), l.state.View()
 	if job, found := view.JobByKey(tenant, key); found {
-		return l.answer(api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Reservation: job.Reservation}, job.ID)
+		return api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Reservation: job.Reservation}, job.ID, nil
 	}
-	job, err := newJob(view, tenant, spec)
+	job, err := draft(view)
 	if err != nil {
-		return api.Answer{}, err
+		return api.Decision{}, "", err
 	}
-	for _, input := range spec.Inputs {
+	for _, input := range job.Spec.Inputs {
 		if !l.blobs.Has(input.Blob) {
-			return api.Answer{}, invalid{fmt.Errorf("input %q has not been uploaded", input.Name)}
+			return api.Decision{}, "", invalid{fmt.Errorf("input %q has not been uploaded", input.Name)}
 		}
 	}
 	plan := l.admit(at, view, job)
 	if !plan.Accepted {
-		return api.Answer{Decision: plan.Decision}, nil
+		return plan.Decision, "", nil
 	}
 	job.Key = key
-	if err := l.log.Propose(ctx, state.Command{At: at, Submit: &job, Plan: planOn(view, plan.Host, job.ID, plan.Reservations)}); err != nil {
-		return api.Answer{}, err
-	}
+	err = l.log.Propose(ctx, state.Command{At: at, Submit: &job, Plan: planOn(view, plan.Host, job.ID, plan.Reservations)})
 	if plan.Host == "" {
 		l.replanSoon()
 	}
-	return l.answer(plan.Decision, job.ID)
+	return plan.Decision, job.ID, err
 }
 
 // Extend decides on a new deadline for a job and, if it is accepted, stores it.
@@ -112,6 +139,8 @@ func (l *Leader) Extend(ctx context.Context, id api.JobID, deadline time.Time) (
 		return api.Answer{}, noJob(id)
 	case job.State.Final():
 		return api.Answer{}, invalid{fmt.Errorf("job %s has ended: it is %s", id, job.State)}
+	case job.Lease != nil:
+		return api.Answer{}, invalid{fmt.Errorf("%s is a lease, whose end cannot be moved", id)}
 	case job.Spec.BestEffort():
 		return api.Answer{}, invalid{errors.New("a best-effort job has no deadline to move")}
 	case deadline.IsZero():

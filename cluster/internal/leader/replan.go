@@ -75,10 +75,15 @@ func improve(at time.Time, view state.View, hosts []admission.Host) (state.Comma
 		if job.Spec.OnLate == api.OnLateKill && at.After(job.Spec.Deadline) {
 			return state.Command{Stop: &state.Stop{Job: job.ID, State: api.Failed, Reason: "it was still waiting for a host at its deadline"}}, true
 		}
+		if job.Lease != nil && at.After(job.Spec.Deadline) {
+			return state.Command{Stop: &state.Stop{Job: job.ID, State: api.Lost, Reason: "it lost its guest, and no host had room for another"}}, true
+		}
 		if plan := admission.Admit(at, hosts, request); plan.Accepted {
 			return state.Command{Plan: planOn(view, plan.Host, job.ID, plan.Reservations)}, true
 		}
-		retries = append(retries, request)
+		if job.Lease == nil { // which is nothing without its rate
+			retries = append(retries, request)
+		}
 	}
 	for _, request := range slices.Concat(retries, bestEffort) {
 		if host, ok := admission.Place(at, hosts, request); ok {

@@ -46,6 +46,12 @@ func (s *State) Apply(index uint64, data []byte) error {
 		c.finish(*cmd.Finish)
 	case cmd.Stop != nil:
 		c.stop(*cmd.Stop)
+	case cmd.AddImage != nil:
+		put(c, images, *cmd.AddImage)
+	case cmd.RemoveImage != nil:
+		must(c.txn.DeleteAll(images, byID, cmd.RemoveImage.Tenant, cmd.RemoveImage.Name))
+	case cmd.Collect != nil:
+		c.collect(*cmd.Collect)
 	}
 	if err == nil && cmd.Plan != nil {
 		err = c.plan(*cmd.Plan)
@@ -156,7 +162,9 @@ func (c change) finish(r agentapi.Result) {
 			return
 		}
 		job.Progress = 1
-		c.learn(job.Signature, r)
+		if job.Lease == nil {
+			c.learn(job.Signature, r)
+		}
 		c.end(job, api.Succeeded)
 	case r.Ending != agentapi.Stopped && job.Attempt <= *job.Spec.Retries:
 		c.requeue(job)
@@ -178,12 +186,23 @@ func (c change) requeue(job Job) {
 
 func (c change) end(job Job, state api.State) {
 	job.State, job.FinishedAt, job.Reservation, job.Suspended = state, &c.at, nil, false
-	if job.Deadline != nil {
+	if job.Deadline != nil && job.Lease == nil {
 		job.OnTime = new(job.ExitCode != nil && !job.Late())
 		job.AtRisk = job.AtRisk && !*job.OnTime
 	}
 	put(c, jobs, job)
 	c.tell(job.Host)
+}
+
+func (c change) collect(old Collection) {
+	for _, id := range old.Jobs {
+		if job, found := c.Job(id); found && job.State.Final() {
+			must(0, c.txn.Delete(jobs, &job))
+		}
+	}
+	for _, signature := range old.Histories {
+		must(c.txn.DeleteAll(histories, byID, signature))
+	}
 }
 
 func (c change) learn(signature string, r agentapi.Result) {

@@ -11,8 +11,9 @@ import (
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
-// Version is the format of commands and snapshots.
-const Version = 1
+// Version is the format of commands and snapshots. Each version only adds to the
+// one before, which is therefore read as it is.
+const Version = 2
 
 var (
 	// ErrStale rejects a command that was worked out from an older state.
@@ -28,13 +29,16 @@ type Command struct {
 	At time.Time `json:"at"` // stamped by the leader
 
 	// One of these is set, with or without Plan.
-	AddToken *Token           `json:"add_token,omitempty"`
-	Register *Registration    `json:"register,omitempty"`
-	Submit   *Job             `json:"submit,omitempty"`
-	Extend   *Extension       `json:"extend,omitempty"`
-	Update   *Update          `json:"update,omitempty"`
-	Finish   *agentapi.Result `json:"finish,omitempty"`
-	Stop     *Stop            `json:"stop,omitempty"`
+	AddToken    *Token           `json:"add_token,omitempty"`
+	Register    *Registration    `json:"register,omitempty"`
+	Submit      *Job             `json:"submit,omitempty"`
+	Extend      *Extension       `json:"extend,omitempty"`
+	Update      *Update          `json:"update,omitempty"`
+	Finish      *agentapi.Result `json:"finish,omitempty"`
+	Stop        *Stop            `json:"stop,omitempty"`
+	AddImage    *api.Image       `json:"add_image,omitempty"`
+	RemoveImage *api.Image       `json:"remove_image,omitempty"`
+	Collect     *Collection      `json:"collect,omitempty"`
 
 	Plan *Plan `json:"plan,omitempty"`
 }
@@ -71,6 +75,12 @@ type Stop struct {
 	State  api.State `json:"state"`
 	Reason string    `json:"reason,omitempty"`
 	api.Usage
+}
+
+// Collection forgets jobs that have ended, and histories that are out of use.
+type Collection struct {
+	Jobs      []api.JobID `json:"jobs,omitempty"`
+	Histories []string    `json:"histories,omitempty"`
 }
 
 type envelope struct {

@@ -5,24 +5,37 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 )
 
-// The files in testdata/v1 stand for data directories that people already have.
+// The files in testdata stand for data directories that people already have.
 // If a change fails these tests, keep the files: give the format a new version,
 // and go on reading this one.
-func fixture(t *testing.T, name string) string {
+func fixture(t *testing.T, name string) string { return fixtureOf(t, 1, name) }
+
+func fixtureOf(t *testing.T, version int, name string) string {
 	t.Helper()
-	text, err := os.ReadFile("testdata/v1/" + name)
+	text, err := os.ReadFile(fmt.Sprintf("testdata/v%d/%s", version, name))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return string(text)
 }
 
-func TestTheVersion1LogAddsUpToItsSnapshotFromAnySnapshotOnTheWay(t *testing.T) {
-	log, want := strings.Split(strings.TrimSpace(fixture(t, "log.jsonl")), "\n"), fixture(t, "snapshot.jsonl")
+// rewritten is a stored line as it would be written today.
+func rewritten(text string) string {
+	return regexp.MustCompile(`^\{"v":\d+`).ReplaceAllString(text, fmt.Sprintf(`{"v":%d`, Version))
+}
+
+func TestEachVersionsLogAddsUpToItsSnapshotFromAnySnapshotOnTheWay(t *testing.T) {
+	for version := 1; version <= Version; version++ {
+		addsUp(t, strings.Split(strings.TrimSpace(fixtureOf(t, version, "log.jsonl")), "\n"), rewritten(fixtureOf(t, version, "snapshot.jsonl")))
+	}
+}
+
+func addsUp(t *testing.T, log []string, want string) {
 	for restoreAt := range len(log) + 1 {
 		s := New()
 		for i, entry := range log {
@@ -39,14 +52,18 @@ func TestTheVersion1LogAddsUpToItsSnapshotFromAnySnapshotOnTheWay(t *testing.T) 
 	}
 }
 
-func TestTheVersion1LogHasEveryKindOfCommandAndLosesNothingInReading(t *testing.T) {
+func TestTheLogsHaveEveryKindOfCommandAndLoseNothingInReading(t *testing.T) {
 	seen := map[string]bool{}
-	for entry := range strings.Lines(fixture(t, "log.jsonl")) {
+	var all string
+	for version := 1; version <= Version; version++ {
+		all += fixtureOf(t, version, "log.jsonl")
+	}
+	for entry := range strings.Lines(all) {
 		cmd, err := decode([]byte(entry))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if again, err := cmd.Encode(); string(again)+"\n" != entry {
+		if again, err := cmd.Encode(); string(again)+"\n" != rewritten(entry) {
 			t.Errorf("read\n%swrote (error: %v)\n%s", entry, err, again)
 		}
 		for field, value := range reflect.ValueOf(cmd).Fields() {
@@ -75,7 +92,7 @@ func TestASnapshotReplacesTheStateAndSavesAsTheSameBytes(t *testing.T) {
 	if err := r.Restore(strings.NewReader(want)); err != nil {
 		t.Fatal(err)
 	}
-	if got := saved(t, r.View()); got != want {
+	if got := saved(t, r.View()); got != rewritten(want) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
@@ -86,7 +103,7 @@ func TestVersion1JobsAreStillFoundByKeyAndSignature(t *testing.T) {
 	if !found {
 		t.Fatal("the key finds no job")
 	}
-	if runs := view.History(Signature(job.Tenant, job.Spec)).Runs; len(runs) != 1 {
+	if runs := view.History(Signature(job.Tenant, job.Spec, nil)).Runs; len(runs) != 1 {
 		t.Errorf("the same job, submitted today, would find the runs %v", runs)
 	}
 }
@@ -124,7 +141,7 @@ func TestANewerOrDamagedSnapshotIsRefused(t *testing.T) {
 		"newer":             {newer + "}\n" + headless, fmt.Sprint("version ", Version+1)},
 		"newer, new header": {newer + `,"cluster":"x"}` + "\n" + headless, fmt.Sprint("version ", Version+1)},
 		"unknown record":    {strings.Replace(whole, `{"host":`, `{"lease":`, 1), "lease"},
-		"unknown field":     {strings.Replace(whole, `"plans":`, `"drained":true,"plans":`, 1), "drained"},
+		"unknown field":     {strings.Replace(whole, `"plans":`, `"haunted":true,"plans":`, 1), "haunted"},
 		"no version":        {headless, "no version"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -16,13 +18,28 @@ import (
 // Job is a job and what only the servers know of it.
 type Job struct {
 	api.Job
-	Order     uint64      `json:"order"`         // the index of its submission in the log
-	Key       string      `json:"key,omitempty"` // for idempotency, within its tenant
-	Signature string      `json:"signature"`     // shared by runs of the same job
-	Need      api.CPUTime `json:"need_seconds"`  // the work to reserve: at most what it declared
-	Attempt   int         `json:"attempt"`       // the number that is allowed to run
+	Order     uint64      `json:"order"`           // the index of its submission in the log
+	Key       string      `json:"key,omitempty"`   // for idempotency, within its tenant
+	Signature string      `json:"signature"`       // shared by runs of the same job
+	Need      api.CPUTime `json:"need_seconds"`    // the work to reserve: at most what it declared
+	Attempt   int         `json:"attempt"`         // the number that is allowed to run
+	Lease     *api.Terms  `json:"lease,omitempty"` // set if it is a lease, which ends at its deadline
 
 	Logs map[int]map[api.Stream]api.Blob `json:"logs,omitempty"` // by attempt
+}
+
+// Blobs returns every blob that j needs.
+func (j Job) Blobs() (all []api.Blob) {
+	for _, f := range slices.Concat(j.Spec.Inputs, j.Outputs) {
+		all = append(all, f.Blob)
+	}
+	if j.Root != nil {
+		all = append(all, j.Root.Blob)
+	}
+	for _, streams := range j.Logs {
+		all = slices.AppendSeq(all, maps.Values(streams))
+	}
+	return all
 }
 
 // Host is a host as it last registered.
@@ -70,8 +87,11 @@ func (h History) Profile() controller.Profile {
 
 // Signature is equal for jobs that should cost the same: all that may differ is
 // when they are due and what they are called. A tenant who declares other work
-// is taken to know of a difference.
-func Signature(tenant string, s api.JobSpec) string {
+// is taken to know of a difference. Images are compared by content.
+func Signature(tenant string, s api.JobSpec, root *api.Root) string {
+	if root != nil {
+		s.Image = fmt.Sprintf("%q", []string{string(root.Digest), fmt.Sprint(root.Config)})
+	}
 	s.Name, s.Deadline, s.Finish, s.OnLate, s.Retries = tenant, time.Time{}, "", "", nil
 	text, _ := json.Marshal(s) // cannot fail for a valid spec
 	return fmt.Sprintf("%x", sha256.Sum256(text))

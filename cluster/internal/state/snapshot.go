@@ -6,17 +6,20 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+
+	"github.com/pacer-vm/pacer/api"
 )
 
 // line is one line of a snapshot. The first has the version, the last says that
 // it is the last, and each between has one record.
 type line struct {
-	Version int      `json:"v,omitempty"`
-	Job     *Job     `json:"job,omitempty"`
-	Host    *Host    `json:"host,omitempty"`
-	Token   *Token   `json:"token,omitempty"`
-	History *History `json:"history,omitempty"`
-	End     bool     `json:"end,omitempty"`
+	Version int        `json:"v,omitempty"`
+	Job     *Job       `json:"job,omitempty"`
+	Host    *Host      `json:"host,omitempty"`
+	Token   *Token     `json:"token,omitempty"`
+	History *History   `json:"history,omitempty"`
+	Image   *api.Image `json:"image,omitempty"`
+	End     bool       `json:"end,omitempty"`
 }
 
 // Save writes v as a snapshot. Equal states give equal bytes.
@@ -29,6 +32,7 @@ func (v View) Save(w io.Writer) error {
 		saveTable(v, out, hosts, func(r *Host) line { return line{Host: r} }),
 		saveTable(v, out, jobs, func(r *Job) line { return line{Job: r} }),
 		saveTable(v, out, histories, func(r *History) line { return line{History: r} }),
+		saveTable(v, out, images, func(r *api.Image) line { return line{Image: r} }),
 		out.Encode(line{End: true}),
 		buffered.Flush(),
 	)
@@ -71,6 +75,8 @@ func (s *State) Restore(r io.Reader) error {
 			put(c, tokens, *l.Token)
 		case l.History != nil:
 			put(c, histories, *l.History)
+		case l.Image != nil:
+			put(c, images, *l.Image)
 		case l.End:
 			c.txn.Commit()
 			return nil

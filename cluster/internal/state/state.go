@@ -17,11 +17,13 @@ const (
 	hosts     = "hosts"
 	tokens    = "tokens"
 	histories = "histories"
+	images    = "images"
 
 	byID    = "id" // the name that memdb requires
 	byOrder = "order"
 	byKey   = "key"
 	byPlace = "place"
+	byLease = "lease"
 )
 
 // jobIndex indexes some jobs by a string, and then by age. Its methods take any
@@ -50,7 +52,11 @@ func schema() *memdb.DBSchema {
 		hosts:     table(hosts, "ID"),
 		tokens:    table(tokens, "Hash"),
 		histories: table(histories, "Signature"),
+		images: {Name: images, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: &memdb.CompoundIndex{
+			Indexes: []memdb.Indexer{&memdb.StringFieldIndex{Field: "Tenant"}, &memdb.StringFieldIndex{Field: "Name"}},
+		}}}},
 		jobs: table(jobs, "ID",
+			&memdb.IndexSchema{Name: byLease, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) { return "", j.Lease != nil })},
 			&memdb.IndexSchema{Name: byOrder, Unique: true, Indexer: &memdb.UintFieldIndex{Field: "Order"}},
 			&memdb.IndexSchema{Name: byKey, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
 				return j.Tenant + "\x00" + j.Key, j.Key != ""
@@ -127,6 +133,29 @@ func (v View) JobsAfter(order uint64) iter.Seq[Job] {
 func (v View) JobsOn(host api.HostID) iter.Seq[Job] {
 	return each[Job](must(v.txn.Get(jobs, byPlace, string(host))))
 }
+
+// Leases yields the jobs that are leases, oldest first.
+func (v View) Leases() iter.Seq[Job] { return each[Job](must(v.txn.Get(jobs, byLease, ""))) }
+
+// Image returns a tenant's image.
+func (v View) Image(tenant, name string) (api.Image, bool) {
+	image, found := must(v.txn.First(images, byID, tenant, name)).(*api.Image)
+	if !found {
+		return api.Image{}, false
+	}
+	return *image, true
+}
+
+// Images yields a tenant's images, by name.
+func (v View) Images(tenant string) iter.Seq[api.Image] {
+	return each[api.Image](must(v.txn.Get(images, byID+"_prefix", tenant, "")))
+}
+
+// AllImages yields every tenant's images.
+func (v View) AllImages() iter.Seq[api.Image] { return each[api.Image](must(v.txn.Get(images, byID))) }
+
+// Histories yields every history.
+func (v View) Histories() iter.Seq[History] { return each[History](must(v.txn.Get(histories, byID))) }
 
 // WatchHost returns a host, and a channel that is closed when it changes.
 func (v View) WatchHost(id api.HostID) (Host, bool, <-chan struct{}) {

@@ -73,7 +73,7 @@ func (r *replay) host() Host {
 
 func newJob(id api.JobID, retries int) *Job {
 	spec := api.JobSpec{Command: []string{"forecast"}, Deadline: deadline, Work: 1800, Retries: &retries}.WithDefaults()
-	return &Job{Job: api.Job{ID: id, Tenant: "ann", Spec: spec, Deadline: &deadline}, Signature: Signature("ann", spec), Need: spec.Work}
+	return &Job{Job: api.Job{ID: id, Tenant: "ann", Spec: spec, Deadline: &deadline}, Signature: Signature("ann", spec, nil), Need: spec.Work}
 }
 
 func result(id api.JobID, attempt int, ending agentapi.Ending, code int) *agentapi.Result {
@@ -126,13 +126,13 @@ func TestOnlyTheCostOfAJobSetsItsSignature(t *testing.T) {
 	renamed, bigger := spec, spec
 	renamed.Name, renamed.Deadline, renamed.Finish, renamed.Retries = "tuesday", deadline.Add(time.Hour), api.FinishAt, new(3)
 	bigger.Env = map[string]string{"GRID": "fine"}
-	if Signature("ann", renamed) != Signature("ann", spec) {
+	if Signature("ann", renamed, nil) != Signature("ann", spec, nil) {
 		t.Error("another name and deadline made it another job")
 	}
-	if Signature("ann", bigger) == Signature("ann", spec) {
+	if Signature("ann", bigger, nil) == Signature("ann", spec, nil) {
 		t.Error("another environment left it the same job")
 	}
-	if Signature("bob", spec) == Signature("ann", spec) {
+	if Signature("bob", spec, nil) == Signature("ann", spec, nil) {
 		t.Error("two tenants share a history")
 	}
 }

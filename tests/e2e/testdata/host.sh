@@ -1,8 +1,9 @@
 #!/bin/sh
-# host.sh running|absent COMMAND...
+# host.sh running|networked|absent COMMAND...
 #
 # Run in a mount namespace of its own. Hides the machine's libvirt, starts a
-# stand-in for the host's daemon if asked, and becomes COMMAND.
+# stand-in for the host's daemon if asked, and becomes COMMAND. A networked one
+# needs a network namespace too, and runs the network "lab" in it.
 set -eu
 PATH=$PATH:/usr/sbin
 libvirtd=$1
@@ -12,7 +13,15 @@ for dir in /run/libvirt /etc/libvirt /var/lib/libvirt /var/log/libvirt /var/cach
 	mkdir -p $dir
 	mount -t tmpfs -o mode=755 none $dir
 done
-if [ "$libvirtd" = running ]; then
+if [ "$libvirtd" = networked ]; then
+	ip link set lo up
+	mkdir /run/libvirt/sys # the machine's /sys shows the machine's interfaces
+	mount -t sysfs none /run/libvirt/sys
+	for dir in class/net devices/virtual/net; do
+		mount --bind /run/libvirt/sys/$dir /sys/$dir
+	done
+fi
+if [ "$libvirtd" != absent ]; then
 	if [ "$(stat -c %a /dev/kvm 2>/dev/null)" = 600 ]; then # QEMU could not open it
 		touch /etc/libvirt/no-kvm
 		mount --bind /etc/libvirt/no-kvm /dev/kvm
@@ -26,5 +35,20 @@ if [ "$libvirtd" = running ]; then
 		kill -0 $!
 		sleep 0.1
 	done
+fi
+if [ "$libvirtd" = networked ]; then
+	virsh --quiet --connect qemu:///system net-create /dev/stdin >&2 <<-END
+		<network>
+		  <name>lab</name>
+		  <forward mode="open"/>
+		  <bridge stp="off"/>
+		  <dns enable="no"/>
+		  <ip address="192.0.2.1" prefix="24"><dhcp><range start="192.0.2.10" end="192.0.2.99"/></dhcp></ip>
+		</network>
+	END
+	# libvirt leaves its DHCP server running when it ends.
+	# shellcheck disable=SC2016
+	setpriv --pdeathsig TERM sh -c 'trap "kill $0; exit" TERM; while :; do sleep 0.2; done' \
+		"$(cat /run/libvirt/network/lab.pid)" >/dev/null 2>&1 &
 fi
 exec "$@"

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -110,6 +111,11 @@ func (d *Dev) Log() string { return d.log.String() }
 
 // PID is the process's.
 func (d *Dev) PID() int { return d.process.Process.Pid }
+
+// Enter returns a command that runs its arguments in d's network namespace.
+func (d *Dev) Enter() []string {
+	return []string{"nsenter", "--net", "--target", strconv.Itoa(d.PID())}
+}
 
 // ClientFile is for $PACER_CONFIG.
 func (d *Dev) ClientFile() string { return filepath.Join(d.Dir, "client.yaml") }

@@ -1,0 +1,101 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Lease is a fixed rate from a fixed start. Other promises move to make room for
+// one, and it moves for none.
+type Lease struct {
+	Start time.Time
+	Rate  api.Rate
+}
+
+// Leased turns r into a request for a lease that ends at r's deadline.
+func (r Request) Leased(start time.Time, rate api.Rate) Request {
+	r.Lease, r.Finish, r.Deadline = Lease{start, rate}, api.FinishAt, r.Deadline.Add(api.ShutdownTime)
+	return r
+}
+
+func (r Request) leased() bool { return r.Lease.Rate > 0 }
+
+// term is from a lease's start until its end, if that is after now.
+func (r Request) term(now time.Time) span {
+	return span{later(now, r.Lease.Start), r.Deadline.Add(-api.ShutdownTime)}
+}
+
+// during returns the promise of r's lease for a term.
+func (r Request) during(term span) Promise {
+	r.Lease.Start, r.Deadline = term.from, term.until.Add(api.ShutdownTime)
+	total := r.Lease.Rate.For(r.Deadline.Sub(term.from))
+	return Promise{Request: r, Reservation: api.Reservation{Start: term.from, Total: total}}
+}
+
+// book decides on a lease.
+func book(now time.Time, hosts []Host, r Request) Plan {
+	term := r.term(now)
+	switch {
+	case term.length() == 0:
+		return Plan{Decision: api.Decision{Reason: "its end is in the past, by " + api.FormatDuration(now.Sub(term.until))}}
+	case term.until.Sub(now) > api.MaxHorizon:
+		return Plan{Decision: api.Decision{Reason: fmt.Sprintf("its end is more than %.0f days away", api.MaxHorizon.Hours()/24)}}
+	}
+	p, what := r.during(term), fmt.Sprintf("%s and %s", r.Lease.Rate, r.Memory)
+	soonest := api.MaxHorizon
+	for _, h := range leastBusyFirst(now, hosts) {
+		soonest = min(soonest, h.lead(now, p))
+		if changes := h.fitLease(now, p); changes != nil {
+			reason := fmt.Sprintf("%s are free for the whole %s", what, api.FormatDuration(term.length()))
+			return Plan{api.Decision{Accepted: true, Reason: reason, Host: h.ID, Reservation: new(changes[r.Job])}, changes}
+		}
+	}
+
+	refusal := api.Decision{Reason: fmt.Sprintf("no host has %s free for the whole %s", what, api.FormatDuration(term.length()))}
+	if !now.Add(soonest).Before(term.until) {
+		refusal.Reason = fmt.Sprintf("it would end before its guest could start, which takes %s", api.FormatDuration(soonest))
+	}
+	for _, h := range hosts {
+		if start, ok := h.earliestStart(now, r); ok && (refusal.EarliestStart == nil || start.Before(*refusal.EarliestStart)) {
+			refusal.EarliestStart, refusal.EarliestDeadline = &start, new(start.Add(term.length()))
+		}
+	}
+	return Plan{Decision: refusal}
+}
+
+func (h Host) fitLease(now time.Time, p Promise) map[api.JobID]api.Reservation {
+	if !now.Add(h.lead(now, p)).Before(p.term(now).until) {
+		return nil
+	}
+	return h.fit(now, p)
+}
+
+// earliestStart returns the first time at which a reservation ends, or r's image
+// arrives, from which h would take a lease as long as r's until Grace has passed.
+func (h Host) earliestStart(now time.Time, r Request) (time.Time, bool) {
+	term, then := r.term(now), now.Add(Grace)
+	first := later(term.from, then.Add(h.fetchTime(r.during(term))))
+	starts := []time.Time{first}
+	for _, q := range h.Promises {
+		starts = append(starts, later(first, q.Reservation.End))
+	}
+	slices.SortFunc(starts, time.Time.Compare)
+	for _, start := range slices.CompactFunc(starts, time.Time.Equal) {
+		start = start.Add(time.Second - 1).Truncate(time.Second)
+		p := r.during(span{start, start.Add(term.length())})
+		if p.term(now).until.Sub(now) <= api.MaxHorizon && h.fitLease(now, p) != nil && h.At(then).fitLease(then, p) != nil {
+			return start, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// Shorten returns a lease's reservation once the lease is to end now.
+func Shorten(now time.Time, r api.Reservation, rate api.Rate) api.Reservation {
+	r.End = earlier(r.End, now.Add(api.ShutdownTime))
+	r.Total, r.Steps = rate.For(r.End.Sub(r.Start)), []api.Step{{From: r.Start, Until: r.End, Rate: rate}}
+	return r
+}

@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"archive/tar"
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/tests/internal/rig"
+	"github.com/pacer-vm/pacer/vmimages"
+)
+
+type entry struct {
+	tar.Header
+	content string
+}
+
+func (t tenant) check(err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (t tenant) layer(entries ...entry) v1.Layer {
+	var buffer bytes.Buffer
+	archive := tar.NewWriter(&buffer)
+	for _, e := range entries {
+		e.Size = int64(len(e.content))
+		t.check(archive.WriteHeader(&e.Header))
+		_, err := io.WriteString(archive, e.content)
+		t.check(err)
+	}
+	t.check(archive.Close())
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(buffer.Bytes())), nil })
+	t.check(err)
+	return layer
+}
+
+// importBusybox imports what docker save would write of a small image.
+func (t tenant) importBusybox(as string, config v1.Config) {
+	path, err := vmimages.FindBusybox()
+	t.check(err)
+	busybox, err := os.ReadFile(path)
+	t.check(err)
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Config: config, RootFS: v1.RootFS{Type: "layers"}})
+	t.check(err)
+	image, err = mutate.AppendLayers(image, t.layer(
+		entry{tar.Header{Name: "bin/busybox", Mode: 0o755}, string(busybox)},
+		entry{tar.Header{Name: "bin/sh", Typeflag: tar.TypeLink, Linkname: "bin/busybox"}, ""},
+		entry{tar.Header{Name: "etc/passwd", Mode: 0o644}, "ann:x:1000:100::/home/ann:/bin/sh\n"},
+		entry{tar.Header{Name: "etc/group", Mode: 0o644}, "lab:x:200:ann\n"},
+		entry{tar.Header{Name: "srv/app/gone", Mode: 0o644}, ""},
+		entry{tar.Header{Name: "app", Typeflag: tar.TypeSymlink, Linkname: "/srv/app"}, ""},
+	), t.layer(
+		entry{tar.Header{Name: "srv/app/.wh.gone"}, ""},
+		entry{tar.Header{Name: "srv/app/tool", Mode: 0o4750, Uid: 7, Gid: 8}, ""},
+	))
+	t.check(err)
+	t.check(tarball.WriteToFile(filepath.Join(t.dir, "saved.tar"), name.MustParseReference("example:latest"), image))
+	t.pacer(0, "image import "+as+" saved.tar")
+}
+
+func TestAContainerImage(t *testing.T) {
+	onOneHost(t, map[string]func(tenant){
+		"runs as it would under Docker, with files in and out": func(t tenant) {
+			t.importBusybox("app", v1.Config{
+				Entrypoint: []string{"sh", "-c"}, User: "ann", WorkingDir: "/app", Env: []string{"A=image", "B=image", "PATH=/bin"},
+				Cmd: []string{`echo $A $B $HOME $(id -u) $(id -G) $(pwd -P) * >/dev/stdout; stat -c '%a %u:%g' tool; echo 1/2 >$PACER_PROGRESS
+					mv data out; mkdir out/made; dd if=/dev/zero of=big bs=1M count=200 2>/dev/null || echo full`},
+			})
+			t.write("data/in", "text", 0o600)
+			t.check(os.Mkdir(filepath.Join(t.dir, "data/empty"), 0o755))
+			const want = "image job /home/ann 1000 100 200 /srv/app data tool\n4750 7:8\nfull\n"
+			if r := t.pacer(0, "run --image app --env B=job --scratch 20M --input data --output out"); r.stdout != want {
+				t.Errorf("%+v", r)
+			}
+			if made, _ := filepath.Glob(filepath.Join(t.dir, "out/*")); len(made) != 3 || t.read("out/in") != "text" {
+				t.Errorf("the outputs are %q", made)
+			}
+		},
+		"gets its stop signal, and keeps what it has written": func(t tenant) {
+			t.importBusybox("stops", v1.Config{StopSignal: "SIGUSR1", Entrypoint: []string{"nonesuch"}})
+			id := t.detach("--image stops --entrypoint sh --deadline 5m --work 1s --on-late kill --output note", "-c",
+				`trap 'echo $PWD >note; exit' USR1; while :; do sleep 0.1; done`)
+			t.untilRunning(id)
+			rig.Until(t, "an early deadline is accepted", func() bool { return t.pacer(anyCode, "job extend "+id+" 10s").code == 0 })
+			t.wantText(t.pacer(124, "job wait "+id).stderr, "killed at its deadline")
+			if t.pacer(0, "job outputs "+id); t.read("note") != "/\n" {
+				t.Errorf("it wrote %q", t.read("note"))
+			}
+		},
+		"says so if its user does not exist": func(t tenant) {
+			t.importBusybox("stranger", v1.Config{User: "bob"})
+			t.wantText(t.pacer(126, "run --image stranger", "sh").stderr, `user "bob" is not in its /etc/passwd`)
+		},
+	})
+}
+
+// typeOnConsole types a line on a lease's console, and waits for some text.
+func (t tenant) typeOnConsole(id api.JobID, line, want string) {
+	t.Helper()
+	rig.Until(t, "the console shows "+want, func() bool {
+		console := t.command("lease console " + string(id))
+		console.Stdin = strings.NewReader(line + "\n")
+		shown, err := console.Output()
+		t.check(err)
+		return strings.Contains(string(shown), want)
+	})
+}
