@@ -72,6 +72,9 @@ func (p packer) decompress(ctx context.Context, w io.Writer, file *io.SectionRea
 	if err != nil {
 		return 0, err
 	}
+	if len(head) == 0 { // xz does not always notice
+		return 0, io.ErrUnexpectedEOF
+	}
 	if !isTar(head) {
 		if _, err := diskformat.Inspect(io.NewSectionReader(bytes.NewReader(head), 0, int64(len(head)))); errors.Is(err, diskformat.ErrNotADisk) {
 			return 0, refusal{errUnknown}

@@ -27,7 +27,7 @@ var errChanged = refusal{errors.New("it changed while it was being read; try aga
 
 func flatten(ctx context.Context, w io.Writer, root *inode, layers []layer, progress *meter, streamed *budget) error {
 	f := flattener{tar.NewWriter(w), map[origin]pending{}, map[*inode]string{}, make([]byte, bufferSize)}
-	if err := f.writeDirectory("", root); err != nil {
+	if err := f.writeDirectory(wrapper, root); err != nil {
 		return err
 	}
 	needed := map[int32]bool{}
@@ -53,8 +53,11 @@ func flatten(ctx context.Context, w io.Writer, root *inode, layers []layer, prog
 	return f.out.Close()
 }
 
-// writeDirectory writes all under dir that has no data, and notes the rest.
+// writeDirectory writes dir and all under it but regular files, which it notes.
 func (f flattener) writeDirectory(prefix string, dir *inode) error {
+	if err := f.out.WriteHeader(dir.header(prefix)); err != nil {
+		return err
+	}
 	for _, base := range slices.Sorted(maps.Keys(dir.children)) {
 		n, name := dir.children[base].inode, prefix+base
 		var err error
@@ -62,9 +65,7 @@ func (f flattener) writeDirectory(prefix string, dir *inode) error {
 		case n.kind == tar.TypeReg:
 			f.pending[n.origin] = pending{n, append(f.pending[n.origin].names, name)}
 		case n.kind == tar.TypeDir:
-			if err = f.out.WriteHeader(n.header(name + "/")); err == nil {
-				err = f.writeDirectory(name+"/", n)
-			}
+			err = f.writeDirectory(name+"/", n)
 		case linked:
 			err = f.writeLink(name, first)
 		default:

@@ -102,9 +102,13 @@ func (n *inode) metadata() (size int) {
 
 // header leaves out the owner's names, which sqfstar would look up on the host.
 func (n *inode) header(name string) *tar.Header {
-	return &tar.Header{
+	h := &tar.Header{
 		Format: tar.FormatPAX, Typeflag: n.kind, Name: name, Linkname: n.link, Size: n.size,
 		Mode: int64(n.mode), Uid: int(n.uid), Gid: int(n.gid), ModTime: time.Unix(int64(n.mtime), 0),
 		Devmajor: int64(n.major), Devminor: int64(n.minor), PAXRecords: n.xattrs,
 	}
+	if n.kind == tar.TypeSymlink { // sqfstar 4.5 strips a leading / or ../ from a PAX link
+		h.Format, h.PAXRecords = tar.FormatGNU, nil
+	}
+	return h
 }

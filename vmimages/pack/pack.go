@@ -120,7 +120,7 @@ func (p packer) packLayers(ctx context.Context, c container, stored api.Bytes) (
 		}
 	}
 	path := filepath.Join(p.workDir, "root.squashfs")
-	err := squash(ctx, path, files.root, func(w io.Writer) error {
+	err := squash(ctx, path, func(w io.Writer) error {
 		return flatten(ctx, w, files.root, c.layers, p.meter("packing", c.size()), newBudget(stored))
 	})
 	return Packed{Path: path, Format: api.Squashfs, Config: c.config}, err

@@ -22,8 +22,8 @@ func findSqfstar() (string, error) {
 	return program, nil
 }
 
-// squash makes a squashfs at path of the tar that write produces.
-func squash(ctx context.Context, path string, root *inode, write func(io.Writer) error) (err error) {
+// squash makes a squashfs at path of the wrapper in the tar that write produces.
+func squash(ctx context.Context, path string, write func(io.Writer) error) (err error) {
 	program, err := findSqfstar()
 	if err != nil {
 		return err
@@ -33,9 +33,8 @@ func squash(ctx context.Context, path string, root *inode, write func(io.Writer)
 	cmd := exec.CommandContext(ctx, program, "-quiet", "-no-progress", "-exit-on-error", "-force",
 		"-comp", "lz4", // an emulated guest pays dearly for anything slower
 		"-mem", "64M", "-processors", "2", "-mkfs-time", "0",
-		// It ignores a tar's entry for the root.
-		"-root-mode", fmt.Sprintf("%o", root.mode), "-root-time", fmt.Sprint(root.mtime),
-		"-root-uid", fmt.Sprint(root.uid), "-root-gid", fmt.Sprint(root.gid), path)
+		"-noI", // for reroot
+		path)
 	var complaint lastWords
 	// Not the caller's environment, where SOURCE_DATE_EPOCH would change the result.
 	cmd.Stdout, cmd.Stderr, cmd.Env = &complaint, &complaint, []string{"LC_ALL=C"}
@@ -65,7 +64,10 @@ func squash(ctx context.Context, path string, root *inode, write func(io.Writer)
 	if failure := cmd.Wait(); failure != nil {
 		return explain(failure, strings.Join(strings.Fields(string(complaint)), " "))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return reroot(path)
 }
 
 // explain recovers a lack of room from sqfstar's words, or from its signal's.
