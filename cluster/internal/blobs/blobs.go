@@ -1,19 +1,32 @@
-// Package blobs keeps inputs, outputs and logs, outside the Raft log.
+// Package blobs keeps inputs, outputs and logs, outside the Raft log, in a
+// store that several servers can share. It may not import the cluster's state:
+// which blobs are still wanted is for its caller to say.
 package blobs
 
 import (
-	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
 )
+
+// System is the tenant of the servers' own probes and markers.
+const System = "_cluster"
+
+// abandonedAfter is how long an upload must lie before it is dropped. Until
+// then it may be another server's, and still going.
+const abandonedAfter = 24 * time.Hour
+
+// Key names a blob. To know a digest is not enough to reach another tenant's.
+type Key struct {
+	Tenant string
+	Digest api.Digest
+}
 
 // Content is a blob that is open.
 type Content interface {
@@ -21,84 +34,51 @@ type Content interface {
 	io.ReaderAt
 }
 
-// Dir is a content-addressed store in a local directory.
-type Dir struct{ stored, arriving string }
-
-// OpenDir opens a store, and drops any upload that a crash cut short.
-func OpenDir(path string) (Dir, error) {
-	d := Dir{filepath.Join(path, "sha256"), filepath.Join(path, "arriving")}
-	return d, cmp.Or(os.MkdirAll(d.stored, 0o700), os.RemoveAll(d.arriving), os.Mkdir(d.arriving, 0o700))
+// Store is content-addressed storage. If it does not answer, the error has
+// api.ErrUnavailable, and the call may be repeated.
+type Store interface {
+	// Put stores content durably, or renews its time if it is there already.
+	// An error from reading content is wrapped as it is.
+	Put(ctx context.Context, tenant string, content io.Reader) (api.Blob, error)
+	// Open returns a blob's content, which can be read until ctx ends, or an
+	// error with fs.ErrNotExist.
+	Open(ctx context.Context, key Key) (Content, error)
+	// Has reports whether a blob is stored, and of that size. It fails only
+	// when the store cannot say.
+	Has(ctx context.Context, tenant string, blob api.Blob) (bool, error)
+	// Before returns the blobs last stored before t, of all tenants but System.
+	// It also drops uploads that were abandoned over a day ago.
+	Before(ctx context.Context, t time.Time) ([]Key, error)
+	// Remove deletes a blob, if it is there and has not been stored again since.
+	Remove(ctx context.Context, key Key, since time.Time) error
 }
 
-func (d Dir) path(digest api.Digest) (string, error) {
-	if !digest.Valid() {
-		return "", fmt.Errorf("%q is not a digest: %w", digest, fs.ErrNotExist)
-	}
-	return filepath.Join(d.stored, strings.TrimPrefix(string(digest), "sha256:")), nil
+// Open opens the store at location, and checks that it can be written.
+func Open(ctx context.Context, location, spool string) (Store, error) {
+	return openDir(location)
 }
 
-// Put stores content. When it returns, the blob will survive a power cut.
-func (d Dir) Put(content io.Reader) (api.Blob, error) {
-	file, err := os.CreateTemp(d.arriving, "")
-	if err != nil {
-		return api.Blob{}, err
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
+var tenantForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
 
-	blob, err := api.CopyBlob(file, content)
-	if err != nil {
-		return api.Blob{}, err
+// checkTenant refuses a name that is not safe to use in a path.
+func checkTenant(tenant string) error {
+	if tenant != System && !tenantForm.MatchString(tenant) {
+		return fmt.Errorf("%q is not a tenant's name: %w", tenant, fs.ErrNotExist)
 	}
-	path, err := d.path(blob.Digest)
-	if err := cmp.Or(err, file.Sync()); err != nil {
-		return api.Blob{}, err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return api.Blob{}, err
-	}
-	dir, err := os.Open(d.stored)
-	if err != nil {
-		return api.Blob{}, err
-	}
-	return blob, errors.Join(dir.Sync(), dir.Close())
+	return nil
 }
 
-// Open returns a blob's content, or an error with fs.ErrNotExist.
-func (d Dir) Open(digest api.Digest) (Content, error) {
-	path, err := d.path(digest)
-	if err != nil {
-		return nil, err
+// check refuses a key that is not safe to use in a path.
+func (k Key) check() error {
+	if !k.Digest.Valid() {
+		return fmt.Errorf("%q is not a digest: %w", k.Digest, fs.ErrNotExist)
 	}
-	return os.Open(path)
+	return checkTenant(k.Tenant)
 }
 
-// Before returns the blobs that were last stored before a time.
-func (d Dir) Before(t time.Time) (old []api.Digest, err error) {
-	entries, err := os.ReadDir(d.stored)
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.ModTime().Before(t) {
-			old = append(old, api.Digest("sha256:"+entry.Name()))
-		}
-	}
-	return old, err
-}
+// collectable is false for System's blobs, and for strays that are not blobs.
+func (k Key) collectable() bool { return k.Tenant != System && k.check() == nil }
 
-// Remove deletes a blob, unless it has been stored again since a time.
-func (d Dir) Remove(digest api.Digest, since time.Time) error {
-	path, err := d.path(digest)
-	if info, statErr := os.Stat(path); err != nil || statErr != nil || !info.ModTime().Before(since) {
-		return err
-	}
-	return os.Remove(path)
-}
+func (k Key) hex() string { return strings.TrimPrefix(string(k.Digest), "sha256:") }
 
-// Has reports whether a blob is stored, and of that size.
-func (d Dir) Has(blob api.Blob) bool {
-	path, err := d.path(blob.Digest)
-	if err != nil {
-		return false
-	}
-	info, err := os.Stat(path)
-	return err == nil && api.Bytes(info.Size()) == blob.Size
-}
+func keyOf(tenant, hex string) Key { return Key{tenant, api.Digest("sha256:" + hex)} }

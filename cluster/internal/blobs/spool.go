@@ -1,0 +1,85 @@
+package blobs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// spool is a directory where content waits until its digest is known.
+type spool string
+
+// spoolPrefix marks our files, as the directory may hold others'.
+const spoolPrefix = "blob-"
+
+// prepare makes the directory, and checks that it can be written. It writes no
+// data: a server must start on a full disk, to be able to free some of it.
+func (s spool) prepare() error {
+	if err := os.MkdirAll(string(s), 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(string(s), spoolPrefix)
+	if err == nil {
+		discard(file)
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		return nil
+	}
+	return err
+}
+
+// receive copies content to a new file, which the caller must discard.
+func (s spool) receive(content io.Reader) (*os.File, api.Blob, error) {
+	file, err := os.CreateTemp(string(s), spoolPrefix)
+	if err != nil {
+		return nil, api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
+	}
+	blob, err := api.CopyBlob(file, content)
+	if err != nil {
+		discard(file)
+		return nil, api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
+	}
+	return file, blob, nil
+}
+
+// sweep drops what crashes have left.
+func (s spool) sweep() error {
+	names, err := filesBefore(string(s), time.Now().Add(-abandonedAfter))
+	for _, name := range names {
+		if strings.HasPrefix(name, spoolPrefix) {
+			err = errors.Join(err, unlessAbsent(os.Remove(filepath.Join(string(s), name))))
+		}
+	}
+	return err
+}
+
+func discard(file *os.File) {
+	file.Close()
+	os.Remove(file.Name())
+}
+
+// filesBefore names the files in dir that were last written before t.
+func filesBefore(dir string, t time.Time) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && !info.IsDir() && info.ModTime().Before(t) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, unlessAbsent(err)
+}
+
+func unlessAbsent(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
