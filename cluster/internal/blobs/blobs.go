@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -17,6 +18,10 @@ import (
 
 // System is the tenant of the servers' own probes and markers.
 const System = "_cluster"
+
+// rootTenant's blobs are at the top, where data directories from before there
+// were tenants have theirs.
+const rootTenant = "default"
 
 // abandonedAfter is how long an upload must lie before it is dropped. Until
 // then it may be another server's, and still going.
@@ -53,9 +58,18 @@ type Store interface {
 	Remove(ctx context.Context, key Key, since time.Time) error
 }
 
-// Open opens the store at location, and checks that it can be written.
+// Open opens the store at location, and checks that it can be written. The
+// location is a directory, or s3://BUCKET[/PREFIX][?endpoint=URL&region=REGION].
+// Blobs on their way to S3 wait in the local directory spool.
 func Open(ctx context.Context, location, spool string) (Store, error) {
-	return openDir(location)
+	if !strings.Contains(location, "://") {
+		return openDir(location)
+	}
+	config, err := parseS3(location, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	return openS3(ctx, config, spool)
 }
 
 var tenantForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
@@ -80,5 +94,14 @@ func (k Key) check() error {
 func (k Key) collectable() bool { return k.Tenant != System && k.check() == nil }
 
 func (k Key) hex() string { return strings.TrimPrefix(string(k.Digest), "sha256:") }
+
+// shelf is where a tenant's blobs are within a store. It is the same in every
+// kind of store, so that one can be copied to another.
+func shelf(tenant string) string {
+	if tenant == rootTenant {
+		return "sha256"
+	}
+	return "tenants/" + tenant + "/sha256"
+}
 
 func keyOf(tenant, hex string) Key { return Key{tenant, api.Digest("sha256:" + hex)} }

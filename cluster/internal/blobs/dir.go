@@ -15,10 +15,6 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// rootTenant's blobs are at the top, where data directories from before there
-// were tenants have theirs.
-const rootTenant = "default"
-
 // dir is a store in a directory, which may be shared over NFS.
 type dir struct {
 	root     string
@@ -26,6 +22,9 @@ type dir struct {
 }
 
 func openDir(root string) (Store, error) {
+	if root == "" {
+		return nil, errors.New("there is nowhere to keep blobs; give a directory or " + s3Form)
+	}
 	d := dir{filepath.Clean(root), spool(filepath.Join(root, "arriving"))}
 	if err := d.arriving.prepare(); err != nil {
 		return nil, fmt.Errorf("blobs cannot be kept in %s; give a directory that this user can write: %w", root, err)
@@ -33,12 +32,7 @@ func openDir(root string) (Store, error) {
 	return d, nil
 }
 
-func (d dir) shelf(tenant string) string {
-	if tenant == rootTenant {
-		return filepath.Join(d.root, "sha256")
-	}
-	return filepath.Join(d.root, "tenants", tenant, "sha256")
-}
+func (d dir) shelf(tenant string) string { return filepath.Join(d.root, shelf(tenant)) }
 
 func (d dir) path(key Key) string { return filepath.Join(d.shelf(key.Tenant), key.hex()) }
 
@@ -46,11 +40,15 @@ func (d dir) Put(_ context.Context, tenant string, content io.Reader) (api.Blob,
 	if err := checkTenant(tenant); err != nil {
 		return api.Blob{}, err
 	}
-	file, blob, err := d.arriving.receive(content)
+	file, err := d.arriving.create()
 	if err != nil {
-		return api.Blob{}, err
+		return api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
 	}
 	defer discard(file)
+	blob, err := api.CopyBlob(file, content)
+	if err != nil {
+		return api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
+	}
 
 	// The time is set by hand since it is compared with our clock, not the file server's.
 	if err := cmp.Or(file.Sync(), os.Chtimes(file.Name(), time.Time{}, time.Now()), file.Close()); err != nil {
@@ -129,7 +127,7 @@ func (d dir) Remove(_ context.Context, key Key, since time.Time) error {
 	}
 	// To unlink now would lose a blob that another server has just stored
 	// again. So it is moved aside, and put back if it turns out to be new.
-	aside := filepath.Join(string(d.arriving), spoolPrefix+rand.Text())
+	aside := filepath.Join(string(d.arriving), rand.Text())
 	if err := os.Rename(d.path(key), aside); err != nil {
 		return unlessAbsent(err)
 	}

@@ -2,23 +2,17 @@ package blobs
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
-
-	"github.com/pacer-vm/pacer/api"
 )
 
 // spool is a directory where content waits until its digest is known.
 type spool string
 
-// spoolPrefix marks our files, as the directory may hold others'.
-const spoolPrefix = "blob-"
+func (s spool) create() (*os.File, error) { return os.CreateTemp(string(s), "") }
 
 // prepare makes the directory, and checks that it can be written. It writes no
 // data: a server must start on a full disk, to be able to free some of it.
@@ -26,7 +20,7 @@ func (s spool) prepare() error {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(string(s), spoolPrefix)
+	file, err := s.create()
 	if err == nil {
 		discard(file)
 	}
@@ -36,27 +30,11 @@ func (s spool) prepare() error {
 	return err
 }
 
-// receive copies content to a new file, which the caller must discard.
-func (s spool) receive(content io.Reader) (*os.File, api.Blob, error) {
-	file, err := os.CreateTemp(string(s), spoolPrefix)
-	if err != nil {
-		return nil, api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
-	}
-	blob, err := api.CopyBlob(file, content)
-	if err != nil {
-		discard(file)
-		return nil, api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
-	}
-	return file, blob, nil
-}
-
 // sweep drops what crashes have left.
 func (s spool) sweep() error {
 	names, err := filesBefore(string(s), time.Now().Add(-abandonedAfter))
 	for _, name := range names {
-		if strings.HasPrefix(name, spoolPrefix) {
-			err = errors.Join(err, unlessAbsent(os.Remove(filepath.Join(string(s), name))))
-		}
+		err = errors.Join(err, unlessAbsent(os.Remove(filepath.Join(string(s), name))))
 	}
 	return err
 }
