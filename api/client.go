@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -17,8 +19,11 @@ const MaxWait = 30 * time.Second
 // Submit asks for a job to be run. Calls with the same key make one job, so a
 // call whose outcome is unknown can be repeated. An empty key matches nothing.
 func (c *Client) Submit(ctx context.Context, key string, spec JobSpec) (Answer, error) {
-	return Post[Answer](ctx, c, "/v1/jobs", http.Header{"Idempotency-Key": {key}}, spec)
+	return Post[Answer](ctx, c, "/v1/jobs", once(key), spec)
 }
+
+// once always has a key, since one call may reach several servers.
+func once(key string) http.Header { return http.Header{"Idempotency-Key": {cmp.Or(key, rand.Text())}} }
 
 // Plan gives the decision that Submit would, and reserves nothing. The inputs
 // need not be uploaded.
@@ -64,6 +69,27 @@ func (c *Client) Hosts(ctx context.Context) ([]Host, error) {
 	return Call[[]Host](ctx, c, get("/v1/hosts"))
 }
 
+// Host returns the host with an ID or a name.
+func (c *Client) Host(ctx context.Context, host HostID) (Host, error) {
+	return Call[Host](ctx, c, get(itemPath("hosts", host)))
+}
+
+// DrainHost stops new work from going to a host, and moves what has not started.
+func (c *Client) DrainHost(ctx context.Context, host HostID) (Host, error) {
+	return Call[Host](ctx, c, Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/drain"})
+}
+
+// ResumeHost undoes DrainHost.
+func (c *Client) ResumeHost(ctx context.Context, host HostID) (Host, error) {
+	return Call[Host](ctx, c, Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/resume"})
+}
+
+// RemoveHost takes a host out of the cluster for good. It must have no jobs,
+// unless force is set: they are then treated as lost.
+func (c *Client) RemoveHost(ctx context.Context, host HostID, force bool) (Host, error) {
+	return Call[Host](ctx, c, Request{Method: http.MethodDelete, Path: fmt.Sprint(itemPath("hosts", host), "?force=", force)})
+}
+
 // ImportImage names a root whose blob has been uploaded. It replaces any image
 // of that name; jobs that were submitted before keep the one they had.
 func (c *Client) ImportImage(ctx context.Context, name string, root Root) (Image, error) {
@@ -82,7 +108,7 @@ func (c *Client) RemoveImage(ctx context.Context, name string) (Image, error) {
 
 // CreateLease asks for a lease. The key is as for Submit.
 func (c *Client) CreateLease(ctx context.Context, key string, spec LeaseSpec) (LeaseAnswer, error) {
-	return Post[LeaseAnswer](ctx, c, "/v1/leases", http.Header{"Idempotency-Key": {key}}, spec)
+	return Post[LeaseAnswer](ctx, c, "/v1/leases", once(key), spec)
 }
 
 // Lease returns a lease as it is now.
@@ -124,10 +150,7 @@ func (c *Client) Log(ctx context.Context, id JobID, attempt int, stream Stream, 
 
 // Upload stores content, for use as an input or an image.
 func (c *Client) Upload(ctx context.Context, content *io.SectionReader) (Blob, error) {
-	return Call[Blob](ctx, c, Request{
-		Method: http.MethodPost, Path: "/v1/blobs", Body: content,
-		Header: http.Header{"Content-Type": {"application/octet-stream"}},
-	})
+	return Call[Blob](ctx, c, Send("/v1/blobs", content))
 }
 
 // Output copies one of a job's outputs to w.

@@ -10,8 +10,12 @@ type HostState string
 
 // The states of a host.
 const (
-	HostReady   HostState = "ready"
-	HostUnknown HostState = "unknown" // its agent has gone silent
+	HostReady    HostState = "ready"
+	HostUnknown  HostState = "unknown"  // its agent has gone silent
+	HostLost     HostState = "lost"     // for so long that its jobs have been placed again
+	HostDraining HostState = "draining" // it takes no new work
+	HostDrained  HostState = "drained"  // and has none
+	HostRemoved  HostState = "removed"
 )
 
 // Accelerator is how a host runs guest code.
@@ -58,4 +62,9 @@ type Host struct {
 	Reserved       Rate  `json:"reserved_cpus"`
 	ReservedMemory Bytes `json:"reserved_memory_bytes"`
 	Jobs           int   `json:"jobs"`
+
+	HeardAt    time.Time `json:"heard_at,omitzero" required:"false" doc:"Its last report to the present leader."`
+	EmptyAt    time.Time `json:"empty_at,omitzero" required:"false" doc:"When a draining host's last reservation ends."`
+	Unreserved int       `json:"unreserved_jobs" doc:"Best-effort and late jobs, for whose end there is no promise."`
+	Assigned   []JobID   `json:"assigned,omitempty" doc:"Its jobs and leases that the caller may see. Not in a list of hosts."`
 }

@@ -91,6 +91,7 @@ type Decision struct {
 
 	Host        HostID       `json:"host,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`
+	Took        float64      `json:"decided_in_seconds,omitempty" doc:"How long admission took, without waiting or storing."`
 }
 
 // Answer is the reply to a request for a promise. Job is set if the request

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,11 +11,12 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
 // ErrUnavailable is in the error of a call that no server could answer. The
-// call may have taken effect; every call of Client but Type is safe to repeat.
+// call may have taken effect; a call of Client is safe to repeat unless it says otherwise.
 var ErrUnavailable = errors.New("no server is answering")
 
 // Error is a server's rejection of a call, in the form of RFC 9457.
@@ -35,10 +37,13 @@ func (e *Error) Error() string {
 	return strings.Join(parts, ": ")
 }
 
-// Client calls a cluster. It is safe for concurrent use.
+// Client calls a cluster. It keeps to one server until that fails, and then tries
+// the others. It is safe for concurrent use.
 type Client struct {
-	config Config
-	http   *http.Client
+	token     string
+	http      *http.Client
+	addresses atomic.Pointer[[]string]
+	favourite atomic.Int64 // an index of addresses
 }
 
 // NewClient returns a client of the cluster that config describes.
@@ -47,13 +52,52 @@ func NewClient(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("checking the client's settings: %w", err)
 	}
-	return &Client{config, &http.Client{Transport: &http.Transport{
-		DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-		TLSClientConfig:       secure,
-		TLSHandshakeTimeout:   10 * time.Second,
-		ResponseHeaderTimeout: 2 * MaxWait,
-		MaxIdleConnsPerHost:   16,
-	}}}, nil
+	return Dial(config.Addresses, secure, config.Token), nil
+}
+
+// Dial is NewClient for a caller with TLS settings of its own. It connects when
+// it is first called.
+func Dial(addresses []string, secure *tls.Config, token string) *Client {
+	c := &Client{token: token, http: &http.Client{Transport: Transport(secure)}}
+	c.SetAddresses(addresses)
+	return c
+}
+
+// Transport gives up within seconds on a server that is frozen or cut off, even
+// in the middle of a call that may rightly take minutes.
+func Transport(secure *tls.Config) *http.Transport {
+	const patience = 2 * time.Second
+	return &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: patience}).DialContext,
+		TLSClientConfig:     secure,
+		TLSHandshakeTimeout: patience,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: patience / 2, PingTimeout: patience},
+	}
+}
+
+// SetAddresses changes which servers are called. There must be one at least.
+func (c *Client) SetAddresses(addresses []string) { c.addresses.Store(&addresses) }
+
+// Retry repeats a call while no server answers it, until patience has run out.
+func Retry[T any](ctx context.Context, patience time.Duration, call func() (T, error)) (T, error) {
+	var giveUp <-chan time.Time
+	for {
+		value, err := call()
+		if !errors.Is(err, ErrUnavailable) {
+			return value, err
+		}
+		if giveUp == nil {
+			giveUp = time.After(patience)
+		}
+		select {
+		case <-ctx.Done():
+			return value, ctx.Err()
+		case <-giveUp:
+			return value, err
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
 }
 
 // Close drops the client's idle connections.
@@ -67,17 +111,28 @@ type Request struct {
 	Body   *io.SectionReader // nil for none; read from its start for each server tried
 }
 
+// Send returns a request that posts bytes.
+func Send(path string, content *io.SectionReader) Request {
+	return Request{Method: http.MethodPost, Path: path, Body: content, Header: http.Header{"Content-Type": {"application/octet-stream"}}}
+}
+
 // Do sends r to the first server that answers. A status of 400 or more
 // becomes an *Error. The caller closes the body that is returned.
 func (c *Client) Do(ctx context.Context, r Request) (io.ReadCloser, error) {
-	var err error
-	for _, address := range c.config.Addresses {
-		var body io.ReadCloser
-		if body, err = c.send(ctx, address, r); !errors.Is(err, ErrUnavailable) {
+	addresses, first := *c.addresses.Load(), int(c.favourite.Load())
+	var failure error
+	for i := range addresses {
+		i = (first + i) % len(addresses)
+		body, err := c.send(ctx, addresses[i], r)
+		if !errors.Is(err, ErrUnavailable) {
+			c.favourite.Store(int64(i))
 			return body, err
 		}
+		if !errors.As(failure, new(*Error)) { // a server's own word says the most
+			failure = err
+		}
 	}
-	return nil, err
+	return nil, failure
 }
 
 func (c *Client) send(ctx context.Context, address string, r Request) (io.ReadCloser, error) {
@@ -92,7 +147,7 @@ func (c *Client) send(ctx context.Context, address string, r Request) (io.ReadCl
 	if r.Header != nil {
 		req.Header = r.Header.Clone()
 	}
-	req.Header.Set("Authorization", "Bearer "+c.config.Token)
+	req.Header.Set("Authorization", "Bearer "+c.token)
 
 	resp, err := c.http.Do(req)
 	if err != nil {

@@ -1,16 +1,21 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/join"
 )
 
 func rejected(t *testing.T, err error, status int, why string) {
@@ -20,60 +25,122 @@ func rejected(t *testing.T, err error, status int, why string) {
 	}
 }
 
-// statusWith calls a route with an Authorization header, or with "" none.
-func statusWith(t *testing.T, c *clustertest.Cluster, authorization, method, path string) int {
+// statusOf calls a route with no body.
+func statusOf(t *testing.T, client *api.Client, method, path string, header http.Header) int {
 	t.Helper()
-	secure, err := c.Config.TLS()
-	check(t, err)
-	request, err := http.NewRequestWithContext(t.Context(), method, "https://"+c.Config.Addresses[0]+path, nil)
-	check(t, err)
-	if authorization != "" {
-		request.Header.Set("Authorization", authorization)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	body, err := client.Do(ctx, api.Request{Method: method, Path: path, Header: header})
+	if rejection, ok := errors.AsType[*api.Error](err); ok {
+		return rejection.Status
 	}
-	response, err := (&http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}).RoundTrip(request)
-	check(t, err)
-	defer response.Body.Close()
-	return response.StatusCode
+	if err == nil {
+		body.Close()
+	} else if ctx.Err() == nil { // or it was let in, and is waiting for news
+		t.Fatal(err)
+	}
+	return http.StatusOK
 }
 
-func TestEveryRouteNeedsATokenOfTheRightRole(t *testing.T) {
-	c, host := withHost(t)
+// holding returns a client with another token, which may be a join token.
+func holding(t *testing.T, c *clustertest.Cluster, secret string) *api.Client {
+	if token, err := join.Parse(secret); err == nil {
+		secret = token.Secret
+	}
+	secure, err := c.Config.TLS()
+	check(t, err)
+	client := api.Dial(c.Config.Addresses, secure, secret)
+	t.Cleanup(client.Close)
+	return client
+}
+
+func granted(t *testing.T, c *clustertest.Cluster, role api.Role, tenant string) *api.Client {
+	t.Helper()
+	if tenant != "" {
+		_, err := c.SetTenant(t.Context(), tenant, api.Share{})
+		check(t, err)
+	}
+	token, err := c.CreateToken(t.Context(), api.Grant{Role: role, Tenant: tenant, Name: "someone"})
+	check(t, err)
+	return holding(t, c, token.Secret)
+}
+
+// whoMay is written apart from the routes, so that a new one has to be thought about.
+func whoMay(method, path string) string {
+	kind := strings.Split(path, "/")[2]
+	switch {
+	case kind == "agent":
+		return "host"
+	case path == "/v1/join/hosts":
+		return "join join-host"
+	case kind == "join":
+		return "join"
+	case kind == "tokens", kind == "audit", path == "/v1/cluster/snapshot":
+		return "operator"
+	case method == http.MethodGet:
+		return "operator tenant read-only"
+	case slices.Contains([]string{"jobs", "plans", "blobs", "images", "leases"}, kind):
+		return "operator tenant"
+	}
+	return "operator"
+}
+
+func eachRoute(t *testing.T, c *clustertest.Cluster, visit func(method, path string)) {
 	type document struct{ Paths map[string]map[string]any }
 	openAPI, err := api.Call[document](t.Context(), c.Client, api.Request{Method: http.MethodGet, Path: "/openapi.json"})
-	check(t, err)
-	if openAPI.Paths["/v1/jobs"] == nil || openAPI.Paths["/v1/agent/results"] == nil {
+	if check(t, err); len(openAPI.Paths) < 30 {
 		t.Fatalf("the routes are %v", openAPI.Paths)
 	}
-	foreign := clustertest.Start(t).Config.Token
-	fill := strings.NewReplacer("{id}", "nothing", "{stream}", "stdout", "{digest}", "nothing")
-
 	for path, methods := range openAPI.Paths {
 		for method := range methods {
-			method = strings.ToUpper(method)
-			call := func(authorization string) int { return statusWith(t, c, authorization, method, fill.Replace(path)) }
-			for name, authorization := range map[string]string{"no": "", "an empty": "Bearer ", "another cluster's": "Bearer " + foreign} {
-				if status := call(authorization); status != http.StatusUnauthorized {
-					t.Errorf("%s %s with %s token: %d", method, path, name, status)
-				}
-			}
-			forAgents := strings.HasPrefix(path, "/v1/agent/")
-			for _, role := range []struct {
-				name, token string
-				allowed     bool
-			}{{"an operator", c.Config.Token, !forAgents}, {"an agent", host.Config.Token, forAgents || path == "/v1/blobs"}} {
-				status := call("Bearer " + role.token)
-				if (status == http.StatusForbidden) == role.allowed || status == http.StatusUnauthorized || status >= 500 {
-					t.Errorf("%s %s as %s: %d", method, path, role.name, status)
-				}
-			}
+			visit(strings.ToUpper(method), path)
 		}
 	}
+}
+
+var parameter = regexp.MustCompile(`\{\w+\}`)
+
+// The calls go to a follower, so that what it passes on is tested too.
+func TestEveryRouteWithEveryRole(t *testing.T) {
+	t.Parallel()
+	c := clustertest.StartSeveral(t, 2)[1]
+	expired, err := c.CreateToken(t.Context(), api.Grant{Role: api.RoleOperator, ExpiresAt: time.Now().Add(300 * time.Millisecond)})
+	check(t, err)
+	revoked, err := c.CreateToken(t.Context(), api.Grant{Role: api.RoleOperator})
+	check(t, err)
+	_, err = c.RevokeToken(t.Context(), revoked.ID)
+	check(t, err)
+	strangers := map[string]*api.Client{
+		"no": holding(t, c, ""), "another cluster's": holding(t, c, clustertest.Start(t).Config.Token),
+		"a revoked": holding(t, c, revoked.Secret), "an expired": holding(t, c, expired.Secret),
+	}
+	roles := map[string]*api.Client{
+		"operator": c.Client, "tenant": granted(t, c, api.RoleTenant, "ann"), "read-only": granted(t, c, api.RoleReadOnly, ""),
+		"join": granted(t, c, api.RoleJoin, ""), "join-host": granted(t, c, api.RoleJoinHost, ""), "host": c.AddHost().Client.Client,
+	}
+	forged := http.Header{"Pacer-Server": {"x"}, "Pacer-Host": {"x"}, "Pacer-Forwarded": {"1"}}
+	time.Sleep(time.Until(expired.ExpiresAt))
+
+	eachRoute(t, c, func(method, pattern string) {
+		path := parameter.ReplaceAllString(pattern, "nothing")
+		for name, client := range strangers {
+			if status := statusOf(t, client, method, path, forged); status != http.StatusUnauthorized {
+				t.Errorf("%s %s with %s token: %d", method, pattern, name, status)
+			}
+		}
+		for role, client := range roles {
+			status, allowed := statusOf(t, client, method, path, forged), slices.Contains(strings.Fields(whoMay(method, pattern)), role)
+			if (status == http.StatusForbidden) == allowed || status == http.StatusUnauthorized || status >= 500 {
+				t.Errorf("%s %s as %s: %d", method, pattern, role, status)
+			}
+		}
+	})
 }
 
 func TestHealthAndTheListOfRoutesNeedNoToken(t *testing.T) {
 	c := clustertest.Start(t)
 	for _, path := range []string{"/healthz", "/openapi.json"} {
-		if status := statusWith(t, c, "", http.MethodGet, path); status != http.StatusOK {
+		if status := statusOf(t, holding(t, c, ""), http.MethodGet, path, nil); status != http.StatusOK {
 			t.Errorf("%s: %d", path, status)
 		}
 	}
@@ -104,6 +171,8 @@ func TestAnAgentCannotReadOrChangeAnotherHostsJob(t *testing.T) {
 	rejected(t, other.Input(t.Context(), id, spec.Inputs[0].Blob, io.Discard), http.StatusNotFound, "no such job")
 	rejected(t, other.Input(t.Context(), own, spec.Inputs[0].Blob, io.Discard), http.StatusNotFound, "of this job")
 	_, err := other.AppendLog(t.Context(), a.AttemptID, api.Stdout, 0, []byte("forged"))
+	rejected(t, err, http.StatusNotFound, "no such job")
+	_, err = other.Store(t.Context(), id, clustertest.Body("forged"))
 	rejected(t, err, http.StatusNotFound, "no such job")
 	other.Tell(agentapi.AttemptStatus{AttemptID: a.AttemptID, Milestones: agentapi.Milestones{AtRisk: true}, Usage: api.Usage{Progress: 0.9}})
 	other.End(a, agentapi.Result{Ending: agentapi.Exited, Logs: other.Logs("forged", "")})

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,12 +20,14 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/auth"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
-	"github.com/pacer-vm/pacer/cluster/internal/leader"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
-// DefaultRetention outlasts a weekend and a holiday.
-const DefaultRetention = 7 * 24 * time.Hour
+// Defaults of a server.
+const (
+	DefaultRetention = 7 * 24 * time.Hour // outlasts a weekend and a holiday
+	DefaultLostAfter = time.Minute        // outlasts an upgrade of an agent
+)
 
 // Config is a server's settings.
 type Config struct {
@@ -34,145 +35,192 @@ type Config struct {
 	// Listen is the address to serve on. If empty, it is the one used last time,
 	// or else a free port on loopback.
 	Listen string
+	// Advertise is the address that others dial, if that is not Listen.
+	Advertise string
+	// Join is a join token. It matters only until the server is a member. Without
+	// one, an empty directory starts a new cluster.
+	Join string
+	// Blobs is a directory or an s3:// URL, which all servers must share. If empty,
+	// it is the one used last time, or else a directory in Dir.
+	Blobs string
 	// Retention is how long a job is kept after its end, with its logs and files.
-	// Zero means DefaultRetention.
 	Retention time.Duration
+	// LostAfter is how long a host may be silent before its jobs go elsewhere.
+	LostAfter time.Duration
 	Log       *slog.Logger
 }
 
 // Server is a running server.
 type Server struct {
-	config    Config
-	life      context.Context
-	stop      context.CancelCauseFunc
-	state     *state.State
-	replica   *replica
-	authority auth.Authority
-	listener  net.Listener
-	http      *http.Server
-	workers   sync.WaitGroup
+	config Config
+	life   context.Context
+	stop   context.CancelCauseFunc
+
+	self       identity
+	credential *auth.Credential
+	state      *state.State
+	replica    *replica
+	blobs      blobs.Store
+	live       blobs.Live
+
+	listener net.Listener
+	http     *http.Server
+	local    http.Handler    // for what needs no leader
+	peers    *http.Transport // to other servers
+	succession
+	filesMu sync.Mutex // held to write the client file or the join token
+	workers sync.WaitGroup
 }
 
 var errClosed = errors.New("the server was closed")
 
-// Start opens a data directory, making a new cluster if it is empty, and returns
-// once the server is answering. ctx bounds only the start.
+// Start opens a data directory, and returns once the server is a member of a
+// cluster and is answering. It may have no leader yet. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{config: config, state: state.New()}
+	config.Retention, config.LostAfter = cmp.Or(config.Retention, DefaultRetention), cmp.Or(config.LostAfter, DefaultLostAfter)
+	s := &Server{config: config, state: state.New(), succession: newSuccession()}
 	s.life, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { s.stop(ctx.Err()) })()
-
-	// Others may pass through, so that the client file can be handed to one.
-	err := os.MkdirAll(config.Dir, 0o711)
-	if err == nil {
-		s.replica, err = openReplica(filepath.Join(config.Dir, "raft"), s.state, config.Log, s.stop)
-	}
-	if err != nil {
-		s.stop(err)
-		return nil, fmt.Errorf("opening %s: %w", config.Dir, err)
-	}
-	if err := s.serve(); err != nil {
+	if err := s.start(); err != nil {
 		_ = s.Close() // its error would only repeat this one
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Server) serve() error {
-	if err := s.replica.lead(s.life); err != nil {
+func (s *Server) start() (err error) {
+	// Others may pass through, so that the client file can be handed to one.
+	if err := os.MkdirAll(s.config.Dir, 0o711); err != nil {
 		return err
 	}
-	store, err := blobs.OpenDir(filepath.Join(s.config.Dir, "blobs"))
-	if err != nil {
-		return err
-	}
-	live, err := blobs.OpenLive(filepath.Join(s.config.Dir, "live-logs"))
-	if err != nil {
-		return err
-	}
-	if s.authority, err = auth.OpenAuthority(filepath.Join(s.config.Dir, "ca.pem"), time.Now()); err != nil {
-		return err
+	if s.self, s.replica, err = openDirectory(s.config.Dir, s.config.Log, s.stop); err != nil {
+		return fmt.Errorf("opening %s: %w", s.config.Dir, err)
 	}
 	if err := s.listen(); err != nil {
 		return err
 	}
-
-	lead := leader.New(s.state, s.replica, store)
-	s.http = &http.Server{
-		Handler:           httpapi.Server{State: s.state, Leader: lead, Blobs: store, Live: live}.Handler(),
-		BaseContext:       func(net.Listener) context.Context { return s.life },
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
+	if err := s.openBlobs(); err != nil {
+		return err
 	}
-	s.workers.Go(func() { s.stop(s.http.Serve(s.listener)) })
-	s.workers.Go(func() { lead.Run(s.life, s.config.Log) })
-	s.workers.Go(func() { s.collect(lead, live) })
-	return nil
+	authority, err := s.enter()
+	if err != nil {
+		return err
+	}
+	host, _, _ := net.SplitHostPort(s.self.Address) // listen has checked it
+	s.credential = &auth.Credential{Authority: authority, ID: s.self.ID, Host: host}
+	peers := newPeerNetwork(s.life, s.self, s.credential)
+	if err := s.replica.start(s.self, s.state, peers); err != nil {
+		return fmt.Errorf("opening %s: %w", s.config.Dir, err)
+	}
+	s.serve(peers)
+	return s.settle()
 }
 
-// collect drops what is past its retention, until the server stops.
-func (s *Server) collect(lead *leader.Leader, live blobs.Live) {
-	retention := cmp.Or(s.config.Retention, DefaultRetention)
-	for {
-		select {
-		case <-s.life.Done():
-			return
-		case <-time.After(min(retention/4, time.Minute)):
-		}
-		err := errors.Join(lead.Collect(s.life, retention), live.Keep(func(id api.JobID) bool {
-			_, found := s.state.View().Job(id)
-			return found
-		}))
-		if err != nil && s.life.Err() == nil {
-			s.config.Log.Warn("collecting old jobs", "error", err)
-		}
-	}
-}
-
+// listen binds the one port that clients, agents and Raft all use.
 func (s *Server) listen() (err error) {
 	addresses := []string{s.config.Listen}
 	if s.config.Listen == "" {
-		addresses = slices.Concat(lastClientFile(s.ClientFile()).Addresses, []string{"127.0.0.1:0"})
+		addresses = []string{cmp.Or(s.self.Listen, "127.0.0.1:0"), "127.0.0.1:0"}
 	}
-	var plain net.Listener
 	for _, address := range addresses {
-		if plain, err = new(net.ListenConfig).Listen(s.life, "tcp", address); err == nil {
+		if s.listener, err = new(net.ListenConfig).Listen(s.life, "tcp", address); err == nil {
+			host, _, _ := net.SplitHostPort(address) // it has just been parsed
+			s.self.Listen = net.JoinHostPort(host, fmt.Sprint(s.listener.Addr().(*net.TCPAddr).Port))
 			break
 		}
 	}
 	if err != nil {
 		return err
 	}
-	ip := plain.Addr().(*net.TCPAddr).IP
-	if ip.IsUnspecified() {
-		return errors.Join(fmt.Errorf("%q is not an address that a client could dial: give the host too, such as 127.0.0.1:7420", s.config.Listen), plain.Close())
+	s.self.Address = cmp.Or(s.config.Advertise, s.self.Listen)
+	host, _, err := net.SplitHostPort(s.self.Address)
+	if ip := net.ParseIP(host); err != nil || host == "" || ip != nil && ip.IsUnspecified() {
+		return fmt.Errorf("%q is not an address that others could dial: give the host too, such as 10.0.0.1:7420, or use --advertise", s.self.Address)
 	}
-	cert, err := s.authority.Issue(ip)
-	if err != nil {
-		return errors.Join(err, plain.Close())
-	}
-	s.listener = tls.NewListener(plain, &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13})
 	return nil
 }
 
-// Address is where the server listens.
-func (s *Server) Address() string { return s.listener.Addr().String() }
+func (s *Server) openBlobs() (err error) {
+	s.self.Blobs = cmp.Or(s.config.Blobs, s.self.Blobs)
+	location := cmp.Or(s.self.Blobs, filepath.Join(s.config.Dir, "blobs"))
+	if s.blobs, err = blobs.Open(s.life, location, filepath.Join(s.config.Dir, "spool")); err != nil {
+		return fmt.Errorf("opening the blob store: %w", err)
+	}
+	s.live, err = blobs.OpenLive(filepath.Join(s.config.Dir, "live-logs"))
+	return err
+}
+
+func (s *Server) serve(peers *peerNetwork) {
+	s.peers = api.Transport(s.credential.Dialling())
+	s.local = httpapi.Server{State: s.state, Cluster: members{s}}.Handler()
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.route),
+		BaseContext:       func(net.Listener) context.Context { return s.life },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
+		Protocols:         new(http.Protocols),
+		HTTP2:             &http.HTTP2Config{SendPingTimeout: time.Minute},
+		TLSNextProto:      map[string]func(*http.Server, *tls.Conn, http.Handler){raftProtocol: peers.receive},
+	}
+	s.http.Protocols.SetHTTP1(true)
+	s.http.Protocols.SetHTTP2(true)
+	secure := tls.NewListener(s.listener, s.credential.Serving(raftProtocol, "h2", "http/1.1"))
+	s.workers.Go(func() { s.stop(s.http.Serve(secure)) })
+	s.workers.Go(s.follow)
+	s.workers.Go(s.tidy)
+}
+
+// tidy does the chores of every server, leader or not, until it stops.
+func (s *Server) tidy() {
+	for pause(s.life, min(time.Second, s.config.Retention/4)) {
+		err := errors.Join(s.checkMembership(), s.refreshFiles(), s.live.Keep(func(id api.JobID) bool {
+			job, found := s.state.View().Job(id)
+			return found && (!job.State.Final() || len(job.Logs) < job.Attempts)
+		}))
+		if err != nil && s.life.Err() == nil {
+			s.config.Log.Warn("keeping the data directory in order", "error", err)
+		}
+	}
+}
+
+// pause reports whether ctx outlasted it.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// Address is where others dial the server.
+func (s *Server) Address() string { return s.self.Address }
 
 // Done is closed if the server fails. Close then says why.
 func (s *Server) Done() <-chan struct{} { return s.life.Done() }
 
-// Close stops the server.
+// Close stops the server. If it leads, it first hands that over.
 func (s *Server) Close() error {
 	failure := context.Cause(s.life)
+	if failure == nil && s.http != nil {
+		s.replica.abdicate()
+	}
 	s.stop(errClosed)
+	var err error
+	if s.replica != nil {
+		err = s.replica.close(failure == nil)
+	}
 	if s.http != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
 		defer cancel()
-		if s.http.Shutdown(ctx) != nil {
-			_ = s.http.Close() // cuts off the transfers that are still going
-		}
+		_ = s.http.Shutdown(ctx) // for answers that are on their way
+		_ = s.http.Close()
+		s.peers.CloseIdleConnections()
+	}
+	if s.listener != nil {
+		s.listener.Close()
 	}
 	s.workers.Wait()
-	return errors.Join(failure, s.replica.close())
+	return errors.Join(failure, err)
 }

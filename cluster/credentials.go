@@ -2,34 +2,32 @@ package cluster
 
 import (
 	"context"
-	"crypto/rand"
-	"fmt"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
+	"slices"
+	"syscall"
 
 	"github.com/goccy/go-yaml"
 	"github.com/google/renameio/v2"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/auth"
-	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/join"
+)
+
+// The files that a server writes for its operator. Each is made once, and from then
+// on only its addresses change. To replace one, revoke its token and delete it.
+const (
+	clientFile = "client.yaml"
+	joinFile   = "join-token"
 )
 
 // ClientFile is where WriteClientFile writes.
-func (s *Server) ClientFile() string { return filepath.Join(s.config.Dir, "client.yaml") }
+func (s *Server) ClientFile() string { return filepath.Join(s.config.Dir, clientFile) }
 
-// WriteClientFile writes the operator's client file.
-func (s *Server) WriteClientFile(ctx context.Context) (api.Config, error) {
-	return s.credentials(ctx, s.ClientFile(), state.Token{Role: state.Operator, Subject: "default"})
-}
-
-// EnrolHost writes a client file for an agent. If the file is there already, the
-// agent stays the same host.
-func (s *Server) EnrolHost(ctx context.Context, path string) (api.Config, error) {
-	return s.credentials(ctx, path, state.Token{Role: state.Agent, Subject: strings.ToLower(rand.Text()[:8])})
-}
+// JoinFile is where WriteJoinToken writes.
+func (s *Server) JoinFile() string { return filepath.Join(s.config.Dir, joinFile) }
 
 // lastClientFile is empty if there is no such file, or it is past use.
 func lastClientFile(path string) api.Config {
@@ -37,23 +35,83 @@ func lastClientFile(path string) api.Config {
 	return config
 }
 
-// credentials brings a client file up to date. It keeps the file's token if that
-// is good, and otherwise issues one like token.
-func (s *Server) credentials(ctx context.Context, path string, token state.Token) (api.Config, error) {
-	config := api.Config{Version: api.ConfigVersion, Addresses: []string{s.Address()}, CA: s.authority.PEM(), Token: lastClientFile(path).Token}
-	if old, _ := s.state.View().Token(auth.Hash(config.Token)); old.Role != token.Role {
-		config.Token = auth.NewToken()
-		token.Hash = auth.Hash(config.Token)
-		if err := s.replica.Propose(ctx, state.Command{At: time.Now().UTC(), AddToken: &token}); err != nil {
-			return api.Config{}, fmt.Errorf("issuing a token: %w", err)
+// lastJoinToken is like it.
+func (s *Server) lastJoinToken() join.Token {
+	text, _ := os.ReadFile(s.JoinFile())
+	token, _ := join.Parse(string(text))
+	return token
+}
+
+// issue makes a token with the server's own rights. It waits for a leader.
+func (s *Server) issue(ctx context.Context, role api.Role, file string) (string, error) {
+	client := s.dial(s.listener.Addr().String())
+	defer client.Close()
+	token, err := api.Retry(ctx, api.MaxHorizon, func() (api.Token, error) {
+		if s.life.Err() != nil {
+			return api.Token{}, context.Cause(s.life)
+		}
+		return client.CreateToken(ctx, api.Grant{Role: role, Name: file + " of " + s.self.Address})
+	})
+	return token.Secret, err
+}
+
+// WriteClientFile brings the operator's client file up to date, or makes it.
+func (s *Server) WriteClientFile(ctx context.Context) (config api.Config, err error) {
+	if config = lastClientFile(s.ClientFile()); config.CA != s.credential.Authority.PEM() {
+		config = api.Config{Version: api.ConfigVersion, CA: s.credential.Authority.PEM()}
+		if config.Token, err = s.issue(ctx, api.RoleOperator, clientFile); err != nil {
+			return config, err
 		}
 	}
+	config.Addresses = s.addresses()
 	text, err := yaml.Marshal(config)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o700)
+	if err != nil {
+		return config, err
 	}
-	if err == nil {
-		err = renameio.WriteFile(path, text, 0o600)
+	return config, s.rewrite(s.ClientFile(), text)
+}
+
+// WriteJoinToken brings the token for further servers and hosts up to date, or makes it.
+func (s *Server) WriteJoinToken(ctx context.Context) (string, error) {
+	token := s.lastJoinToken()
+	if !slices.Equal(token.Pin, s.credential.Authority.Pin()) {
+		text, err := s.issue(ctx, api.RoleJoin, joinFile)
+		if err != nil {
+			return "", err
+		}
+		if token, err = join.Parse(text); err != nil {
+			return "", err
+		}
 	}
-	return config, err
+	token.Addresses = s.addresses()
+	return token.String(), s.rewrite(s.JoinFile(), []byte(token.String()+"\n"))
+}
+
+// addresses returns every server's, this one's first.
+func (s *Server) addresses() []string {
+	others := slices.DeleteFunc(members{s}.Addresses(), func(address string) bool { return address == s.self.Address })
+	return append([]string{s.self.Address}, others...)
+}
+
+// refreshFiles keeps the addresses in both files current, once they are there.
+func (s *Server) refreshFiles() (err error) {
+	if old := lastClientFile(s.ClientFile()).Addresses; old != nil && !slices.Equal(old, s.addresses()) {
+		_, err = s.WriteClientFile(s.life)
+	}
+	if old := s.lastJoinToken().Addresses; err == nil && old != nil && !slices.Equal(old, s.addresses()) {
+		_, err = s.WriteJoinToken(s.life)
+	}
+	return err
+}
+
+// rewrite replaces a secret file, and keeps its owner.
+func (s *Server) rewrite(path string, text []byte) error {
+	s.filesMu.Lock()
+	defer s.filesMu.Unlock()
+	var old syscall.Stat_t
+	statErr := syscall.Stat(path, &old)
+	if err := renameio.WriteFile(path, text, 0o600); err != nil || errors.Is(statErr, fs.ErrNotExist) {
+		return err
+	}
+	return errors.Join(statErr, os.Chown(path, int(old.Uid), int(old.Gid)))
 }

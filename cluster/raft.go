@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,123 +8,160 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
-// firstServer is the Raft identity of the server that starts a cluster.
-const firstServer = "server-1"
+// timeout is how long Raft goes without hearing from a leader. It finds out in one
+// to three times this, and an election that is split takes as long again.
+const timeout = 500 * time.Millisecond
 
-// timeout is how long Raft goes without hearing from a leader.
-const timeout = 300 * time.Millisecond
-
-// replica is this server's copy of the log and the state.
+// replica is this server's copy of the log.
 type replica struct {
-	raft  *raft.Raft
-	store *raftboltdb.BoltStore
+	store     logStore
+	snapshots raft.SnapshotStore
+	logger    hclog.Logger
+	used      bool // it had a log when it was opened
+	fail      func(error)
+
+	raft *raft.Raft // nil until it is started
 }
 
-// openStore opens the log. Its lock keeps a second server out of the directory.
-func openStore(dir string) (*raftboltdb.BoltStore, error) {
+// openReplica calls fail if it cannot store or read what it must.
+func openReplica(dir string, log *slog.Logger, fail func(error)) (r *replica, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	store, err := raftboltdb.New(raftboltdb.Options{
-		Path: filepath.Join(dir, "log.db"),
-		// The free list can be rebuilt, and writing it slows every commit.
-		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, errors.New("another Pacer is using it")
-	}
-	return store, err
-}
-
-// openReplica starts Raft as the cluster's only voter, which needs no network.
-// It calls fail if it meets a command that it cannot read.
-func openReplica(dir string, s *state.State, log *slog.Logger, fail func(error)) (*replica, error) {
-	store, err := openStore(dir)
-	if err != nil {
+	// Raft logs an error at every try of a server that is down, and Pacer says once
+	// what matters.
+	r = &replica{fail: fail, logger: hclog.FromStandardLogger(slog.NewLogLogger(log.Handler(), slog.LevelDebug), &hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})}
+	if r.store, err = openStore(filepath.Join(dir, logFile), fail); err != nil {
 		return nil, err
 	}
-	config := raft.DefaultConfig()
-	config.LocalID = firstServer
-	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout+time.Millisecond, timeout+time.Millisecond, timeout
-	config.Logger = hclog.FromStandardLogger(slog.NewLogLogger(log.Handler(), slog.LevelError), &hclog.LoggerOptions{Name: "raft", Level: hclog.Error})
-	address, transport := raft.NewInmemTransport(firstServer)
-
-	r := &replica{store: store}
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 2, config.Logger)
-	if err == nil {
-		err = raft.BootstrapCluster(config, store, store, snapshots, transport, raft.Configuration{
-			Servers: []raft.Server{{ID: config.LocalID, Address: address}},
-		})
-	}
-	if err == nil || errors.Is(err, raft.ErrCantBootstrap) { // it has been started before
-		r.raft, err = raft.NewRaft(config, &machine{state: s, fail: fail}, store, store, snapshots, transport)
+	if r.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, 2, r.logger); err == nil {
+		r.used, err = raft.HasExistingState(r.store, r.store, r.snapshots)
 	}
 	if err != nil {
-		return nil, errors.Join(err, store.Close())
+		return nil, errors.Join(err, r.store.Close())
 	}
 	return r, nil
 }
 
-// lead returns when this server is the leader and has applied the whole log.
-func (r *replica) lead(ctx context.Context) error {
-	// The only voter has no leader to wait for. Raft has no call to start an
-	// election, but holds one at once when this timeout is shortened.
+func (r *replica) config(self identity) *raft.Config {
+	config := raft.DefaultConfig()
+	config.LocalID, config.Logger = raft.ServerID(self.ID), r.logger
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout+time.Millisecond, timeout+time.Millisecond, timeout
+	config.BatchApplyCh, config.MaxAppendEntries = true, 256 // so a round is one flush
+	config.SnapshotInterval, config.ShutdownOnRemove = 30*time.Second, false
+	return config
+}
+
+// only is the membership of a cluster that has this server alone.
+func only(self identity) raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(self.ID), Address: raft.ServerAddress(self.Address)}}}
+}
+
+// start founds a cluster, unless the server has a log or is joining one.
+func (r *replica) start(self identity, s *state.State, peers raft.StreamLayer) error {
+	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{Stream: peers, Logger: r.logger, MaxPool: 3, Timeout: 3 * time.Second})
+	if !r.used && !self.Joining {
+		if err := raft.BootstrapCluster(r.config(self), r.store, r.store, r.snapshots, transport, only(self)); err != nil {
+			return errors.Join(err, transport.Close())
+		}
+	}
+	fsm := &machine{state: s, fail: r.fail}
+	if err := surviving(func() (err error) {
+		r.raft, err = raft.NewRaft(r.config(self), fsm, r.store, r.store, guardedSnapshots{r.snapshots, r.fail}, transport)
+		return err
+	}); err != nil {
+		return errors.Join(damaged(errors.Join(err, fsm.unreadable)), transport.Close())
+	}
+	return nil
+}
+
+// campaign has the only voter stop waiting for a leader. Raft has no call to start
+// an election, but holds one at once when this timeout is shortened.
+func (r *replica) campaign() error {
 	config := r.raft.ReloadableConfig()
 	config.HeartbeatTimeout = timeout
-	if err := r.raft.ReloadConfig(config); err != nil {
-		return err
+	return r.raft.ReloadConfig(config)
+}
+
+// servers returns the latest membership that this server knows of.
+func (r *replica) servers() []raft.Server { return r.raft.GetConfiguration().Configuration().Servers }
+
+// place returns a server's entry in the membership, or none, and whether it has the
+// only vote.
+func (r *replica) place(id string) (self raft.Server, alone bool) {
+	servers := r.servers()
+	if i := slices.IndexFunc(servers, func(s raft.Server) bool { return string(s.ID) == id }); i >= 0 {
+		self = servers[i]
 	}
-	for r.raft.Barrier(0).Error() != nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(10 * time.Millisecond):
-			continue
+	return self, !slices.ContainsFunc(servers, func(s raft.Server) bool { return s != self && s.Suffrage == raft.Voter })
+}
+
+// await waits for Raft, which may never answer once the server has failed.
+func await(ctx context.Context, future raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- future.Error() }()
+	select {
+	case err := <-done:
+		if err != nil {
+			return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
 		}
-		break
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", api.ErrUnavailable, context.Cause(ctx))
 	}
-	return context.Cause(ctx)
 }
 
-// Propose implements leader.Log.
-func (r *replica) Propose(ctx context.Context, cmd state.Command) error {
-	data, err := cmd.Encode()
-	if err := cmp.Or(err, ctx.Err()); err != nil {
-		return err
+// Append implements leader.Log.
+func (r *replica) Append(ctx context.Context, commands [][]byte) error {
+	futures := make([]raft.ApplyFuture, len(commands))
+	for i, command := range commands {
+		futures[i] = r.raft.ApplyLog(raft.Log{Data: command, Extensions: checksum(command)}, 10*time.Second)
 	}
-	future := r.raft.Apply(data, 10*time.Second)
-	if err := future.Error(); err != nil {
-		return fmt.Errorf("%w: writing to the log: %w", api.ErrUnavailable, err)
+	for _, future := range futures {
+		if err := await(ctx, future); err != nil {
+			return err
+		}
+		if verdict, rejected := future.Response().(error); rejected {
+			return verdict
+		}
 	}
-	verdict, _ := future.Response().(error)
-	return verdict
+	return nil
 }
 
-// close takes a snapshot first, so that the next start has little to replay.
-func (r *replica) close() error {
-	err := r.raft.Snapshot().Error()
-	if errors.Is(err, raft.ErrNothingNewToSnapshot) {
-		err = nil
+// abdicate spares the others an election's wait.
+func (r *replica) abdicate() {
+	if r.raft.State() == raft.Leader && len(r.servers()) > 1 {
+		_ = r.raft.LeadershipTransfer().Error() // they elect one anyway
 	}
-	return errors.Join(err, r.raft.Shutdown().Error(), r.store.Close())
+}
+
+// close may take a snapshot first, so that the next start has little to replay.
+func (r *replica) close(snapshot bool) error {
+	if r.raft == nil {
+		return r.store.Close()
+	}
+	if snapshot {
+		_ = r.raft.Snapshot().Error() // there may be nothing new, and the log has it all
+	}
+	return errors.Join(r.raft.Shutdown().Error(), r.store.Close())
 }
 
 // machine is the state as Raft sees it.
 type machine struct {
-	state  *state.State
-	fail   func(error)
-	halted error
+	state      *state.State
+	fail       func(error)
+	halted     error
+	unreadable error // why a snapshot could not be restored, which Raft does not pass on
 }
 
 // Apply returns any because Raft's interface does. It is an error, or nil.
@@ -145,7 +181,10 @@ func (m *machine) Apply(entry *raft.Log) any {
 // discard entries that were never applied.
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return snapshot{m.state.View()}, m.halted }
 
-func (m *machine) Restore(r io.ReadCloser) error { return m.state.Restore(r) }
+func (m *machine) Restore(r io.ReadCloser) error {
+	m.unreadable = m.state.Restore(r)
+	return m.unreadable
+}
 
 // snapshot is an unchanging view, since Persist runs beside Apply.
 type snapshot struct{ view state.View }
@@ -158,3 +197,27 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 }
 
 func (snapshot) Release() {}
+
+// guardedSnapshots stops the server when a snapshot cannot be written.
+type guardedSnapshots struct {
+	raft.SnapshotStore
+	fail func(error)
+}
+
+func (g guardedSnapshots) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, since uint64, t raft.Transport) (raft.SnapshotSink, error) {
+	sink, err := g.SnapshotStore.Create(version, index, term, members, since, t)
+	guarded := guardedSink{sink, logStore{fail: g.fail}.wrote}
+	return guarded, guarded.wrote(err)
+}
+
+type guardedSink struct {
+	raft.SnapshotSink
+	wrote func(error) error
+}
+
+func (g guardedSink) Write(data []byte) (int, error) {
+	n, err := g.SnapshotSink.Write(data)
+	return n, g.wrote(err)
+}
+
+func (g guardedSink) Close() error { return g.wrote(g.SnapshotSink.Close()) }

@@ -14,7 +14,7 @@ import (
 const commandArgs = "-- COMMAND..."
 
 func jsonFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "json", Usage: "print one JSON value on stdout, and nothing else there", DisableDefaultText: true}
+	return switchFlag("json", "print one JSON value on stdout, and nothing else there")
 }
 
 // finish gives every command what they all have.
@@ -25,9 +25,23 @@ func finish(commands []*cli.Command) {
 		if finish(c.Subcommands); c.Subcommands != nil {
 			c.Action = needsSubcommand
 		} else if c.ArgsUsage != commandArgs {
-			c.Before = countArguments
+			c.Before = chain(countArguments, c.Before)
 		}
 	}
+}
+
+// chain runs one step and then another, if there is one.
+func chain(first, second cli.BeforeFunc) cli.BeforeFunc {
+	return func(c *cli.Context) error {
+		if err := first(c); err != nil || second == nil {
+			return err
+		}
+		return second(c)
+	}
+}
+
+func switchFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {

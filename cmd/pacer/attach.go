@@ -55,7 +55,7 @@ func relay(ctx context.Context, client *api.Client, id api.JobID, screen io.Writ
 	go func() { stop(typeKeys(ctx, client, id, shown)) }() // a read of stdin cannot be called off, so it ends with the program
 
 	for offset := int64(0); ; {
-		next, err := patiently(ctx, longer, func() (api.Screen, error) { return client.Screen(ctx, id, offset) })
+		next, err := api.Retry(ctx, longer, func() (api.Screen, error) { return client.Screen(ctx, id, offset) })
 		if err == nil {
 			_, err = screen.Write(next.Data)
 		}

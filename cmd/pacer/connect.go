@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,29 +43,19 @@ func connected(action func(*cli.Context, *api.Client) error) cli.ActionFunc {
 	}
 }
 
+// ask is the action of a command that makes one call, and prints its answer.
+func ask[T any](s *session, call func(*cli.Context, *api.Client) (T, error), plain func(T)) cli.ActionFunc {
+	return connected(func(c *cli.Context, client *api.Client) error {
+		value, err := api.Retry(c.Context, briefly, func() (T, error) { return call(c, client) })
+		if err != nil {
+			return err
+		}
+		return answer(s.console, value, func() { plain(value) })
+	})
+}
+
 // How long to go on calling a cluster that does not answer.
 const (
-	briefly = 3 * time.Second  // to start something
+	briefly = 5 * time.Second  // to start something; it outlasts an election
 	longer  = 60 * time.Second // to follow a job through a server's restart
 )
-
-// patiently repeats a call while no server answers it.
-func patiently[T any](ctx context.Context, patience time.Duration, call func() (T, error)) (T, error) {
-	var giveUp <-chan time.Time
-	for {
-		value, err := call()
-		if !errors.Is(err, api.ErrUnavailable) {
-			return value, err
-		}
-		if giveUp == nil {
-			giveUp = time.After(patience)
-		}
-		select {
-		case <-ctx.Done():
-			return value, ctx.Err()
-		case <-giveUp:
-			return value, err
-		case <-time.After(200 * time.Millisecond):
-		}
-	}
-}

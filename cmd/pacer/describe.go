@@ -122,6 +122,7 @@ func details(job api.Job) [][]string {
 	}
 	add("id", string(job.ID))
 	add("name", job.Name)
+	add("tenant", job.Tenant)
 	add("command", commandLine(argv(job)))
 	if job.Root != nil {
 		add("image", fmt.Sprintf("%s (%.19s)", job.Spec.Image, job.Root.Digest))

@@ -95,7 +95,7 @@ func program(name string) func() (string, error) {
 // hostChecks are what an agent cannot do without. The first is root.
 func hostChecks() []finding {
 	return []finding{
-		check("root", "sudo pacer dev", func() (string, error) {
+		check("root", "run it with sudo", func() (string, error) {
 			if os.Geteuid() != 0 {
 				return "", errors.New("limiting a guest's CPU needs root")
 			}

@@ -72,7 +72,7 @@ type store func(*io.SectionReader) (api.Blob, error)
 
 func uploader(ctx context.Context, client *api.Client) store {
 	return func(r *io.SectionReader) (api.Blob, error) {
-		return patiently(ctx, briefly, func() (api.Blob, error) { return client.Upload(ctx, r) })
+		return api.Retry(ctx, briefly, func() (api.Blob, error) { return client.Upload(ctx, r) })
 	}
 }
 
@@ -122,7 +122,7 @@ func (s *session) fetchOutputs(ctx context.Context, client *api.Client, job api.
 	for _, output := range job.Outputs {
 		group.Go(func() error {
 			part := m.part()
-			if _, err := patiently(ctx, longer, func() (struct{}, error) {
+			if _, err := api.Retry(ctx, longer, func() (struct{}, error) {
 				return struct{}{}, writeWhole(root, output, func(w io.Writer) error { return client.Output(ctx, job.ID, output, part.writing(w)) })
 			}); err != nil {
 				return fmt.Errorf("fetching output %s: %w; `pacer job outputs %s` tries again", output.Name, err, job.ID)

@@ -53,7 +53,7 @@ func (s *session) follow(ctx context.Context, client *api.Client, id api.JobID, 
 	defer s.clearStatus()
 	var last api.Job
 	for patience := briefly; !last.State.Final(); patience = longer {
-		job, err := patiently(ctx, patience, func() (api.Job, error) {
+		job, err := api.Retry(ctx, patience, func() (api.Job, error) {
 			job, err := client.Wait(ctx, id, refresh)
 			if err == nil && logs != nil {
 				err = logs.catchUp(ctx, client, job)

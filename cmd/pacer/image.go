@@ -18,8 +18,13 @@ func (s *session) imageCommand() *cli.Command {
 			Description: "SOURCE is a docker save archive, an OCI layout, a tar of a root file system, a registry\n" +
 				"reference, or a qcow2 or raw cloud image. A container image is converted in $TMPDIR.",
 		},
-		{Name: "list", Usage: "list images", Action: connected(s.listImages)},
-		{Name: "remove", Usage: "remove an image; jobs that have it keep it", ArgsUsage: "NAME", Action: connected(s.removeImage)},
+		{Name: "list", Usage: "list images", Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Image, error) { return client.Images(c.Context) }, s.listImages)},
+		{Name: "remove", Usage: "remove an image; jobs that have it keep it", ArgsUsage: "NAME", Action: ask(s,
+			func(c *cli.Context, client *api.Client) (api.Image, error) {
+				return client.RemoveImage(c.Context, c.Args().First())
+			},
+			func(image api.Image) { s.line("removed %s", image.Name) },
+		)},
 	}}
 }
 
@@ -29,7 +34,7 @@ func (s *session) importImage(c *cli.Context, client *api.Client) error {
 		return err
 	}
 	// Converting takes a while, so a cluster that would not take it should say so first.
-	if _, err := patiently(ctx, briefly, func() ([]api.Image, error) { return client.Images(ctx) }); err != nil {
+	if _, err := api.Retry(ctx, briefly, func() ([]api.Image, error) { return client.Images(ctx) }); err != nil {
 		return err
 	}
 	work, err := os.MkdirTemp("", "pacer-import-")
@@ -56,7 +61,7 @@ func (s *session) importImage(c *cli.Context, client *api.Client) error {
 	if root.Blob, err = storeFile(packed.Path, root.Size, m, uploader(ctx, client)); err != nil {
 		return fmt.Errorf("uploading the image: %w", err)
 	}
-	image, err := patiently(ctx, briefly, func() (api.Image, error) { return client.ImportImage(ctx, name, root) })
+	image, err := api.Retry(ctx, briefly, func() (api.Image, error) { return client.ImportImage(ctx, name, root) })
 	if err != nil {
 		return err
 	}
@@ -70,27 +75,13 @@ func kind(f api.Format) string {
 	return "container"
 }
 
-func (s *session) listImages(c *cli.Context, client *api.Client) error {
-	images, err := client.Images(c.Context)
-	if err != nil {
-		return err
+func (s *session) listImages(images []api.Image) {
+	rows := [][]string{{"NAME", "TENANT", "KIND", "SIZE", "DIGEST", "IMPORTED", "COMMAND"}}
+	for _, image := range images {
+		rows = append(rows, []string{
+			image.Name, image.Tenant, kind(image.Format), image.Size.String(), fmt.Sprintf("%.19s", image.Digest),
+			shortTime(&image.ImportedAt, time.Now()), title(api.Job{Root: &image.Root}),
+		})
 	}
-	return answer(s.console, images, func() {
-		rows := [][]string{{"NAME", "KIND", "SIZE", "DIGEST", "IMPORTED", "COMMAND"}}
-		for _, image := range images {
-			rows = append(rows, []string{
-				image.Name, kind(image.Format), image.Size.String(), fmt.Sprintf("%.19s", image.Digest),
-				shortTime(&image.ImportedAt, time.Now()), title(api.Job{Root: &image.Root}),
-			})
-		}
-		s.table(rows)
-	})
-}
-
-func (s *session) removeImage(c *cli.Context, client *api.Client) error {
-	image, err := client.RemoveImage(c.Context, c.Args().First())
-	if err != nil {
-		return err
-	}
-	return answer(s.console, image, func() { s.line("removed %s", image.Name) })
+	s.table(rows)
 }

@@ -14,7 +14,7 @@ import (
 
 func (s *session) jobCommand() *cli.Command {
 	return &cli.Command{Name: "job", Usage: "look at jobs, and change them", Subcommands: []*cli.Command{
-		{Name: "list", Usage: "list jobs, oldest first", Action: connected(s.listJobs)},
+		{Name: "list", Usage: "list jobs, oldest first", Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Job, error) { return client.Jobs(c.Context) }, s.listJobs)},
 		{Name: "show", Usage: "show a job", ArgsUsage: "ID", Action: withJob(s.showJob)},
 		{
 			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: withJob(s.printLogs),
@@ -45,7 +45,7 @@ func withItem[ID ~string, Item any](get func(*api.Client, context.Context, ID) (
 		if id == "" {
 			return errors.New("the ID is empty")
 		}
-		item, err := patiently(c.Context, briefly, func() (Item, error) { return get(client, c.Context, id) })
+		item, err := api.Retry(c.Context, briefly, func() (Item, error) { return get(client, c.Context, id) })
 		if err != nil {
 			return err
 		}
@@ -53,21 +53,15 @@ func withItem[ID ~string, Item any](get func(*api.Client, context.Context, ID) (
 	})
 }
 
-func (s *session) listJobs(c *cli.Context, client *api.Client) error {
-	jobs, err := client.Jobs(c.Context)
-	if err != nil {
-		return err
+func (s *session) listJobs(jobs []api.Job) {
+	rows, now := [][]string{{"ID", "TENANT", "STATE", "PROGRESS", "CPU", "DEADLINE", "FINISHED", "JOB"}}, time.Now()
+	for _, job := range jobs {
+		rows = append(rows, []string{
+			string(job.ID), job.Tenant, standing(job), percent(job.Progress), job.CPUTime.String(),
+			shortTime(job.Deadline, now), shortTime(job.FinishedAt, now), title(job),
+		})
 	}
-	return answer(s.console, jobs, func() {
-		rows, now := [][]string{{"ID", "STATE", "PROGRESS", "CPU", "DEADLINE", "FINISHED", "JOB"}}, time.Now()
-		for _, job := range jobs {
-			rows = append(rows, []string{
-				string(job.ID), standing(job), percent(job.Progress), job.CPUTime.String(),
-				shortTime(job.Deadline, now), shortTime(job.FinishedAt, now), title(job),
-			})
-		}
-		s.table(rows)
-	})
+	s.table(rows)
 }
 
 func (s *session) showJob(_ *cli.Context, _ *api.Client, job api.Job) error {
@@ -101,7 +95,8 @@ func (s *session) waitForJob(c *cli.Context, client *api.Client, job api.Job) er
 }
 
 func (s *session) cancelJob(c *cli.Context, client *api.Client, job api.Job) error {
-	job, err := client.Cancel(c.Context, job.ID)
+	id := job.ID
+	job, err := api.Retry(c.Context, briefly, func() (api.Job, error) { return client.Cancel(c.Context, id) })
 	if err != nil {
 		return err
 	}
@@ -122,7 +117,7 @@ func (s *session) extendJob(c *cli.Context, client *api.Client, job api.Job) err
 	if err != nil {
 		return err
 	}
-	reply, err := client.Extend(c.Context, job.ID, deadline)
+	reply, err := api.Retry(c.Context, briefly, func() (api.Answer, error) { return client.Extend(c.Context, job.ID, deadline) })
 	if err != nil {
 		return err
 	}

@@ -16,9 +16,6 @@ import (
 )
 
 func (s *session) leaseCommand() *cli.Command {
-	detach := func(usage string) cli.Flag {
-		return &cli.BoolFlag{Name: "detach", Usage: usage, DisableDefaultText: true}
-	}
 	return &cli.Command{Name: "lease", Usage: "book a VM with guaranteed CPU and memory, from a start to an end", Subcommands: []*cli.Command{
 		{
 			Name: "create", Usage: "ask for a lease", Action: connected(s.createLease),
@@ -33,17 +30,17 @@ func (s *session) leaseCommand() *cli.Command {
 				&cli.StringFlag{Name: "network", Usage: "join the network `NAME`", DefaultText: "none"},
 				&cli.StringSliceFlag{Name: "ssh-key", Usage: "let the public `KEY`, or those in the file of that name, log in to a VM image"},
 				&cli.StringFlag{Name: "name", Usage: "show the lease as `NAME`"},
-				detach("return as soon as it is accepted"),
+				switchFlag("detach", "return as soon as it is accepted"),
 			},
 		},
-		{Name: "list", Usage: "list leases, with their addresses", Action: connected(s.listLeases)},
+		{Name: "list", Usage: "list leases, with their addresses", Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Lease, error) { return client.Leases(c.Context) }, s.listLeases)},
 		{
 			Name: "console", Usage: "attach to a lease's serial console", ArgsUsage: "ID", Action: withLease(s.attach),
 			Description: "Ctrl-] detaches, and leaves the lease running.",
 		},
 		{
 			Name: "end", Usage: "shut a lease down now", ArgsUsage: "ID", Action: withLease(s.endLease),
-			Flags: []cli.Flag{detach("do not wait for it to shut down")},
+			Flags: []cli.Flag{switchFlag("detach", "do not wait for it to shut down")},
 		},
 	}}
 }
@@ -91,7 +88,7 @@ func (s *session) createLease(c *cli.Context, client *api.Client) error {
 		return err
 	}
 	ctx, key := c.Context, rand.Text()
-	reply, err := patiently(ctx, briefly, func() (api.LeaseAnswer, error) { return client.CreateLease(context.WithoutCancel(ctx), key, spec) })
+	reply, err := api.Retry(ctx, briefly, func() (api.LeaseAnswer, error) { return client.CreateLease(context.WithoutCancel(ctx), key, spec) })
 	if err != nil {
 		return err
 	}
@@ -122,7 +119,7 @@ func (s *session) awaitLease(ctx context.Context, client *api.Client, lease api.
 	for id := lease.ID; !lease.State.Final() && !wanted(lease); {
 		s.setStatus(leaseStanding(lease))
 		var err error
-		if lease, err = patiently(ctx, longer, func() (api.Lease, error) {
+		if lease, err = api.Retry(ctx, longer, func() (api.Lease, error) {
 			time.Sleep(refresh)
 			return client.Lease(ctx, id)
 		}); err != nil {
@@ -155,25 +152,20 @@ func leaseSummary(lease api.Lease) string {
 	return text
 }
 
-func (s *session) listLeases(c *cli.Context, client *api.Client) error {
-	leases, err := client.Leases(c.Context)
-	if err != nil {
-		return err
+func (s *session) listLeases(leases []api.Lease) {
+	rows, now := [][]string{{"ID", "STATE", "START", "END", "CPUS", "MEMORY", "ADDRESS", "IMAGE", "NAME"}}, time.Now()
+	for _, l := range leases {
+		rows = append(rows, []string{
+			string(l.ID), leaseStanding(l), shortTime(&l.Start, now), shortTime(&l.End, now), fmt.Sprint(float64(l.Rate)),
+			l.Memory.String(), cmp.Or(l.Address, "-"), cmp.Or(l.Image, "-"), l.Name,
+		})
 	}
-	return answer(s.console, leases, func() {
-		rows, now := [][]string{{"ID", "STATE", "START", "END", "CPUS", "MEMORY", "ADDRESS", "IMAGE", "NAME"}}, time.Now()
-		for _, l := range leases {
-			rows = append(rows, []string{
-				string(l.ID), leaseStanding(l), shortTime(&l.Start, now), shortTime(&l.End, now), fmt.Sprint(float64(l.Rate)),
-				l.Memory.String(), cmp.Or(l.Address, "-"), cmp.Or(l.Image, "-"), l.Name,
-			})
-		}
-		s.table(rows)
-	})
+	s.table(rows)
 }
 
 func (s *session) endLease(c *cli.Context, client *api.Client, lease api.Lease) error {
-	lease, err := client.EndLease(c.Context, lease.ID)
+	id := lease.ID
+	lease, err := api.Retry(c.Context, briefly, func() (api.Lease, error) { return client.EndLease(c.Context, id) })
 	if err == nil {
 		lease, err = s.awaitLease(c.Context, client, lease, func(api.Lease) bool { return c.Bool("detach") })
 	}

@@ -61,7 +61,8 @@ func (s *session) app() *cli.App {
 		Usage: "run jobs in virtual machines, and finish them on time",
 		Commands: []*cli.Command{
 			s.runCommand(), s.planCommand(), s.jobCommand(), s.leaseCommand(), s.imageCommand(), s.hostCommand(),
-			s.devCommand(), s.doctorCommand(), s.versionCommand(),
+			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(),
+			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.versionCommand(),
 		},
 		Flags:                     []cli.Flag{jsonFlag()},
 		Action:                    needsSubcommand,

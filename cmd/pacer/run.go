@@ -19,7 +19,7 @@ func (s *session) runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "submit a job, follow it and fetch its outputs", ArgsUsage: commandArgs,
 		Description: exitCodesHelp + "\nCtrl-C cancels the job.",
-		Flags:       append(specFlags(), &cli.BoolFlag{Name: "detach", Usage: "print the job's ID and return", DisableDefaultText: true}),
+		Flags:       append(specFlags(), switchFlag("detach", "print the job's ID and return")),
 		Action:      s.withDraft(s.run),
 	}
 }
@@ -48,7 +48,7 @@ func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
 	if err := d.readInputs(s.meter("reading", d.InputSize()), func(r *io.SectionReader) (api.Blob, error) { return api.CopyBlob(io.Discard, r) }); err != nil {
 		return err
 	}
-	decision, err := patiently(c.Context, briefly, func() (api.Decision, error) { return client.Plan(c.Context, d.JobSpec) })
+	decision, err := api.Retry(c.Context, briefly, func() (api.Decision, error) { return client.Plan(c.Context, d.JobSpec) })
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (s *session) refused(d api.Decision, print func(string, ...any)) error {
 func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 	ctx := c.Context
 	if d.Image != "" && len(d.Inputs) > 0 { // a mistyped name should not cost an upload
-		if _, err := patiently(ctx, briefly, func() (api.Decision, error) { return client.Plan(ctx, d.JobSpec) }); err != nil {
+		if _, err := api.Retry(ctx, briefly, func() (api.Decision, error) { return client.Plan(ctx, d.JobSpec) }); err != nil {
 			return err
 		}
 	}
@@ -89,7 +89,7 @@ func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 	}
 	// Ctrl-C does not cut this short, or there could be a job that nobody knows of.
 	key := rand.Text()
-	reply, err := patiently(ctx, briefly, func() (api.Answer, error) { return client.Submit(context.WithoutCancel(ctx), key, d.JobSpec) })
+	reply, err := api.Retry(ctx, briefly, func() (api.Answer, error) { return client.Submit(context.WithoutCancel(ctx), key, d.JobSpec) })
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 func (s *session) cancelOnInterrupt(ctx context.Context, client *api.Client, id api.JobID) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefly)
 	defer cancel()
-	job, err := client.Cancel(ctx, id)
+	job, err := api.Retry(ctx, briefly, func() (api.Job, error) { return client.Cancel(ctx, id) })
 	if err != nil {
 		s.fail(fmt.Errorf("cancelling job %s: %w", id, err))
 	} else {

@@ -33,15 +33,16 @@ type machine interface {
 	Idle() (api.CPUTime, error)
 }
 
-// servers is what it needs of agentapi.Client.
+// servers is what it needs of its membership.
 type servers interface {
 	Assignments(ctx context.Context, revision uint64) (agentapi.Assignments, error)
-	Report(ctx context.Context, r agentapi.Report) error
+	Report(ctx context.Context, r agentapi.Report) (agentapi.Reply, error)
+	Maintain(ctx context.Context, reply agentapi.Reply) error
 	Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error
 	AppendLog(ctx context.Context, id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error)
 	Show(ctx context.Context, id api.JobID, data []byte) error
 	Keys(ctx context.Context, id api.JobID) ([]byte, error)
-	Upload(ctx context.Context, content *io.SectionReader) (api.Blob, error)
+	Store(ctx context.Context, id api.JobID, content *io.SectionReader) (api.Blob, error)
 	Finish(ctx context.Context, r agentapi.Result) error
 }
 
@@ -52,6 +53,7 @@ type host struct {
 	machine machine
 	servers servers
 	costs   *costs
+	clock   *clock
 	images  *imageCache
 	guest   string // the path of pacer-guest
 	changed signal // an attempt has reached a milestone, or freed its memory
@@ -67,11 +69,12 @@ type agent struct {
 
 	report    atomic.Pointer[agentapi.Report]
 	reportNow signal
+	heard     chan struct{} // closed when the leader has first told the time
 }
 
 func newAgent(h host) *agent {
 	h.changed = newSignal()
-	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: newSignal()}
+	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: newSignal(), heard: make(chan struct{})}
 	if h.Controller != nil {
 		a.controller = h.Controller(h.offer.CPUs)
 	}
@@ -98,7 +101,11 @@ func (a *agent) run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			if err := context.Cause(ctx); errors.Is(err, errNotReady) {
+			switch err := context.Cause(ctx); {
+			case errors.Is(err, errRemoved):
+				a.assign(ctx, nil)
+				return err
+			case errors.Is(err, errNotReady):
 				return err
 			}
 			return nil
@@ -198,10 +205,14 @@ func (a *agent) shutDown() {
 
 // publish leaves the latest report for sendReports.
 func (a *agent) publish() {
-	report := agentapi.Report{Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered(), Images: a.images.list()}
+	report := agentapi.Report{
+		Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered(), Images: a.images.list(), Yielded: map[api.JobID]uint64{},
+	}
 	for _, t := range a.attempts {
 		if s := t.snapshot(); s.Launched {
-			report.Attempts = append(report.Attempts, s.status())
+			report.Attempts = append(report.Attempts, s.status(a.clock))
+		} else if s.yielded != 0 {
+			report.Yielded[s.Job] = s.yielded
 		}
 	}
 	a.report.Store(&report)

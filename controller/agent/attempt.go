@@ -45,6 +45,7 @@ type snapshot struct {
 	// windingUp is why the guest is being asked to stop. It is nil until it is.
 	windingUp error
 	address   string
+	yielded   uint64 // the Recall that it is holding back for
 
 	reading controller.Reading
 	setting controller.Setting
@@ -132,13 +133,14 @@ func (t *attempt) windUp(why error) {
 }
 
 // job goes by the attempt's name, so that a retry starts with no memory of it.
-func (s snapshot) job() controller.Job {
+// Its times are local.
+func (s snapshot) job(c *clock) controller.Job {
 	if s.Lease != nil {
-		return controller.Job{ID: api.JobID(s.String()), CPUs: s.Spec.CPUs, Reservation: s.Reservation, Lease: s.Lease.Rate}
+		return controller.Job{ID: api.JobID(s.String()), CPUs: s.Spec.CPUs, Reservation: c.reservation(s.Reservation), Lease: s.Lease.Rate}
 	}
 	return controller.Job{
-		ID: api.JobID(s.String()), Deadline: s.Spec.Deadline, Finish: s.Spec.Finish, Work: s.Spec.Work, CPUs: s.Spec.CPUs,
-		Reservation: s.Reservation, ReadsAhead: s.Spec.Progress.Input() != "", Earlier: s.Earlier,
+		ID: api.JobID(s.String()), Deadline: c.toLocal(s.Spec.Deadline), Finish: s.Spec.Finish, Work: s.Spec.Work, CPUs: s.Spec.CPUs,
+		Reservation: c.reservation(s.Reservation), ReadsAhead: s.Spec.Progress.Input() != "", Earlier: s.Earlier,
 	}
 }
 
@@ -158,13 +160,13 @@ func (s snapshot) usage() api.Usage {
 	return api.Usage{CPUTime: s.used(), Progress: s.setting.Progress}
 }
 
-func (s snapshot) status() agentapi.AttemptStatus {
+func (s snapshot) status(c *clock) agentapi.AttemptStatus {
 	status := agentapi.AttemptStatus{
 		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU, Address: s.address,
 		Milestones: agentapi.Milestones{StartedAt: s.StartedAt.UTC(), AtRisk: s.setting.AtRisk, Suspended: s.Saved},
 	}
 	if s.steerable {
-		status.Rate, status.ExpectedFinish = s.setting.Rate, s.setting.ExpectedFinish.UTC()
+		status.Rate, status.ExpectedFinish = s.setting.Rate, c.toCluster(s.setting.ExpectedFinish)
 	}
 	return status
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
@@ -16,6 +17,7 @@ import (
 type cluster struct {
 	mu          sync.Mutex
 	down        bool
+	ahead       time.Duration // of the host's clock
 	assignments agentapi.Assignments
 	changed     chan struct{}
 	report      agentapi.Report
@@ -107,9 +109,14 @@ func (c *cluster) Assignments(ctx context.Context, revision uint64) (agentapi.As
 	}
 }
 
-func (c *cluster) Report(ctx context.Context, r agentapi.Report) error {
-	return c.serve(ctx, func() { c.report = r })
+func (c *cluster) Report(ctx context.Context, r agentapi.Report) (reply agentapi.Reply, err error) {
+	err = c.serve(ctx, func() {
+		c.report, reply = r, agentapi.Reply{Now: time.Now().Add(c.ahead), Next: 500 * time.Millisecond}
+	})
+	return reply, err
 }
+
+func (*cluster) Maintain(context.Context, agentapi.Reply) error { return nil }
 
 func (c *cluster) Input(ctx context.Context, _ api.JobID, blob api.Blob, w io.Writer) error {
 	var text string
@@ -148,7 +155,7 @@ func (c *cluster) Keys(ctx context.Context, _ api.JobID) ([]byte, error) {
 	}
 }
 
-func (c *cluster) Upload(ctx context.Context, content *io.SectionReader) (api.Blob, error) {
+func (c *cluster) Store(ctx context.Context, _ api.JobID, content *io.SectionReader) (api.Blob, error) {
 	var text bytes.Buffer
 	blob, err := api.CopyBlob(&text, io.NewSectionReader(content, 0, content.Size()))
 	if err != nil {

@@ -48,7 +48,7 @@ func (t *attempt) upload(ctx context.Context, result *agentapi.Result, archive i
 	send := func(content *io.SectionReader, keep func(api.Blob)) {
 		uploads.Go(func() error {
 			return persist(ctx, func() error {
-				blob, err := t.servers.Upload(ctx, content)
+				blob, err := t.servers.Store(ctx, t.id.Job, content)
 				if err == nil {
 					mu.Lock()
 					defer mu.Unlock()

@@ -16,7 +16,7 @@ import (
 // image stores an image of this many KiB.
 func (r *rig) image(letter string, size int) *api.Root {
 	text := strings.Repeat(letter, size<<10)
-	blob, err := r.Upload(r.t.Context(), io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
+	blob, err := r.Store(r.t.Context(), "", io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -127,11 +127,11 @@ func (t *attempt) execute(ctx context.Context) error {
 	shipping.Go(func() { logs.ship(ctx, t.servers, t.id) })
 	if s := t.snapshot(); s.Root != nil && !s.Launched {
 		t.storeChanges()
-		_ = t.fetchImage(ctx, s.Reservation.Start) // launch tries again, and says why it fails
+		_ = t.fetchImage(ctx, t.clock.toLocal(s.Reservation.Start)) // launch tries again, and says why it fails
 	}
 
 	for {
-		if err := t.awaitMemory(ctx); err != nil {
+		if err := t.awaitTurn(ctx); err != nil {
 			return err
 		}
 		fresh := !t.snapshot().Launched
@@ -152,9 +152,27 @@ func (t *attempt) execute(ctx context.Context) error {
 	}
 }
 
-func (t *attempt) awaitMemory(ctx context.Context) error {
-	for !t.snapshot().resident {
+// awaitTurn returns when the attempt has its memory, and is not being recalled. It
+// says that it has yielded only once that is stored, so that no later agent starts it.
+func (t *attempt) awaitTurn(ctx context.Context) error {
+	for {
 		t.storeChanges()
+		var ready, news bool
+		t.update(func(s *snapshot) {
+			recall := s.Recall
+			if s.Launched {
+				recall = 0
+			}
+			if ready = s.resident && recall == 0; s.yielded != recall && (recall == 0 || !s.unwritten) {
+				s.yielded, news = recall, true
+			}
+		})
+		if news {
+			t.changed.raise()
+		}
+		if ready {
+			return nil
+		}
 		select {
 		case <-t.wake:
 		case <-ctx.Done():
@@ -163,7 +181,6 @@ func (t *attempt) awaitMemory(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	return nil
 }
 
 // store writes the record.

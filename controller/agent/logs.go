@@ -95,10 +95,15 @@ func (l *logs) reach(want protocol.Offsets) bool {
 // ship keeps the server's live copy up to date until ctx ends.
 func (l *logs) ship(ctx context.Context, s servers, id agentapi.AttemptID) {
 	const most = 256 << 10
+	const recheck = 5 * time.Second // a new leader has none of it
 	var sent protocol.Offsets
 	for {
 		select {
 		case <-l.unsent:
+		case <-time.After(recheck):
+			for i := range sent { // offering the last byte again shows how much is there
+				sent[i] = max(0, sent[i]-1)
+			}
 		case <-ctx.Done():
 			return
 		}

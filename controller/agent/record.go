@@ -25,7 +25,7 @@ type record struct {
 
 	// Launched is stored before the guest is started, so it never starts twice.
 	Launched  bool        `json:"launched,omitempty"`
-	StartedAt time.Time   `json:"started_at,omitzero"`
+	StartedAt time.Time   `json:"started_at,omitzero"` // by the leader's clock, as are the assignment's times
 	Boot      api.CPUTime `json:"boot_cpu_seconds,omitempty"`
 
 	// Each QEMU counts CPU time from zero, and a restored guest has a new one.

@@ -48,7 +48,7 @@ func (r *rig) newAgent() *agent {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return newAgent(host{Config: r.config, offer: r.offer, machine: r.machine, servers: r.cluster, costs: newCosts(bootCPU), images: images})
+	return newAgent(host{Config: r.config, offer: r.offer, machine: r.machine, servers: r.cluster, costs: newCosts(bootCPU), images: images, clock: newClock()})
 }
 
 // startAgent runs an agent until leave is called or the test ends.

@@ -18,13 +18,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/hypervisor"
-	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/vmimages"
 )
 
@@ -33,10 +33,13 @@ const DefaultImageCache = 20 * api.GiB
 
 // Config is an agent's settings.
 type Config struct {
-	Dir     string
-	Cluster api.Config
-	Log     *slog.Logger
+	Dir string
+	// Join is a join token. It is needed only until the host has joined.
+	Join string
+	Log  *slog.Logger
 
+	// Name is what the host is shown as. Empty means the machine's own.
+	Name string
 	// CPUSet lists the CPUs for guests, such as 0-3. Empty means all.
 	CPUSet string
 	// Memory is how much to offer. Zero means all but a tenth of the host's.
@@ -68,15 +71,20 @@ type Controller interface {
 
 // Run is the agent, until ctx ends.
 func Run(ctx context.Context, config Config) (err error) {
-	client, err := api.NewClient(config.Cluster)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
 	owner, err := ownerMark(config.Dir)
 	if err != nil {
 		return err
 	}
+	lock := flock.New(filepath.Join(config.Dir, "lock"))
+	if locked, err := lock.TryLock(); !locked {
+		return cmp.Or(err, fmt.Errorf("another agent is using %s", config.Dir))
+	}
+	defer lock.Close()
+	member, err := enter(ctx, config.Dir, config.Join)
+	if err != nil {
+		return err
+	}
+	defer member.Close()
 	cache := vmimages.CacheDir()
 	boot, err := vmimages.Build(ctx, cache, func(news string) { config.Log.Info(news) })
 	if err != nil {
@@ -110,7 +118,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return fmt.Errorf("opening the image cache: %w", err)
 	}
 	return newAgent(host{
-		Config: config, offer: machine, machine: libvirt, servers: agentapi.Client{Client: client},
+		Config: config, offer: machine, machine: libvirt, servers: member, clock: loadClock(config.Dir),
 		costs: newCosts(probed.Boot), images: images, guest: boot.Guest,
 	}).run(ctx)
 }
@@ -136,7 +144,7 @@ func describe(libvirt *hypervisor.Libvirt, config Config, accelerator api.Accele
 	}
 	name, err := os.Hostname()
 	return api.Machine{
-		Name: name, Accelerator: accelerator, CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus),
+		Name: cmp.Or(config.Name, name), Accelerator: accelerator, CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus),
 		Memory:     cmp.Or(config.Memory, api.Bytes(admission.Sellable*float64(memory))),
 		ImageCache: cmp.Or(config.ImageCache, DefaultImageCache), Networks: config.Networks,
 	}, err

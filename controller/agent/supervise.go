@@ -218,7 +218,7 @@ func (w *watch) hear(ctx context.Context, status protocol.Status) error {
 // start notes the program's start. Without an image only Pacer's own code has run
 // until then, so that measure of a boot holds for everyone's.
 func (w *watch) start(s *snapshot, now time.Time) {
-	s.StartedAt, s.Boot, s.unwritten = now, s.reading.CPU, true
+	s.StartedAt, s.Boot, s.unwritten = w.clock.toCluster(now), s.reading.CPU, true
 	switch {
 	case !w.fresh: // it may have started while no agent was listening
 		s.Boot = min(s.Boot, admission.BootCost(w.costs.current().Boot, cmp.Or(s.Root, &api.Root{}).Format, 0))

@@ -1,25 +1,32 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
-const (
-	reportEvery = 500 * time.Millisecond
-	retryEvery  = 250 * time.Millisecond
-)
+const retryEvery = 250 * time.Millisecond
 
-var errNotReady = errors.New("getting ready")
+// Why an agent ends of itself.
+var (
+	errNotReady = errors.New("getting ready")
+	errRemoved  = errors.New("this host has been removed from the cluster; to add it again, empty its data directory and give it a --join token")
+)
 
 // watchAssignments passes on each new list of assignments until ctx ends.
 func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.Assignment) {
+	select {
+	case <-a.heard: // or their times could not be read
+	case <-ctx.Done():
+	}
 	var revision uint64
 	for ctx.Err() == nil {
 		latest, err := a.servers.Assignments(ctx, revision)
@@ -37,27 +44,47 @@ func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.As
 
 // sendReports keeps the servers informed until ctx ends.
 func (a *agent) sendReports(ctx context.Context) error {
-	ticker := time.NewTicker(reportEvery)
-	defer ticker.Stop()
-	ready, trouble := a.Ready, complaint{a.Log, "reporting to the cluster", false}
+	first, trouble := true, complaint{a.Log, "reporting to the cluster", false}
 	for {
-		err := a.servers.Report(ctx, *a.report.Load())
+		asked := time.Now()
+		reply, err := a.servers.Report(ctx, *a.report.Load())
+		if rejection, ok := errors.AsType[*api.Error](err); ok && rejection.Status == http.StatusGone {
+			return errRemoved
+		}
+		if err == nil {
+			err = errors.Join(a.setClock(asked, reply.Now, first), a.servers.Maintain(ctx, reply))
+			if first {
+				close(a.heard)
+			}
+			if first && a.Ready != nil {
+				if err := a.Ready(a.offer); err != nil {
+					return fmt.Errorf("%w: %w", errNotReady, err)
+				}
+			}
+			first = false
+		}
 		if ctx.Err() == nil {
 			trouble.note(err)
-		}
-		if err == nil && ready != nil {
-			if err := ready(a.offer); err != nil {
-				return fmt.Errorf("%w: %w", errNotReady, err)
-			}
-			ready = nil
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-time.After(cmp.Or(reply.Next, retryEvery)):
 		case <-a.reportNow:
 		}
 	}
+}
+
+func (a *agent) setClock(asked, said time.Time, first bool) error {
+	const notable = 100 * time.Millisecond
+	moved := a.clock.hear(asked, time.Now(), said)
+	if moved.Abs() > time.Second {
+		a.Log.Warn("this host's clock differs from the leader's, and deadlines go by the leader's", "by", -moved)
+	}
+	if first || moved.Abs() > notable {
+		return a.clock.save(a.Dir)
+	}
+	return nil
 }
 
 // complaint logs the start of a run of failures, and its end.

@@ -21,7 +21,7 @@ func (a *agent) steer() {
 	var guests []controller.Guest
 	for _, t := range a.attempts {
 		if s := t.snapshot(); s.steerable {
-			steered, guests = append(steered, t), append(guests, controller.Guest{Job: s.job(), Reading: s.reading})
+			steered, guests = append(steered, t), append(guests, controller.Guest{Job: s.job(a.clock), Reading: s.reading})
 		}
 	}
 	idle, err := a.machine.Idle()
@@ -74,15 +74,15 @@ func (a *agent) enforce(now time.Time) {
 		}
 		select {
 		case answer := <-t.wantsCurve:
-			answer <- a.controller.Curve(s.job().ID, s.used())
+			answer <- a.controller.Curve(s.job(a.clock).ID, s.used())
 		default:
 		}
 		if s.Outcome != nil {
 			continue
 		}
-		a.expel(now, t, s)
+		a.expel(a.clock.toCluster(now), t, s)
 		owners = append(owners, t)
-		occupants = append(occupants, controller.Occupant{Job: s.job(), Footprint: footprint, Resident: s.resident})
+		occupants = append(occupants, controller.Occupant{Job: s.job(a.clock), Footprint: footprint, Resident: s.resident})
 	}
 
 	// One that is to come in waits until those that are to leave have really gone.
@@ -110,7 +110,7 @@ const (
 )
 
 // expel stops a guest that has had its time: first by asking, so that a job keeps
-// its outputs and a lease shuts down cleanly, and then by force.
+// its outputs and a lease shuts down cleanly, and then by force. now is the leader's.
 func (a *agent) expel(now time.Time, t *attempt, s snapshot) {
 	since, why := a.timeUp(s)
 	patience := stopLimit

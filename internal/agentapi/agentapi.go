@@ -1,5 +1,5 @@
 // Package agentapi is what an agent and the servers say to each other. The agent
-// dials out, and its token names its host.
+// dials out, and its certificate names its host.
 package agentapi
 
 import (
@@ -33,6 +33,9 @@ type Assignment struct {
 	// Begun says that the attempt has had a guest. An agent with no record of
 	// that has lost its directory, and must not start it again.
 	Begun bool `json:"begun,omitempty"`
+	// Recall, unless it is 0, asks the agent not to start the attempt, and to say
+	// if it has not. Only then can it be moved without the risk of starting twice.
+	Recall uint64 `json:"recall,omitempty"`
 }
 
 // OwnKernel reports whether the guest is a VM image.
@@ -52,6 +55,15 @@ type Report struct {
 	Attempts  []AttemptStatus `json:"attempts"`
 	// Images are those in its cache, each with what a boot from it last cost, or 0.
 	Images map[api.Digest]api.CPUTime `json:"images,omitempty"`
+	// Yielded has the Recall of each attempt that will not be started while that stands.
+	Yielded map[api.JobID]uint64 `json:"yielded,omitempty"`
+}
+
+// Reply answers a Report.
+type Reply struct {
+	Now     time.Time     `json:"now"`     // by the leader's clock, which deadlines go by
+	Next    time.Duration `json:"next_ns"` // when to report again, if there is no news
+	Servers []string      `json:"servers"`
 }
 
 // Milestones are the facts about a live attempt that change seldom, and are
@@ -110,52 +122,51 @@ type LogSize struct {
 // Done is the answer to a call that has nothing to say.
 type Done struct{}
 
-// Client is an agent's side of the conversation.
-type Client struct{ *api.Client }
-
 // Assignments waits until the host's revision is not the one given, or for
 // api.MaxWait. Revision 0 is never current.
-func (c Client) Assignments(ctx context.Context, revision uint64) (Assignments, error) {
+func (c *Client) Assignments(ctx context.Context, revision uint64) (Assignments, error) {
 	return api.Call[Assignments](ctx, c.Client, api.Request{Method: http.MethodGet, Path: fmt.Sprint("/v1/agent/assignments?revision=", revision)})
 }
 
-// Report sends a heartbeat. The first one registers the host.
-func (c Client) Report(ctx context.Context, r Report) error {
-	_, err := api.Post[Done](ctx, c.Client, "/v1/agent/reports", nil, r)
-	return err
+// Report sends a heartbeat. The first one says what the host offers.
+func (c *Client) Report(ctx context.Context, r Report) (Reply, error) {
+	return api.Post[Reply](ctx, c.Client, "/v1/agent/reports", nil, r)
+}
+
+// Store uploads a log or an output of an assigned job.
+func (c *Client) Store(ctx context.Context, id api.JobID, content *io.SectionReader) (api.Blob, error) {
+	return api.Call[api.Blob](ctx, c.Client, api.Send(fmt.Sprintf("/v1/agent/jobs/%s/blobs", id), content))
 }
 
 // Finish records a result. One for an attempt that is not current is dropped.
-func (c Client) Finish(ctx context.Context, r Result) error {
+func (c *Client) Finish(ctx context.Context, r Result) error {
 	_, err := api.Post[Done](ctx, c.Client, "/v1/agent/results", nil, r)
 	return err
 }
 
 // Input copies an assigned job's image, or one of its inputs, to w.
-func (c Client) Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error {
+func (c *Client) Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error {
 	return c.Download(ctx, fmt.Sprintf("/v1/agent/jobs/%s/blobs/%s", id, blob.Digest), blob, w)
 }
 
 // Show passes on what a lease's console has shown.
-func (c Client) Show(ctx context.Context, id api.JobID, data []byte) error {
+func (c *Client) Show(ctx context.Context, id api.JobID, data []byte) error {
 	_, err := api.Post[Done](ctx, c.Client, fmt.Sprintf("/v1/agent/jobs/%s/screen", id), nil, api.Screen{Data: data})
 	return err
 }
 
 // Keys waits up to api.MaxWait for something to be typed on a lease's console.
-func (c Client) Keys(ctx context.Context, id api.JobID) ([]byte, error) {
+func (c *Client) Keys(ctx context.Context, id api.JobID) ([]byte, error) {
 	keys, err := api.Call[api.Keys](ctx, c.Client, api.Request{Method: http.MethodPost, Path: fmt.Sprintf("/v1/agent/jobs/%s/keys", id)})
 	return keys.Data, err
 }
 
 // AppendLog offers the part of a live log that starts at offset, and returns
 // where the server wants the next part to start.
-func (c Client) AppendLog(ctx context.Context, id AttemptID, stream api.Stream, offset int64, data []byte) (int64, error) {
-	size, err := api.Call[LogSize](ctx, c.Client, api.Request{
-		Method: http.MethodPost,
-		Path:   fmt.Sprintf("/v1/agent/jobs/%s/logs/%s?attempt=%d&offset=%d", id.Job, stream, id.Number, offset),
-		Header: http.Header{"Content-Type": {"application/octet-stream"}},
-		Body:   io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))),
-	})
+func (c *Client) AppendLog(ctx context.Context, id AttemptID, stream api.Stream, offset int64, data []byte) (int64, error) {
+	size, err := api.Call[LogSize](ctx, c.Client, api.Send(
+		fmt.Sprintf("/v1/agent/jobs/%s/logs/%s?attempt=%d&offset=%d", id.Job, stream, id.Number, offset),
+		io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))),
+	))
 	return size.Size, err
 }

@@ -23,16 +23,22 @@ type Cluster struct {
 	Config     api.Config
 	Dir        string
 	ClientFile string
-	Adjust     func(*cluster.Config) // if set, changes the settings at each Restart
+	JoinToken  string
+	Adjust     func(*cluster.Config) // changes the settings at each Restart
 
 	t      *testing.T
 	server *cluster.Server
 }
 
 // Start returns a cluster with no hosts, which stops when the test ends.
-func Start(t *testing.T) *Cluster {
+// Any adjustments are made to its settings.
+func Start(t *testing.T, adjustments ...func(*cluster.Config)) *Cluster {
 	t.Helper()
-	c := &Cluster{Dir: t.TempDir(), t: t}
+	c := &Cluster{Dir: t.TempDir(), t: t, Adjust: func(config *cluster.Config) {
+		for _, adjust := range adjustments {
+			adjust(config)
+		}
+	}}
 	t.Cleanup(c.Stop)
 	c.Restart()
 	c.Client = Connect(t, c.Config)
@@ -45,14 +51,46 @@ func (c *Cluster) Restart() {
 	c.Stop()
 	var err error
 	settings := Settings(c.t, c.Dir)
-	if c.Adjust != nil {
-		c.Adjust(&settings)
-	}
+	c.Adjust(&settings)
 	c.server, err = cluster.Start(c.t.Context(), settings)
 	Check(c.t, err)
 	c.Config, err = c.server.WriteClientFile(c.t.Context())
 	Check(c.t, err)
 	c.ClientFile = c.server.ClientFile()
+	c.JoinToken, err = c.server.WriteJoinToken(c.t.Context())
+	Check(c.t, err)
+}
+
+// StartSeveral returns the servers of one cluster, each with a client of them all.
+func StartSeveral(t *testing.T, n int, adjustments ...func(*cluster.Config)) []*Cluster {
+	t.Helper()
+	var servers []*Cluster
+	shared, token := t.TempDir(), ""
+	for range n {
+		c := Start(t, append(adjustments, func(config *cluster.Config) { config.Blobs, config.Join = shared, token })...)
+		servers, token = append(servers, c), c.JoinToken
+	}
+	for _, c := range servers {
+		var err error
+		Until(t, "it knows every server", func() bool {
+			c.Config, err = c.server.WriteClientFile(t.Context())
+			return err == nil && len(c.Config.Addresses) == n
+		})
+		c.SetAddresses(c.Config.Addresses)
+	}
+	return servers
+}
+
+// Failure waits for the server to stop of itself, and returns why.
+func (c *Cluster) Failure() error {
+	c.t.Helper()
+	select {
+	case <-c.server.Done():
+	case <-time.After(Patience):
+		c.t.Fatal("the server has not stopped")
+	}
+	defer func() { c.server = nil }()
+	return c.server.Close()
 }
 
 // Stop stops the server if it is running.

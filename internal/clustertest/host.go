@@ -3,13 +3,13 @@ package clustertest
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/join"
 )
 
 // What every Host offers, and what it takes to boot a guest there.
@@ -20,9 +20,12 @@ const (
 
 // Host is an agent with no guests: the test says what they do.
 type Host struct {
-	agentapi.Client
-	ID     api.HostID
-	Config api.Config
+	*agentapi.Client
+	ID       api.HostID
+	Identity agentapi.Identity
+
+	cluster *Cluster
+	silent  bool // under mu
 
 	t     *testing.T
 	taken map[agentapi.AttemptID]bool
@@ -35,11 +38,17 @@ type Host struct {
 func (c *Cluster) AddHost() *Host {
 	t := c.t
 	t.Helper()
-	config, err := c.server.EnrolHost(t.Context(), filepath.Join(t.TempDir(), "client.yaml"))
+	token, err := join.Parse(c.JoinToken)
 	Check(t, err)
+	token.Addresses = c.Config.Addresses
+	identity, err := agentapi.Join(t.Context(), token)
+	Check(t, err)
+	client, err := agentapi.NewClient(identity)
+	Check(t, err)
+	t.Cleanup(client.Close)
 	before, err := c.Hosts(t.Context())
 	Check(t, err)
-	h := &Host{Client: agentapi.Client{Client: Connect(t, config)}, Config: config, t: t, taken: map[agentapi.AttemptID]bool{}}
+	h := &Host{Client: client, ID: identity.Host, Identity: identity, cluster: c, t: t, taken: map[agentapi.AttemptID]bool{}}
 	h.report = agentapi.Report{
 		Machine:   api.Machine{Name: fmt.Sprint("host-", len(before)+1), Accelerator: api.KVM, CPUs: 2, Capacity: Capacity, Memory: 64 * api.GiB, ImageCache: api.GiB},
 		Costs:     api.Costs{Boot: Boot, Staging: 10 * api.GiB},
@@ -47,13 +56,6 @@ func (c *Cluster) AddHost() *Host {
 	}
 	h.Tell()
 
-	hosts, err := c.Hosts(t.Context())
-	Check(t, err)
-	for _, host := range hosts {
-		if host.Name == h.report.Machine.Name {
-			h.ID = host.ID
-		}
-	}
 	var heart sync.WaitGroup
 	heart.Go(func() { h.beat(t.Context()) })
 	t.Cleanup(heart.Wait)
@@ -65,9 +67,10 @@ func (h *Host) beat(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(3 * time.Second):
-			h.mu.Lock()
-			_ = h.Report(ctx, h.report) // the test may have stopped the server
+		case <-time.After(100 * time.Millisecond):
+			if h.mu.Lock(); !h.silent {
+				_, _ = h.Report(ctx, h.report) // the test may have stopped the server
+			}
 			h.mu.Unlock()
 		}
 	}
@@ -76,19 +79,36 @@ func (h *Host) beat(ctx context.Context) {
 // Tell reports these attempts, and no others, from now on.
 func (h *Host) Tell(attempts ...agentapi.AttemptStatus) {
 	h.t.Helper()
+	h.say(func(r *agentapi.Report) { r.Attempts = attempts })
+}
+
+func (h *Host) say(change func(*agentapi.Report)) {
+	h.t.Helper()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.report.Attempts = attempts
-	Check(h.t, h.Report(h.t.Context(), h.report))
+	h.silent = false
+	change(&h.report)
+	_, err := api.Retry(h.t.Context(), Patience, func() (agentapi.Reply, error) { return h.Report(h.t.Context(), h.report) })
+	Check(h.t, err)
+}
+
+// FallSilent stops the host's reports until it next has something to say.
+func (h *Host) FallSilent() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.silent = true
+}
+
+// Yield says that the host will not start an attempt that is being recalled.
+func (h *Host) Yield(a agentapi.Assignment) {
+	h.t.Helper()
+	h.say(func(r *agentapi.Report) { r.Yielded = map[api.JobID]uint64{a.Job: a.Recall} })
 }
 
 // Resize changes how much CPU the host offers.
 func (h *Host) Resize(capacity api.Rate) {
 	h.t.Helper()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.report.Machine.Capacity = capacity
-	Check(h.t, h.Report(h.t.Context(), h.report))
+	h.say(func(r *agentapi.Report) { r.Machine.Capacity = capacity })
 }
 
 // Assigned returns what the host should be running now.
@@ -135,10 +155,10 @@ func (h *Host) Print(a agentapi.Assignment, stream api.Stream, offset int64, tex
 	return size
 }
 
-// Logs stores an attempt's streams, for its result.
+// Logs stores an attempt's streams, for the result of a job of the operator's.
 func (h *Host) Logs(stdout, stderr string) map[api.Stream]api.Blob {
 	h.t.Helper()
-	return map[api.Stream]api.Blob{api.Stdout: store(h.t, h.Client.Client, stdout), api.Stderr: store(h.t, h.Client.Client, stderr)}
+	return map[api.Stream]api.Blob{api.Stdout: store(h.t, h.cluster.Client, stdout), api.Stderr: store(h.t, h.cluster.Client, stderr)}
 }
 
 // End sends an attempt's result.

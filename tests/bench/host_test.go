@@ -32,14 +32,14 @@ func startHost(b *testing.B, p policy, cpuset string, overrides ...override) hos
 	server, err := cluster.Start(ctx, cluster.Config{Dir: dir, Log: log})
 	check(b, err)
 	b.Cleanup(func() { check(b, server.Close()) })
-	enrolment, err := server.EnrolHost(ctx, filepath.Join(dir, "host.yaml"))
+	token, err := server.WriteJoinToken(ctx)
 	check(b, err)
 
 	ready, ended := make(chan api.Machine, 1), make(chan error, 1)
 	go func() {
 		defer close(ready)
 		ended <- agent.Run(b.Context(), agent.Config{
-			Dir: filepath.Join(dir, "agent"), Cluster: enrolment, Log: log, CPUSet: cpuset, StopGuests: true,
+			Dir: filepath.Join(dir, "agent"), Join: token, Log: log, CPUSet: cpuset, StopGuests: true,
 			Ready:      func(m api.Machine) error { ready <- m; return nil },
 			Controller: func(cpus int) agent.Controller { return p.steering(cpus, overrides...) },
 		})

@@ -37,17 +37,19 @@ func (h host) importImage(name, source string) {
 func proteins(known, asked int) (database, queries []byte) {
 	const residues, length = "ACDEFGHIKLMNPQRSTVWY", 300
 	rng := rand.New(rand.NewPCG(2, 2))
+	change := func(sequence []byte, places []int) []byte {
+		for _, place := range places {
+			sequence[place] = residues[rng.IntN(len(residues))]
+		}
+		return sequence
+	}
+	var sequences [][]byte
 	for i := range known {
-		sequence := make([]byte, length)
-		for j := range sequence {
-			sequence[j] = residues[rng.IntN(len(residues))]
-		}
-		if database = fmt.Appendf(database, ">p%d\n%s\n", i, sequence); i < asked {
-			for range length / 5 {
-				sequence[rng.IntN(length)] = residues[rng.IntN(len(residues))]
-			}
-			queries = fmt.Appendf(queries, ">q%d\n%s\n", i, sequence)
-		}
+		sequences = append(sequences, change(make([]byte, length), rng.Perm(length)))
+		database = fmt.Appendf(database, ">p%d\n%s\n", i, sequences[i])
+	}
+	for i := range asked {
+		queries = fmt.Appendf(queries, ">q%d\n%s\n", i, change(bytes.Clone(sequences[i%known]), rng.Perm(length)[:length/5]))
 	}
 	return database, queries
 }
@@ -60,7 +62,7 @@ func BenchmarkScience(b *testing.B) {
 	check(b, exec.CommandContext(b.Context(), "tar", "-xf", archive, "-C", native).Run())
 	h := startHost(b, pacer, "")
 	h.importImage("science", archive)
-	database, queries := proteins(1500, 1000)
+	database, queries := proteins(30, 300)
 
 	t := table{{"Program", "CPU time", "Allowed", "From its deadline, in each run", "Output"}}
 	for _, c := range []struct {
@@ -70,7 +72,7 @@ func BenchmarkScience(b *testing.B) {
 	}{
 		{"BLAST", "makeblastdb -in db.fa -dbtype prot && blastp -db db.fa -query queries.fa -outfmt 6 -out result", "queries.fa", 1,
 			map[string][]byte{"db.fa": database, "queries.fa": queries}},
-		{"`xz -T2`", "xz -T2 -1 <text >result", "text", 2, map[string][]byte{"text": text(100 << 20)}},
+		{"`xz -T2`", "xz -T2 -1 <text >result", "text", 2, map[string][]byte{"text": text(60 << 20)}},
 	} {
 		spec := api.JobSpec{
 			Image: "science", Command: sh("%s", c.script), CPUs: c.cpus, Memory: 512 * api.MiB,

@@ -17,9 +17,9 @@ func TestAVMImageRunsAJobOnItsOwnKernel(t *testing.T) {
 	user := newTenant(t, rig.NewDev(t).Start())
 	user.pacer(0, "image import debian "+debian.CloudImage(t))
 	user.write("numbers", numbers(1000), 0o644)
-	job := user.job(3, "run --image debian --deadline 8m --work 20s --finish at --scratch 2G --input numbers --output out", sh(`
+	job := user.job(3, "run --image debian --deadline 7m --work 40s --finish at --scratch 2G --input numbers --output out", sh(`
 		mkdir out; (cat /proc/1/comm; wc -l <numbers; df -BG --output=size /) >out/facts
-		sleep 1000 & for i in $(seq 40); do head -c 10M /dev/zero | md5sum; echo $i/40 >$PACER_PROGRESS; done; exit 3`)...)
+		sleep 1000 & for i in $(seq 40); do head -c 4M /dev/zero | md5sum; echo $i/40 >$PACER_PROGRESS; done; exit 3`)...)
 	user.wantText(user.read("out/facts"), "systemd\n1000\n", " 3G")
 	spare := job.Deadline.Sub(*job.FinishedAt)
 	if t.Logf("it used %s, and had %s to spare", job.CPUTime, spare); job.Progress != 1 || job.Attempts != 1 || spare < 0 {

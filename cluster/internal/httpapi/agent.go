@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
@@ -13,13 +14,13 @@ import (
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
-func callingHost(ctx context.Context) api.HostID { return api.HostID(caller(ctx).Subject) }
+func callingHost(ctx context.Context) api.HostID { return api.HostID(leader.Caller(ctx).Subject) }
 
 // assigned returns a job if the calling agent is to be running it.
 func (s Server) assigned(ctx context.Context, id api.JobID) (state.Job, error) {
 	job, err := s.Leader.Record(id)
 	if err != nil || job.Host != callingHost(ctx) || job.State.Final() {
-		return state.Job{}, leader.ErrNoJob
+		return state.Job{}, leader.NotFound("job", id)
 	}
 	return job, nil
 }
@@ -36,19 +37,32 @@ func (s Server) agentRoutes(r router) {
 		})
 
 	route(r, "POST /v1/agent/reports", "agent-report", "Say how the host and its guests are doing.",
-		func(ctx context.Context, in *struct{ Body agentapi.Report }) (agentapi.Done, error) {
-			return agentapi.Done{}, s.Leader.Report(ctx, callingHost(ctx), in.Body)
+		func(ctx context.Context, in *struct{ Body agentapi.Report }) (agentapi.Reply, error) {
+			next, err := s.Leader.Report(ctx, callingHost(ctx), in.Body)
+			return agentapi.Reply{Now: time.Now().UTC(), Next: next, Servers: s.Cluster.Addresses()}, err
+		})
+
+	route(r, "POST /v1/agent/certificate", "agent-certificate", "Renew the host's certificate.",
+		func(ctx context.Context, in *struct{ Body agentapi.KeyRequest }) (agentapi.Certificate, error) {
+			return s.certify(callingHost(ctx), in.Body)
+		})
+
+	type upload struct {
+		JobPath
+		Stream
+	}
+	route(r, "POST /v1/agent/jobs/{id}/blobs", "agent-upload", "Store a log or an output of a job that the host is running.",
+		func(ctx context.Context, in *upload) (api.Blob, error) {
+			job, err := s.assigned(ctx, in.ID)
+			if err != nil {
+				return api.Blob{}, err
+			}
+			return s.store(ctx, job.Tenant, in.Stream)
 		})
 
 	route(r, "POST /v1/agent/results", "agent-result", "Record the end of an attempt.",
 		func(ctx context.Context, in *struct{ Body agentapi.Result }) (agentapi.Done, error) {
-			if err := s.Leader.Finish(ctx, callingHost(ctx), in.Body); err != nil {
-				return agentapi.Done{}, err
-			}
-			if job, err := s.Leader.Record(in.Body.Job); err == nil && job.Logs[in.Body.Number] != nil {
-				return agentapi.Done{}, s.Live.Remove(in.Body.AttemptID)
-			}
-			return agentapi.Done{}, nil
+			return agentapi.Done{}, s.Leader.Finish(ctx, callingHost(ctx), in.Body)
 		})
 
 	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch the image or an input of a job that the host is running.",
@@ -58,9 +72,9 @@ func (s Server) agentRoutes(r router) {
 				return nil, err
 			}
 			if job.Root != nil && job.Root.Digest == in.Digest {
-				return s.Blobs.Open(in.Digest)
+				return s.openAmong(ctx, job, []api.File{{Blob: job.Root.Blob}}, in.Digest)
 			}
-			return s.openAmong(job.Spec.Inputs, in.Digest)
+			return s.openAmong(ctx, job, job.Spec.Inputs, in.Digest)
 		})
 
 	type show struct {
@@ -102,7 +116,7 @@ func (s Server) agentRoutes(r router) {
 			if err != nil {
 				return agentapi.LogSize{}, err
 			}
-			size, err := s.Live.Append(agentapi.AttemptID{Job: job.ID, Number: job.Attempt}, in.Name, in.Offset, data)
+			size, err := s.Leader.Live.Append(agentapi.AttemptID{Job: job.ID, Number: job.Attempt}, in.Name, in.Offset, data)
 			return agentapi.LogSize{Size: size}, err
 		})
 }

@@ -12,6 +12,9 @@ import (
 	"syscall"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/blobs"
+	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
@@ -31,26 +34,22 @@ type BlobPath struct {
 
 func (s Server) fileRoutes(readers, writers router) {
 	route(writers, "POST /v1/blobs", "upload", "Store the request's body, for use as an input or an image.",
-		func(_ context.Context, in *struct{ Stream }) (api.Blob, error) {
-			blob, err := s.Blobs.Put(in.limited(api.MaxFileBytes))
-			if errors.Is(err, syscall.ENOSPC) {
-				err = fmt.Errorf("the server's blob store is full: %w", syscall.ENOSPC)
-			}
-			return blob, err
+		func(ctx context.Context, in *struct{ Stream }) (api.Blob, error) {
+			return s.store(ctx, leader.Caller(ctx).Subject, in.Stream)
 		})
 
 	download(readers, "GET /v1/jobs/{id}/outputs/{digest}", "get-output", "Fetch one of a job's outputs.",
-		func(_ context.Context, in *BlobPath) (io.ReadCloser, error) {
+		func(ctx context.Context, in *BlobPath) (io.ReadCloser, error) {
 			job, err := s.Leader.Record(in.ID)
 			if err != nil {
 				return nil, err
 			}
-			return s.openAmong(job.Outputs, in.Digest)
+			return s.openAmong(ctx, job, job.Outputs, in.Digest)
 		})
 
 	download(readers, "GET /v1/jobs/{id}/logs/{stream}", "get-log", "Fetch what a job has written to a stream so far.",
-		func(_ context.Context, in *LogPath) (io.ReadCloser, error) {
-			log, err := s.openLog(in)
+		func(ctx context.Context, in *LogPath) (io.ReadCloser, error) {
+			log, err := s.openLog(ctx, in)
 			if err != nil || log == nil {
 				return http.NoBody, err
 			}
@@ -65,24 +64,32 @@ func (s Server) fileRoutes(readers, writers router) {
 		})
 }
 
-func (s Server) openAmong(files []api.File, digest api.Digest) (io.ReadCloser, error) {
+func (s Server) store(ctx context.Context, tenant string, body Stream) (api.Blob, error) {
+	blob, err := s.Leader.Blobs.Put(ctx, tenant, body.limited(api.MaxFileBytes))
+	if errors.Is(err, syscall.ENOSPC) {
+		err = fmt.Errorf("the server's blob store is full: %w", syscall.ENOSPC)
+	}
+	return blob, err
+}
+
+func (s Server) openAmong(ctx context.Context, job state.Job, files []api.File, digest api.Digest) (io.ReadCloser, error) {
 	if !slices.ContainsFunc(files, func(f api.File) bool { return f.Digest == digest }) {
 		return nil, fmt.Errorf("blob %.80q of this job: %w", digest, fs.ErrNotExist)
 	}
-	return s.Blobs.Open(digest)
+	return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: digest})
 }
 
 // openLog returns nil for a log with nothing in it.
-func (s Server) openLog(in *LogPath) (io.ReadSeekCloser, error) {
+func (s Server) openLog(ctx context.Context, in *LogPath) (io.ReadSeekCloser, error) {
 	job, err := s.Leader.Record(in.ID)
 	if err != nil {
 		return nil, err
 	}
 	attempt := cmp.Or(in.Attempt, job.Attempts)
 	if blob, stored := job.Logs[attempt][in.Name]; stored {
-		return s.Blobs.Open(blob.Digest)
+		return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: blob.Digest})
 	}
-	log, err := s.Live.Open(agentapi.AttemptID{Job: job.ID, Number: attempt}, in.Name)
+	log, err := s.Leader.Live.Open(agentapi.AttemptID{Job: job.ID, Number: attempt}, in.Name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

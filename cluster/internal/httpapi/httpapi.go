@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/auth"
-	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
@@ -26,18 +23,12 @@ import (
 // longest name.
 const maxBody = 16 << 20
 
-// Blobs is the blob store.
-type Blobs interface {
-	Put(content io.Reader) (api.Blob, error)
-	Open(digest api.Digest) (blobs.Content, error)
-}
-
-// Server is what the routes work on.
+// Server is what the routes work on. On a server that does not lead, Leader is nil,
+// and only the routes that IsLocal names may be called.
 type Server struct {
-	State  *state.State
-	Leader *leader.Leader
-	Blobs  Blobs
-	Live   blobs.Live
+	State   *state.State
+	Leader  *leader.Leader
+	Cluster Cluster
 }
 
 // Handler returns the whole API.
@@ -50,45 +41,28 @@ func (s Server) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	routes := humago.New(mux, config)
-	s.jobRoutes(s.router(routes, state.Operator))
-	s.imageRoutes(s.router(routes, state.Operator))
-	s.leaseRoutes(s.router(routes, state.Operator))
-	s.fileRoutes(s.router(routes, state.Operator), s.router(routes, state.Operator, state.Agent))
-	s.agentRoutes(s.router(routes, state.Agent))
+	var (
+		readers   = s.router(routes, api.RoleOperator, api.RoleTenant, api.RoleReadOnly)
+		writers   = s.router(routes, api.RoleOperator, api.RoleTenant)
+		operators = s.router(routes, api.RoleOperator)
+	)
+	s.jobRoutes(readers, writers)
+	s.fileRoutes(readers, writers)
+	s.imageRoutes(readers, writers)
+	s.leaseRoutes(readers, writers)
+	s.hostRoutes(readers, operators)
+	s.accessRoutes(readers, operators)
+	s.clusterRoutes(readers, operators)
+	s.joinRoutes(s.router(routes, api.RoleJoin), s.router(routes, api.RoleJoin, api.RoleJoinHost, state.HostRole))
+	s.agentRoutes(s.router(routes, state.HostRole))
 	return mux
-}
-
-// router adds routes that only some roles may call.
-type router struct {
-	api   huma.API
-	guard func(huma.Context, func(huma.Context))
-}
-
-type callerKey struct{}
-
-// caller returns the token that a request came with.
-func caller(ctx context.Context) state.Token { return ctx.Value(callerKey{}).(state.Token) }
-
-func (s Server) router(routes huma.API, roles ...state.Role) router {
-	return router{routes, func(ctx huma.Context, next func(huma.Context)) {
-		secret, _ := strings.CutPrefix(ctx.Header("Authorization"), "Bearer ")
-		switch token, known := s.State.View().Token(auth.Hash(secret)); {
-		case !known:
-			ctx.SetHeader("WWW-Authenticate", "Bearer")
-			_ = huma.WriteErr(routes, ctx, http.StatusUnauthorized, "the token is missing, or is not this cluster's")
-		case !slices.Contains(roles, token.Role):
-			_ = huma.WriteErr(routes, ctx, http.StatusForbidden, "a token with the role "+string(token.Role)+" may not do this")
-		default:
-			next(huma.WithValue(ctx, callerKey{}, token))
-		}
-	}}
 }
 
 // register adds a route, given as its method and path.
 func register[In, Out any](r router, pattern, name, summary string, handle func(context.Context, *In) (*Out, error)) {
 	method, path, _ := strings.Cut(pattern, " ")
 	huma.Register(r.api, huma.Operation{
-		Method: method, Path: path, OperationID: name, Summary: summary, MaxBodyBytes: maxBody,
+		Method: method, Path: path, OperationID: name, Summary: summary, Description: r.who, MaxBodyBytes: maxBody,
 		Security: []map[string][]string{{"token": {}}}, Middlewares: huma.Middlewares{r.guard},
 	}, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
@@ -143,7 +117,7 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, leader.ErrInvalid):
 		return http.StatusUnprocessableEntity
-	case errors.Is(err, leader.ErrNoJob), errors.Is(err, leader.ErrNoLease), errors.Is(err, leader.ErrNoImage), errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, leader.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		return http.StatusNotFound
 	case tooLarge:
 		return http.StatusRequestEntityTooLarge

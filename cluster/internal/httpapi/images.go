@@ -6,22 +6,22 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-func (s Server) imageRoutes(r router) {
-	route(r, "POST /v1/images", "import-image", "Name an uploaded root disk. It replaces any image of that name.",
+func (s Server) imageRoutes(readers, writers router) {
+	route(writers, "POST /v1/images", "import-image", "Name an uploaded root disk. It replaces any image of that name.",
 		func(ctx context.Context, in *struct{ Body api.Import }) (api.Image, error) {
-			return s.Leader.ImportImage(ctx, caller(ctx).Subject, in.Body)
+			return s.Leader.ImportImage(ctx, in.Body)
 		})
 
-	route(r, "GET /v1/images", "list-images", "List images.",
+	route(readers, "GET /v1/images", "list-images", "List images.",
 		func(ctx context.Context, _ *struct{}) ([]api.Image, error) {
-			return s.Leader.Images(caller(ctx).Subject), nil
+			return s.Leader.Images(ctx), nil
 		})
 
 	type remove struct {
 		Name string `path:"name"`
 	}
-	route(r, "DELETE /v1/images/{name}", "remove-image", "Remove an image. Jobs that have it keep it.",
+	route(writers, "DELETE /v1/images/{name}", "remove-image", "Remove an image. Jobs that have it keep it.",
 		func(ctx context.Context, in *remove) (api.Image, error) {
-			return s.Leader.RemoveImage(ctx, caller(ctx).Subject, in.Name)
+			return s.Leader.RemoveImage(ctx, in.Name)
 		})
 }

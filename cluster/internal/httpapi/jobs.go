@@ -7,7 +7,8 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// JobPath is the part of a path that names a job.
+// JobPath is the part of a path that names a job. The guard has checked that
+// the caller may see it.
 type JobPath struct {
 	ID api.JobID `path:"id"`
 }
@@ -17,50 +18,47 @@ type Once struct {
 	Key string `header:"Idempotency-Key" maxLength:"128" doc:"Requests with the same key make one job or lease."`
 }
 
-func (s Server) jobRoutes(r router) {
+func (s Server) jobRoutes(readers, writers router) {
 	type submit struct {
 		Once
 		Body api.JobSpec
 	}
-	route(r, "POST /v1/jobs", "submit", "Ask for a job to be run. A refusal is an answer, with status 200.",
+	route(writers, "POST /v1/jobs", "submit", "Ask for a job to be run. A refusal is an answer, with status 200.",
 		func(ctx context.Context, in *submit) (api.Answer, error) {
-			return s.Leader.Submit(ctx, caller(ctx).Subject, in.Key, in.Body)
+			return s.Leader.Submit(ctx, in.Key, in.Body)
 		})
 
-	route(r, "POST /v1/plans", "plan", "Get the decision on a job, and reserve nothing.",
+	route(writers, "POST /v1/plans", "plan", "Get the decision on a job, and reserve nothing.",
 		func(ctx context.Context, in *struct{ Body api.JobSpec }) (api.Decision, error) {
-			return s.Leader.Plan(caller(ctx).Subject, in.Body)
+			return s.Leader.Plan(ctx, in.Body)
 		})
 
 	type list struct {
 		After uint64 `query:"after" doc:"The next of the page before."`
 	}
-	route(r, "GET /v1/jobs", "list-jobs", "List jobs, oldest first.",
-		func(_ context.Context, in *list) (api.JobPage, error) { return s.Leader.Jobs(in.After), nil })
+	route(readers, "GET /v1/jobs", "list-jobs", "List jobs, oldest first.",
+		func(ctx context.Context, in *list) (api.JobPage, error) { return s.Leader.Jobs(ctx, in.After), nil })
 
 	type show struct {
 		JobPath
 		MS int64 `query:"wait_ms" minimum:"0" maximum:"30000" doc:"How long to wait for the job to end."`
 	}
-	route(r, "GET /v1/jobs/{id}", "get-job", "Show a job.",
+	route(readers, "GET /v1/jobs/{id}", "get-job", "Show a job.",
 		func(ctx context.Context, in *show) (api.Job, error) {
 			ctx, cancel := context.WithTimeout(ctx, time.Duration(in.MS)*time.Millisecond)
 			defer cancel()
 			return s.Leader.Wait(ctx, in.ID)
 		})
 
-	route(r, "POST /v1/jobs/{id}/cancel", "cancel", "Stop a job.",
+	route(writers, "POST /v1/jobs/{id}/cancel", "cancel", "Stop a job.",
 		func(ctx context.Context, in *JobPath) (api.Job, error) { return s.Leader.Cancel(ctx, in.ID) })
 
 	type extend struct {
 		JobPath
 		Body api.Extension
 	}
-	route(r, "POST /v1/jobs/{id}/extend", "extend", "Ask for a job's deadline to be moved.",
+	route(writers, "POST /v1/jobs/{id}/extend", "extend", "Ask for a job's deadline to be moved.",
 		func(ctx context.Context, in *extend) (api.Answer, error) {
 			return s.Leader.Extend(ctx, in.ID, in.Body.Deadline)
 		})
-
-	route(r, "GET /v1/hosts", "list-hosts", "List hosts.",
-		func(context.Context, *struct{}) ([]api.Host, error) { return s.Leader.Hosts(), nil })
 }

@@ -14,7 +14,7 @@ import (
 const consoleKept = 64 << 10
 
 // console is where a tenant and a lease's agent meet, since both dial out. It is
-// under the leader's lock, and is lost with the leader.
+// under the leader's consolesMu, and is lost with the leader.
 type console struct {
 	screen  []byte
 	shown   int64 // ever: the offset of the screen's end
@@ -25,21 +25,21 @@ type console struct {
 // atConsole calls visit until it is content, or the lease or ctx has ended.
 func (l *Leader) atConsole(ctx context.Context, id api.JobID, visit func(*console) (content bool)) (ended bool, err error) {
 	for {
-		view := l.state.View()
+		view := l.State.View()
 		job, err := findLease(view, id)
 		if err != nil {
 			return false, err
 		}
 		_, _, jobChanged := view.WatchJob(id)
 
-		l.mu.Lock()
+		l.consolesMu.Lock()
 		c := l.consoles[id]
 		if c == nil {
 			c = &console{changed: make(chan struct{})}
 			l.consoles[id] = c
 		}
 		content, changed := visit(c), c.changed
-		l.mu.Unlock()
+		l.consolesMu.Unlock()
 
 		if content || job.State.Final() || ctx.Err() != nil {
 			return job.State.Final(), nil

@@ -4,119 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
-	"github.com/pacer-vm/pacer/internal/agentapi"
 )
-
-// silence is how long an agent may go unheard before its host takes no new work.
-const silence = 10 * time.Second
-
-// report is an agent's latest heartbeat. It is never changed, only replaced.
-type report struct {
-	agentapi.Report
-	at       time.Time
-	attempts map[agentapi.AttemptID]agentapi.AttemptStatus
-}
-
-func (r report) fresh() bool { return time.Since(r.at) < silence }
-
-func (l *Leader) reportOf(host api.HostID) report {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.reports[host]
-}
-
-func attemptOf(job state.Job) agentapi.AttemptID {
-	return agentapi.AttemptID{Job: job.ID, Number: job.Attempt}
-}
-
-// Report takes a host's heartbeat.
-func (l *Leader) Report(ctx context.Context, id api.HostID, r agentapi.Report) error {
-	view := l.state.View()
-	if host, _ := view.Host(id); !reflect.DeepEqual(host.Machine, r.Machine) {
-		if err := l.log.Propose(ctx, state.Command{At: now(), Register: &state.Registration{Host: id, Machine: r.Machine}}); err != nil {
-			return err
-		}
-	}
-	latest := report{r, time.Now(), make(map[agentapi.AttemptID]agentapi.AttemptStatus, len(r.Attempts))}
-	for _, status := range r.Attempts {
-		latest.attempts[status.AttemptID] = status
-	}
-	l.mu.Lock()
-	l.reports[id] = latest
-	l.mu.Unlock()
-
-	var errs []error
-	for job := range view.JobsOn(id) {
-		if status, ok := latest.attempts[attemptOf(job)]; ok && isNews(status.Milestones, job) {
-			update := state.Update{AttemptID: status.AttemptID, Milestones: status.Milestones}
-			errs = append(errs, l.log.Propose(ctx, state.Command{At: now(), Update: &update}))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func isNews(m agentapi.Milestones, job state.Job) bool {
-	return job.State == api.Queued || job.State == api.Starting && !m.StartedAt.IsZero() ||
-		m.AtRisk != job.AtRisk || m.Suspended != job.Suspended
-}
-
-// Finish records the result of an attempt on a host.
-func (l *Leader) Finish(ctx context.Context, host api.HostID, r agentapi.Result) error {
-	if job, _ := l.state.View().Job(r.Job); job.Host != host {
-		return nil // it has been fenced out
-	}
-	for _, file := range r.Outputs {
-		if !l.blobs.Has(file.Blob) {
-			return invalid{fmt.Errorf("output %q has not been stored", file.Name)}
-		}
-	}
-	for stream, blob := range r.Logs {
-		if !l.blobs.Has(blob) {
-			return invalid{fmt.Errorf("log %q has not been stored", stream)}
-		}
-	}
-	if !r.Curve.Valid() {
-		r.Curve = nil
-	}
-	defer l.replanSoon()
-	return l.log.Propose(ctx, state.Command{At: now(), Finish: &r})
-}
-
-// Assignments returns what a host should run, once that is no longer revision
-// or ctx has ended.
-func (l *Leader) Assignments(ctx context.Context, id api.HostID, revision uint64) agentapi.Assignments {
-	for {
-		view := l.state.View()
-		host, _, changed := view.WatchHost(id)
-		if host.Revision != revision || ctx.Err() != nil {
-			return assignments(view, host)
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func assignments(view state.View, host state.Host) agentapi.Assignments {
-	all := agentapi.Assignments{Revision: host.Revision}
-	if host.ID == "" { // not registered, and so not to be given the jobs that have no host
-		return all
-	}
-	for job := range view.JobsOn(host.ID) {
-		all.List = append(all.List, agentapi.Assignment{
-			AttemptID: attemptOf(job), Spec: job.Spec, Root: job.Root, Lease: job.Lease, Reservation: reservationOf(job),
-			Earlier: view.History(job.Signature).Profile(), Begun: job.State != api.Queued,
-		})
-	}
-	return all
-}
 
 func reservationOf(job state.Job) api.Reservation {
 	if job.Reservation == nil {
@@ -134,15 +29,16 @@ func requestOf(job state.Job) admission.Request {
 }
 
 func promiseOf(job state.Job, r report) admission.Promise {
-	return admission.Promise{Request: requestOf(job), Reservation: reservationOf(job), Used: r.attempts[attemptOf(job)].GuestCPU}
+	status, _ := r.of(job)
+	return admission.Promise{Request: requestOf(job), Reservation: reservationOf(job), Used: status.GuestCPU}
 }
 
 // describe returns a host as admission sees it.
 func describe(at time.Time, view state.View, host state.Host, r report) admission.Host {
 	h := admission.Host{
-		ID: host.ID, CPUs: host.Machine.CPUs, Memory: host.Machine.Memory, Costs: r.Costs,
-		Capacity: admission.ForSale(host.Machine.Capacity, r.Delivered),
-		Networks: host.Machine.Networks, ImageCache: host.Machine.ImageCache, Images: r.Images,
+		ID: host.ID, CPUs: host.Machine.CPUs, Memory: host.Machine.Memory, Costs: r.costs,
+		Capacity: admission.ForSale(host.Machine.Capacity, r.delivered),
+		Networks: host.Machine.Networks, ImageCache: host.Machine.ImageCache, Images: r.images,
 	}
 	for job := range view.JobsOn(host.ID) {
 		h.Add(at, promiseOf(job, r))
@@ -150,30 +46,167 @@ func describe(at time.Time, view state.View, host state.Host, r report) admissio
 	return h
 }
 
-func (l *Leader) readyHosts(at time.Time, view state.View) []admission.Host {
-	var ready []admission.Host
-	for host := range view.Hosts() {
-		if r := l.reportOf(host.ID); r.fresh() {
-			ready = append(ready, describe(at, view, host, r))
+func (l *Leader) showHost(view state.View, host state.Host) api.Host {
+	at, r := now(), l.reportOf(host.ID)
+	h := describe(at, view, host, r)
+	shown := api.Host{
+		ID: host.ID, State: l.stateOf(host, r), Machine: host.Machine, Costs: r.costs, Delivered: r.delivered, HeardAt: r.at.UTC(),
+		Reserved: h.Reserved(at), ReservedMemory: h.ReservedMemory(at), Jobs: len(h.Promises) + len(h.Visitors), Unreserved: len(h.Visitors),
+	}
+	if shown.State != api.HostDraining {
+		return shown
+	}
+	if shown.Jobs == 0 {
+		shown.State = api.HostDrained
+	}
+	for job := range view.JobsOn(host.ID) {
+		leaving := job.Recall != 0 && job.State == api.Queued
+		if end := reservationOf(job).End; !leaving && end.After(shown.EmptyAt) && end.After(at) {
+			shown.EmptyAt = end
 		}
 	}
-	return ready
+	return shown
 }
 
-// Hosts returns every host.
+// Hosts returns every host that has reported and has not been removed.
 func (l *Leader) Hosts() []api.Host {
-	at, view, hosts := now(), l.state.View(), []api.Host{}
+	view, hosts := l.State.View(), []api.Host{}
 	for host := range view.Hosts() {
-		r := l.reportOf(host.ID)
-		h := describe(at, view, host, r)
-		shown := api.Host{
-			ID: host.ID, State: api.HostUnknown, Machine: host.Machine, Costs: r.Costs, Delivered: r.Delivered,
-			Reserved: h.Reserved(at), ReservedMemory: h.ReservedMemory(at), Jobs: len(h.Promises) + len(h.Visitors),
+		if host.Machine.CPUs > 0 && !host.Removed {
+			hosts = append(hosts, l.showHost(view, host))
 		}
-		if r.fresh() {
-			shown.State = api.HostReady
-		}
-		hosts = append(hosts, shown)
 	}
 	return hosts
+}
+
+// findHost takes an ID or a name.
+func findHost(view state.View, name api.HostID) (state.Host, error) {
+	var named []string
+	found, ok := view.Host(name)
+	if ok && !found.Removed {
+		return found, nil
+	}
+	for host := range view.Hosts() {
+		if strings.EqualFold(host.Machine.Name, string(name)) && !host.Removed {
+			found, named = host, append(named, string(host.ID))
+		}
+	}
+	switch len(named) {
+	case 0:
+		return found, NotFound("host", name)
+	case 1:
+		return found, nil
+	}
+	return found, Invalid("%d hosts are named %q; give one of the IDs %.200s", len(named), name, strings.Join(named, ", "))
+}
+
+// Host returns a host, with those of its jobs that the caller may see.
+func (l *Leader) Host(ctx context.Context, name api.HostID) (api.Host, error) {
+	view := l.State.View()
+	host, err := findHost(view, name)
+	if err != nil {
+		return api.Host{}, err
+	}
+	shown := l.showHost(view, host)
+	for job := range view.JobsOn(host.ID) {
+		if Caller(ctx).Sees(job.Tenant) {
+			shown.Assigned = append(shown.Assigned, job.ID)
+		}
+	}
+	return shown, nil
+}
+
+// Enrol makes a new host, which is yet to say what it offers. A caller that has a
+// host's token stays that host, and loses the token.
+func (l *Leader) Enrol(ctx context.Context) (id api.HostID, err error) {
+	caller := Caller(ctx)
+	err = l.decide(ctx, func(r *round) error {
+		if id = api.HostID(newID(8)); caller.Role == state.HostRole {
+			id, caller.RevokedAt = api.HostID(caller.Subject), r.at
+			if err := r.propose(state.Command{AddToken: &caller}); err != nil {
+				return err
+			}
+		}
+		host, _ := r.Host(id)
+		return r.propose(state.Command{Register: &state.Registration{Host: id, Machine: host.Machine}, Audit: Audit(ctx, "host.join", id)})
+	})
+	return id, err
+}
+
+// changeHost changes where a host stands, and returns it.
+func (l *Leader) changeHost(ctx context.Context, action string, name api.HostID, change func(*round, *state.Standing) error) (shown api.Host, err error) {
+	defer l.dispatchNow.raise()
+	err = l.decide(ctx, func(r *round) error {
+		host, err := findHost(r.View, name)
+		if err != nil {
+			return err
+		}
+		standing := host.Standing()
+		if err := change(r, &standing); err != nil {
+			return err
+		}
+		err = errors.Join(r.propose(state.Command{SetHost: &standing, Audit: Audit(ctx, action, host.ID)}), r.recallFrom(host.ID))
+		host, _ = r.Host(host.ID)
+		shown = l.showHost(r.View, host)
+		return err
+	})
+	return shown, err
+}
+
+// Drain starts or stops draining a host.
+func (l *Leader) Drain(ctx context.Context, name api.HostID, draining bool) (api.Host, error) {
+	action := "host.resume"
+	if draining {
+		action = "host.drain"
+	}
+	return l.changeHost(ctx, action, name, func(_ *round, s *state.Standing) error {
+		s.Draining = draining
+		return nil
+	})
+}
+
+// RemoveHost takes a host out of the cluster for good.
+func (l *Leader) RemoveHost(ctx context.Context, name api.HostID, force bool) (api.Host, error) {
+	return l.changeHost(ctx, "host.remove", name, func(r *round, s *state.Standing) error {
+		if jobs := len(slices.Collect(r.JobsOn(s.Host))); jobs > 0 && !force {
+			return invalid{fmt.Errorf("host %s has %d unfinished jobs: drain it first, or lose them with --force", s.Host, jobs)}
+		}
+		s.Removed = true
+		return nil
+	})
+}
+
+// recallFrom asks a draining host for the jobs that have not started and could go
+// elsewhere. If it is not draining, it may keep any that it was asked for.
+func (r *round) recallFrom(id api.HostID) (err error) {
+	host, _ := r.Host(id)
+	for job := range r.JobsOn(id) {
+		step := state.Ask
+		switch {
+		case !host.Draining && job.Recall != 0:
+			step = state.Keep
+		case !host.Draining || job.Recall != 0 || job.State != api.Queued:
+			continue
+		case job.Reservation != nil:
+			if _, fits := r.leader.fleet.Fits(r.at, requestOf(job)); !fits {
+				continue
+			}
+		}
+		err = errors.Join(err, r.propose(state.Command{Recall: &state.Recall{Job: job.ID, Step: step}}))
+	}
+	return err
+}
+
+// move takes a job that its host has yielded to another, in one step with its new
+// reservation. If that room has gone meanwhile, it stays.
+func (r *round) move(job state.Job) error {
+	cmd := state.Command{Recall: &state.Recall{Job: job.ID, Step: state.Release}}
+	if job.Reservation == nil {
+		r.leader.dispatchNow.raise()
+	} else if plan, fits := r.leader.fleet.Fits(r.at, requestOf(job)); fits {
+		cmd.Plan = r.plan(plan.Host, job.ID, plan.Reservations)
+	} else {
+		cmd.Recall.Step = state.Keep
+	}
+	return r.propose(cmd)
 }

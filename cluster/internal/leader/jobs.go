@@ -2,7 +2,7 @@ package leader
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"strconv"
 
 	"github.com/pacer-vm/pacer/api"
@@ -11,12 +11,10 @@ import (
 
 const pageSize = 500
 
-func noJob(id api.JobID) error { return fmt.Errorf("%w: %.40q", ErrNoJob, id) }
-
 // show adds to a stored job what its agent last said.
 func (l *Leader) show(stored state.Job) api.Job {
 	job := stored.Job
-	if status, ok := l.reportOf(job.Host).attempts[attemptOf(stored)]; ok && !job.State.Final() {
+	if status, ok := l.reportOf(job.Host).of(stored); ok && !job.State.Final() {
 		job.Usage, job.Rate, job.Address = status.Usage, status.Rate, status.Address
 		if !status.ExpectedFinish.IsZero() {
 			job.ExpectedFinish = &status.ExpectedFinish
@@ -29,9 +27,9 @@ func (l *Leader) show(stored state.Job) api.Job {
 
 // Record returns a job as it is stored.
 func (l *Leader) Record(id api.JobID) (state.Job, error) {
-	job, found := l.state.View().Job(id)
+	job, found := l.State.View().Job(id)
 	if !found {
-		return job, noJob(id)
+		return job, NotFound("job", id)
 	}
 	return job, nil
 }
@@ -45,7 +43,7 @@ func (l *Leader) Job(id api.JobID) (api.Job, error) {
 // Wait returns a job when it or ctx has ended.
 func (l *Leader) Wait(ctx context.Context, id api.JobID) (api.Job, error) {
 	for {
-		job, found, changed := l.state.View().WatchJob(id)
+		job, found, changed := l.State.View().WatchJob(id)
 		if !found || job.State.Final() || ctx.Err() != nil {
 			return l.Job(id)
 		}
@@ -56,11 +54,11 @@ func (l *Leader) Wait(ctx context.Context, id api.JobID) (api.Job, error) {
 	}
 }
 
-// Jobs returns the page of jobs that follows a cursor; the first follows 0.
-func (l *Leader) Jobs(after uint64) api.JobPage {
-	page := api.JobPage{Jobs: []api.Job{}}
-	for job := range l.state.View().JobsAfter(after) {
-		if job.Lease != nil {
+// Jobs returns the page of the caller's jobs that follows a cursor; the first follows 0.
+func (l *Leader) Jobs(ctx context.Context, after uint64) api.JobPage {
+	page, caller := api.JobPage{Jobs: []api.Job{}}, Caller(ctx)
+	for job := range l.State.View().JobsAfter(after) {
+		if job.Lease != nil || !caller.Sees(job.Tenant) {
 			continue
 		}
 		if page.Jobs = append(page.Jobs, l.show(job)); len(page.Jobs) == pageSize {
@@ -73,13 +71,38 @@ func (l *Leader) Jobs(after uint64) api.JobPage {
 
 // Cancel ends a job. Its agent stops the guest when it hears.
 func (l *Leader) Cancel(ctx context.Context, id api.JobID) (api.Job, error) {
-	job, err := l.Job(id)
+	job, err := l.Record(id)
 	if err != nil || job.State.Final() {
-		return job, err
+		return l.show(job), err
 	}
-	if err := l.log.Propose(ctx, state.Command{At: now(), Stop: &state.Stop{Job: id, State: api.Cancelled, Usage: job.Usage}}); err != nil {
+	logs := l.keepLogs(ctx, job)
+	defer l.dispatchNow.raise()
+	if err := l.decide(ctx, func(r *round) error {
+		stop := state.Stop{Job: id, State: api.Cancelled, Usage: l.show(job).Usage}
+		if latest, _ := r.Job(id); latest.Attempt == job.Attempt {
+			stop.Logs = logs
+		}
+		return errors.Join(r.propose(state.Command{Stop: &stop, Audit: Audit(ctx, "job.cancel", id)}), r.advance(job.Host))
+	}); err != nil {
 		return api.Job{}, err
 	}
-	l.replanSoon()
 	return l.Job(id)
+}
+
+// keepLogs stores what this server has of an attempt's logs, so that they outlast
+// its term. They are not worth failing for.
+func (l *Leader) keepLogs(ctx context.Context, job state.Job) map[api.Stream]api.Blob {
+	kept := map[api.Stream]api.Blob{}
+	for _, stream := range []api.Stream{api.Stdout, api.Stderr} {
+		if log, err := l.Live.Open(attemptOf(job), stream); err == nil {
+			if blob, err := l.Blobs.Put(ctx, job.Tenant, log); err == nil {
+				kept[stream] = blob
+			}
+			log.Close()
+		}
+	}
+	if len(kept) == 0 {
+		return nil
+	}
+	return kept
 }

@@ -8,6 +8,8 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -17,61 +19,125 @@ import (
 )
 
 var (
-	// ErrNoJob is in the error for a job that does not exist.
-	ErrNoJob = errors.New("there is no such job")
-	// ErrNoImage is in the error for an image that does not exist.
-	ErrNoImage = errors.New("there is no such image")
-	// ErrNoLease is in the error for a lease that does not exist.
-	ErrNoLease = errors.New("there is no such lease")
+	// ErrNotFound is in the error for something that does not exist, or that the
+	// caller may not see.
+	ErrNotFound = errors.New("there is no such")
 	// ErrInvalid is in the error for a request that could never be granted as it
 	// is written.
 	ErrInvalid = errors.New("invalid request")
+	// ErrRemoved answers a host that has been taken out of the cluster.
+	ErrRemoved = errors.New("this host has been removed from the cluster")
 )
+
+// NotFound returns the error for a thing of some kind.
+func NotFound[Name ~string](kind string, name Name) error {
+	return fmt.Errorf("%w %s: %.60q", ErrNotFound, kind, name)
+}
+
+// invalid marks err as the caller's fault, and keeps its words.
+type invalid struct{ error }
+
+func (invalid) Is(target error) bool { return target == ErrInvalid }
+
+// Invalid returns an error that is the caller's fault.
+func Invalid(format string, args ...any) error { return invalid{fmt.Errorf(format, args...)} }
 
 // Log is the replicated log.
 type Log interface {
-	// Propose returns when cmd is durable and applied, with the state's verdict.
-	Propose(ctx context.Context, cmd state.Command) error
+	// Append returns when all the commands are durable and applied, in order.
+	// After an error, any first part of them may yet be.
+	Append(ctx context.Context, commands [][]byte) error
 }
 
-// Blobs is the blob store.
-type Blobs interface {
-	Has(api.Blob) bool
-	Open(api.Digest) (blobs.Content, error)
-	Before(time.Time) ([]api.Digest, error)
-	Remove(digest api.Digest, since time.Time) error
+// Config is what a leader works with.
+type Config struct {
+	State *state.State // up to date with the log
+	Log   Log
+	Blobs blobs.Store
+	Live  blobs.Live
+	// Retention is how long a job is kept after its end.
+	Retention time.Duration
+	// LostAfter is how long a host may be silent before its jobs go elsewhere.
+	LostAfter time.Duration
+	Logger    *slog.Logger
 }
 
-// Leader is safe for concurrent use.
+// Leader lasts for one term of office. It is safe for concurrent use.
 type Leader struct {
-	state *state.State
-	log   Log
-	blobs Blobs
-	wake  chan struct{}
+	Config
+	planner
+	hearing
+	dispatchNow signal
 
-	// planning is held from reading the state to committing a plan, so that
-	// plans do not keep finding each other stale. Other commands only free
-	// resources, and need not wait.
-	planning sync.Mutex
+	// pinning is held from finding a blob until a command that needs it is in the
+	// log, and alone to delete blobs.
+	pinning sync.RWMutex
 
-	mu       sync.Mutex
-	reports  map[api.HostID]report
-	consoles map[api.JobID]*console
+	consolesMu sync.Mutex
+	consoles   map[api.JobID]*console
 }
 
-// New returns the leader of a state that is up to date with its log.
-func New(s *state.State, log Log, store Blobs) *Leader {
+// New returns a leader, which decides nothing until it is run.
+func New(config Config) *Leader {
 	return &Leader{
-		state: s, log: log, blobs: store, wake: make(chan struct{}, 1),
-		reports: map[api.HostID]report{}, consoles: map[api.JobID]*console{},
+		Config: config, planner: newPlanner(), dispatchNow: newSignal(), consoles: map[api.JobID]*console{},
+		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
+	}
+}
+
+// Run leads until ctx ends or the log refuses a command. The leader is of no
+// more use after that, since it cannot know what was stored.
+func (l *Leader) Run(ctx context.Context) error {
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	chores.Go(func() { l.repeat(ctx, "watching hosts", min(time.Second, l.LostAfter/4), nil, l.watchHosts) })
+	chores.Go(func() { l.repeat(ctx, "placing jobs", time.Second, l.dispatchNow, l.dispatch) })
+	chores.Go(func() { l.repeat(ctx, "collecting old jobs", min(time.Minute, l.Retention/4), nil, l.collect) })
+	return l.takeRounds(ctx)
+}
+
+// repeat does a chore every so often, and when it is woken. However often that is,
+// the chore takes no more than a quarter of the time.
+func (l *Leader) repeat(ctx context.Context, doing string, every time.Duration, wake signal, chore func(context.Context) error) {
+	for rest := time.Duration(0); pause(ctx, rest); {
+		select {
+		case <-ctx.Done():
+			return
+		case <-wake:
+		case <-time.After(every):
+		}
+		began := time.Now()
+		if err := chore(ctx); err != nil && ctx.Err() == nil {
+			l.Logger.Warn(doing, "error", err)
+		}
+		rest = min(3*time.Since(began), time.Second)
+	}
+}
+
+// pause reports whether ctx outlasted it.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// signal wakes one goroutine. Raising it again before then adds nothing.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
 	}
 }
 
 // now has no zone and no monotonic reading, like every time that has been
 // through the log.
 func now() time.Time { return time.Now().UTC() }
-
-// invalid marks err as the caller's fault, and keeps its words.
-type invalid struct{ error }
-
-func (invalid) Is(target error) bool { return target == ErrInvalid }

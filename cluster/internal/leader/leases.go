@@ -3,7 +3,6 @@ package leader
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
@@ -24,7 +23,7 @@ func newLease(view state.View, tenant string, spec api.LeaseSpec) (state.Job, er
 	if spec.Start = spec.Start.UTC(); spec.Start.Before(now()) {
 		spec.Start = now()
 	}
-	job.Lease = &spec.Terms
+	job.Lease, job.Need = &spec.Terms, spec.Rate.For(spec.End.Sub(spec.Start))
 	return job, err
 }
 
@@ -44,12 +43,12 @@ func findLease(view state.View, id api.JobID) (state.Job, error) {
 	if job, found := view.Job(id); found && job.Lease != nil {
 		return job, nil
 	}
-	return state.Job{}, fmt.Errorf("%w: %.40q", ErrNoLease, id)
+	return state.Job{}, NotFound("lease", id)
 }
 
 // CreateLease decides on a lease and, if it is accepted, stores it.
-func (l *Leader) CreateLease(ctx context.Context, tenant, key string, spec api.LeaseSpec) (api.LeaseAnswer, error) {
-	decision, id, err := l.promise(ctx, tenant, key, func(view state.View) (state.Job, error) { return newLease(view, tenant, spec) })
+func (l *Leader) CreateLease(ctx context.Context, key string, spec api.LeaseSpec) (api.LeaseAnswer, error) {
+	decision, id, err := l.promise(ctx, "lease.create", key, func(view state.View, tenant string) (state.Job, error) { return newLease(view, tenant, spec) })
 	if err != nil || !decision.Accepted {
 		return api.LeaseAnswer{Decision: decision}, err
 	}
@@ -59,18 +58,20 @@ func (l *Leader) CreateLease(ctx context.Context, tenant, key string, spec api.L
 
 // Lease returns a lease as it is now.
 func (l *Leader) Lease(id api.JobID) (api.Lease, error) {
-	job, err := findLease(l.state.View(), id)
+	job, err := findLease(l.State.View(), id)
 	if err != nil {
 		return api.Lease{}, err
 	}
 	return l.showLease(job), nil
 }
 
-// Leases returns every lease, oldest first.
-func (l *Leader) Leases() []api.Lease {
+// Leases returns the caller's leases, oldest first.
+func (l *Leader) Leases(ctx context.Context) []api.Lease {
 	leases := []api.Lease{}
-	for job := range l.state.View().Leases() {
-		leases = append(leases, l.showLease(job))
+	for job := range l.State.View().Leases() {
+		if Caller(ctx).Sees(job.Tenant) {
+			leases = append(leases, l.showLease(job))
+		}
 	}
 	return leases
 }
@@ -78,19 +79,21 @@ func (l *Leader) Leases() []api.Lease {
 // EndLease moves a lease's end to now, so that it shuts down as it would have
 // then. One that has no guest is cancelled.
 func (l *Leader) EndLease(ctx context.Context, id api.JobID) (api.Lease, error) {
-	l.planning.Lock()
-	defer l.planning.Unlock()
-	at, view := now(), l.state.View()
-	job, err := findLease(view, id)
-	switch {
-	case err != nil || job.State.Final() || job.Spec.Deadline.Before(at):
-	case job.State == api.Queued:
-		_, err = l.Cancel(ctx, id)
-	default:
-		shortened := map[api.JobID]api.Reservation{id: admission.Shorten(at, reservationOf(job), job.Lease.Rate)}
-		err = l.log.Propose(ctx, state.Command{At: at, Extend: &state.Extension{Job: id, Deadline: at}, Plan: planOn(view, job.Host, "", shortened)})
-	}
-	if err != nil {
+	defer l.dispatchNow.raise()
+	if err := l.decide(ctx, func(r *round) error {
+		job, err := findLease(r.View, id)
+		cmd := state.Command{Audit: Audit(ctx, "lease.end", id)}
+		switch {
+		case err != nil || job.State.Final() || job.Spec.Deadline.Before(r.at):
+			return err
+		case job.State == api.Queued:
+			cmd.Stop = &state.Stop{Job: id, State: api.Cancelled}
+		default:
+			cmd.Extend = &state.Extension{Job: id, Deadline: r.at}
+			cmd.Plan = r.plan(job.Host, "", map[api.JobID]api.Reservation{id: admission.Shorten(r.at, reservationOf(job), job.Lease.Rate)})
+		}
+		return r.propose(cmd)
+	}); err != nil {
 		return api.Lease{}, err
 	}
 	return l.Lease(id)

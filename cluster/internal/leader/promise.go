@@ -1,12 +1,14 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
@@ -39,7 +41,7 @@ func newJob(view state.View, tenant string, spec api.JobSpec) (state.Job, error)
 // newRecord is the part of a job's record that a lease has too.
 func newRecord(view state.View, tenant string, spec api.JobSpec) (state.Job, error) {
 	spec.Deadline = spec.Deadline.UTC()
-	job := state.Job{Job: api.Job{ID: api.JobID(strings.ToLower(rand.Text()[:10])), Name: spec.Name, Tenant: tenant, Spec: spec}}
+	job := state.Job{Job: api.Job{ID: api.JobID(newID(10)), Name: spec.Name, Tenant: tenant, Spec: spec}}
 	if !spec.BestEffort() {
 		job.Deadline = &spec.Deadline
 	}
@@ -53,120 +55,147 @@ func newRecord(view state.View, tenant string, spec api.JobSpec) (state.Job, err
 	return job, nil
 }
 
-func (l *Leader) admit(at time.Time, view state.View, job state.Job) admission.Plan {
-	if job.Spec.BestEffort() {
-		queued := 0
-		for range view.JobsOn("") {
-			queued++
-		}
-		if queued >= MaxQueued {
-			return admission.Plan{Decision: api.Decision{Reason: fmt.Sprintf("the queue has its limit of %d best-effort jobs", MaxQueued)}}
-		}
+func newID(length int) string { return strings.ToLower(rand.Text()[:length]) }
+
+func (r *round) admit(job state.Job) admission.Plan {
+	began := time.Now()
+	var plan admission.Plan
+	if job.Spec.BestEffort() && r.Waiting() >= MaxQueued {
+		plan.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", MaxQueued)
+	} else if plan.Reason = overQuota(r.View, job); plan.Reason == "" {
+		plan = r.leader.fleet.Admit(r.at, requestOf(job))
 	}
-	plan := admission.Admit(at, l.readyHosts(at, view), requestOf(job))
 	if job.Need < job.Spec.Work && !job.Spec.BestEffort() {
 		plan.Reason += fmt.Sprintf(" (earlier runs show that it needs less than the %s declared)", job.Spec.Work)
 	}
+	plan.Took = time.Since(began).Seconds()
 	return plan
 }
 
-// planOn returns the command that carries out reservations worked out from view.
-func planOn(view state.View, id api.HostID, assign api.JobID, reservations map[api.JobID]api.Reservation) *state.Plan {
-	host, found := view.Host(id)
-	if !found {
-		return nil
+// ask runs a decision. A new leader asks again after a refusal, until it has heard
+// from its hosts.
+func (l *Leader) ask(ctx context.Context, f func(*round) (api.Decision, error)) (d api.Decision, err error) {
+	for {
+		premature := l.expecting()
+		err = l.decide(ctx, func(r *round) (err error) {
+			d, err = f(r)
+			return err
+		})
+		if err != nil || d.Accepted || !premature {
+			return d, err
+		}
+		pause(ctx, 50*time.Millisecond)
 	}
-	return &state.Plan{Host: id, After: host.Plans, Assign: assign, Reservations: reservations}
 }
 
 // Plan returns the decision that Submit would make.
-func (l *Leader) Plan(tenant string, spec api.JobSpec) (api.Decision, error) {
-	view := l.state.View()
-	job, err := newJob(view, tenant, spec)
+func (l *Leader) Plan(ctx context.Context, spec api.JobSpec) (api.Decision, error) {
+	job, err := newJob(l.State.View(), Caller(ctx).Subject, spec)
 	if err != nil {
 		return api.Decision{}, err
 	}
-	return l.admit(now(), view, job).Decision, nil
+	return l.ask(ctx, func(r *round) (api.Decision, error) { return r.admit(job).Decision, nil })
 }
 
 // Submit decides on a job and, if it is accepted, stores it.
-func (l *Leader) Submit(ctx context.Context, tenant, key string, spec api.JobSpec) (api.Answer, error) {
-	decision, id, err := l.promise(ctx, tenant, key, func(view state.View) (state.Job, error) { return newJob(view, tenant, spec) })
-	if err != nil || !decision.Accepted {
-		return api.Answer{Decision: decision}, err
-	}
-	return l.answer(decision, id)
+func (l *Leader) Submit(ctx context.Context, key string, spec api.JobSpec) (api.Answer, error) {
+	decision, id, err := l.promise(ctx, "job.submit", key, func(view state.View, tenant string) (state.Job, error) { return newJob(view, tenant, spec) })
+	return l.answer(decision, id, err)
 }
 
 // promise decides on the job or lease that draft returns, and stores it if it is
 // accepted.
-func (l *Leader) promise(ctx context.Context, tenant, key string, draft func(state.View) (state.Job, error)) (api.Decision, api.JobID, error) {
-	l.planning.Lock()
-	defer l.planning.Unlock()
-	at, view := now(), l.state.View()
-	if job, found := view.JobByKey(tenant, key); found {
-		return api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Reservation: job.Reservation}, job.ID, nil
-	}
-	job, err := draft(view)
-	if err != nil {
-		return api.Decision{}, "", err
-	}
-	for _, input := range job.Spec.Inputs {
-		if !l.blobs.Has(input.Blob) {
-			return api.Decision{}, "", invalid{fmt.Errorf("input %q has not been uploaded", input.Name)}
-		}
-	}
-	plan := l.admit(at, view, job)
-	if !plan.Accepted {
-		return plan.Decision, "", nil
+func (l *Leader) promise(ctx context.Context, action, key string, draft func(state.View, string) (state.Job, error)) (api.Decision, api.JobID, error) {
+	l.pinning.RLock()
+	defer l.pinning.RUnlock()
+	tenant := Caller(ctx).Subject
+	job, unfit := draft(l.State.View(), tenant)
+	if unfit == nil {
+		unfit = l.requireBlobs(ctx, tenant, "input %q has not been uploaded", job.Spec.Inputs)
 	}
 	job.Key = key
-	err = l.log.Propose(ctx, state.Command{At: at, Submit: &job, Plan: planOn(view, plan.Host, job.ID, plan.Reservations)})
-	if plan.Host == "" {
-		l.replanSoon()
+	decision, err := l.ask(ctx, func(r *round) (api.Decision, error) {
+		if earlier, found := r.JobByKey(tenant, key); found {
+			job = earlier
+			return api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Reservation: job.Reservation}, nil
+		}
+		if _, exists := r.Tenant(tenant); unfit != nil || !exists {
+			return api.Decision{}, cmp.Or(unfit, NotFound("tenant", tenant))
+		}
+		plan := r.admit(job)
+		if !plan.Accepted {
+			return plan.Decision, nil
+		}
+		return plan.Decision, r.propose(state.Command{Submit: &job, Plan: r.plan(plan.Host, job.ID, plan.Reservations), Audit: Audit(ctx, action, job.ID)})
+	})
+	if decision.Accepted && decision.Host == "" {
+		l.dispatchNow.raise()
 	}
-	return plan.Decision, job.ID, err
+	return decision, job.ID, err
+}
+
+// requireBlobs fails with a complaint about the first of a tenant's files that is
+// not stored.
+func (l *Leader) requireBlobs(ctx context.Context, tenant, complaint string, files []api.File) error {
+	checks, ctx := errgroup.WithContext(ctx)
+	checks.SetLimit(16)
+	for _, file := range files {
+		checks.Go(func() error {
+			has, err := l.Blobs.Has(ctx, tenant, file.Blob)
+			if err == nil && !has {
+				return Invalid(complaint, file.Name)
+			}
+			return err
+		})
+	}
+	return checks.Wait()
 }
 
 // Extend decides on a new deadline for a job and, if it is accepted, stores it.
 func (l *Leader) Extend(ctx context.Context, id api.JobID, deadline time.Time) (api.Answer, error) {
-	l.planning.Lock()
-	defer l.planning.Unlock()
-	at, view := now(), l.state.View()
-	job, found := view.Job(id)
-	switch {
-	case !found:
-		return api.Answer{}, noJob(id)
-	case job.State.Final():
-		return api.Answer{}, invalid{fmt.Errorf("job %s has ended: it is %s", id, job.State)}
-	case job.Lease != nil:
-		return api.Answer{}, invalid{fmt.Errorf("%s is a lease, whose end cannot be moved", id)}
-	case job.Spec.BestEffort():
-		return api.Answer{}, invalid{errors.New("a best-effort job has no deadline to move")}
-	case deadline.IsZero():
-		return api.Answer{}, invalid{errors.New("a deadline can be moved, but not taken away")}
-	}
-
-	var plan admission.Plan
 	deadline = deadline.UTC()
-	if host, placed := view.Host(job.Host); placed {
-		r := l.reportOf(host.ID)
-		plan = admission.Extend(at, describe(at, view, host, r), promiseOf(job, r), deadline)
-	} else {
-		job.Spec.Deadline = deadline
-		plan = l.admit(at, view, job)
-	}
-	if !plan.Accepted {
-		return api.Answer{Decision: plan.Decision}, nil
-	}
-	cmd := state.Command{At: at, Extend: &state.Extension{Job: id, Deadline: deadline}, Plan: planOn(view, plan.Host, id, plan.Reservations)}
-	if err := l.log.Propose(ctx, cmd); err != nil {
-		return api.Answer{}, err
-	}
-	return l.answer(plan.Decision, id)
+	decision, err := l.ask(ctx, func(r *round) (api.Decision, error) {
+		job, found := r.Job(id)
+		switch {
+		case !found:
+			return api.Decision{}, NotFound("job", id)
+		case job.State.Final():
+			return api.Decision{}, Invalid("job %s has ended: it is %s", id, job.State)
+		case job.Lease != nil:
+			return api.Decision{}, Invalid("%s is a lease, whose end cannot be moved", id)
+		case job.Spec.BestEffort():
+			return api.Decision{}, Invalid("a best-effort job has no deadline to move")
+		case deadline.IsZero():
+			return api.Decision{}, Invalid("a deadline can be moved, but not taken away")
+		}
+		plan := r.extend(job, deadline)
+		if !plan.Accepted {
+			return plan.Decision, nil
+		}
+		return plan.Decision, r.propose(state.Command{
+			Extend: &state.Extension{Job: id, Deadline: deadline}, Plan: r.plan(plan.Host, id, plan.Reservations), Audit: Audit(ctx, "job.extend", id),
+		})
+	})
+	return l.answer(decision, id, err)
 }
 
-func (l *Leader) answer(d api.Decision, id api.JobID) (api.Answer, error) {
+func (r *round) extend(job state.Job, deadline time.Time) admission.Plan {
+	host, placed := r.Host(job.Host)
+	heard := r.leader.reportOf(host.ID)
+	switch s := r.leader.stateOf(host, heard); {
+	case !placed:
+		job.Spec.Deadline = deadline
+		return r.leader.fleet.Admit(r.at, requestOf(job))
+	case s == api.HostUnknown || s == api.HostLost:
+		return admission.Plan{Decision: api.Decision{Reason: "its host is not answering"}}
+	}
+	return admission.Extend(r.at, describe(r.at, r.View, host, heard), promiseOf(job, heard), deadline)
+}
+
+func (l *Leader) answer(d api.Decision, id api.JobID, err error) (api.Answer, error) {
+	if err != nil || !d.Accepted {
+		return api.Answer{Decision: d}, err
+	}
 	job, err := l.Job(id)
 	return api.Answer{Decision: d, Job: &job}, err
 }

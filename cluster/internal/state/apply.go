@@ -17,6 +17,11 @@ type change struct {
 	View
 	index uint64
 	at    time.Time
+	told  *[]api.HostID
+}
+
+func (s *State) begin(index uint64, at time.Time) change {
+	return change{View{s.db.Txn(true)}, index, at, new([]api.HostID)}
 }
 
 // Apply carries out the command at an index of the log, whole or not at all. A
@@ -24,10 +29,16 @@ type change struct {
 // nothing: that is what keeps final states final.
 func (s *State) Apply(index uint64, data []byte) error {
 	cmd, err := decode(data)
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = s.Do(index, cmd)
 	}
-	c := change{View{s.db.Txn(true)}, index, cmd.At}
+	return err
+}
+
+// Do is Apply for a command that has not been encoded. It returns the hosts that
+// it has changed.
+func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) {
+	c := s.begin(index, cmd.At)
 	defer c.txn.Abort()
 
 	switch {
@@ -35,7 +46,16 @@ func (s *State) Apply(index uint64, data []byte) error {
 		put(c, tokens, *cmd.AddToken)
 	case cmd.Register != nil:
 		host, _ := c.Host(cmd.Register.Host)
-		put(c, hosts, Host{cmd.Register.Host, cmd.Register.Machine, host.Plans + 1, index})
+		host.ID, host.Machine = cmd.Register.Host, cmd.Register.Machine
+		c.replan(host)
+	case cmd.SetHost != nil:
+		c.setHost(*cmd.SetHost)
+	case cmd.Recall != nil:
+		c.recall(*cmd.Recall)
+	case cmd.SetTenant != nil:
+		put(c, tenants, *cmd.SetTenant)
+	case cmd.RemoveTenant != "":
+		c.removeTenant(cmd.RemoveTenant)
 	case cmd.Submit != nil:
 		err = c.submit(*cmd.Submit)
 	case cmd.Extend != nil:
@@ -56,10 +76,16 @@ func (s *State) Apply(index uint64, data []byte) error {
 	if err == nil && cmd.Plan != nil {
 		err = c.plan(*cmd.Plan)
 	}
-	if err == nil {
-		c.txn.Commit()
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if cmd.Audit != nil {
+		entry := *cmd.Audit
+		entry.ID, entry.At = api.AuditID(cmd.At, index), cmd.At
+		put(c, audit, entry)
+	}
+	c.txn.Commit()
+	return *c.told, nil
 }
 
 func put[Record any](c change, table string, record Record) { must(0, c.txn.Insert(table, &record)) }
@@ -74,21 +100,13 @@ func (c change) current(id agentapi.AttemptID) (Job, bool) {
 	return job, live && job.Attempt == id.Number && job.Host != ""
 }
 
-// tell wakes a host's agent.
-func (c change) tell(id api.HostID) {
-	if host, found := c.Host(id); found {
-		host.Revision = c.index
-		put(c, hosts, host)
-	}
-}
-
 func (c change) submit(job Job) error {
 	_, sameID := c.Job(job.ID)
 	if _, sameKey := c.JobByKey(job.Tenant, job.Key); sameID || sameKey {
 		return ErrStale
 	}
 	job.Order, job.State, job.SubmittedAt, job.Attempt = c.index, api.Queued, c.at, 1
-	put(c, jobs, job)
+	c.putJob(job)
 	return nil
 }
 
@@ -97,18 +115,17 @@ func (c change) plan(p Plan) error {
 	if !found || host.Plans != p.After {
 		return ErrStale
 	}
-	host.Plans, host.Revision = host.Plans+1, c.index
-	put(c, hosts, host)
+	c.replan(host)
 
 	if job, live := c.live(p.Assign); live && job.Host == "" {
 		_, reserved := p.Reservations[job.ID]
 		job.Host, job.AtRisk = p.Host, job.Deadline != nil && !reserved
-		put(c, jobs, job)
+		c.putJob(job)
 	}
 	for id, reservation := range p.Reservations { // each is its own record, so order does not matter
 		if job, live := c.live(id); live && job.Host == p.Host {
 			job.Reservation = &reservation
-			put(c, jobs, job)
+			c.putJob(job)
 		}
 	}
 	return nil
@@ -120,7 +137,7 @@ func (c change) extend(e Extension) error {
 		return ErrStale
 	}
 	job.Deadline, job.Spec.Deadline, job.AtRisk = &e.Deadline, e.Deadline, false
-	put(c, jobs, job)
+	c.putJob(job)
 	return nil
 }
 
@@ -130,13 +147,15 @@ func (c change) update(u Update) {
 		if !u.StartedAt.IsZero() {
 			job.State, job.StartedAt = api.Running, &u.StartedAt
 		}
-		put(c, jobs, job)
+		c.putJob(job)
 	}
 }
 
 func (c change) stop(s Stop) {
 	if job, live := c.live(s.Job); live {
-		job.Reason, job.Usage = s.Reason, s.Usage
+		if job.Reason, job.Usage = s.Reason, s.Usage; s.Logs != nil {
+			job.Logs = withLogs(job, s.Logs)
+		}
 		c.end(job, s.State)
 	}
 }
@@ -150,9 +169,7 @@ func (c change) finish(r agentapi.Result) {
 	if !r.StartedAt.IsZero() {
 		job.StartedAt = &r.StartedAt
 	}
-	logs := map[int]map[api.Stream]api.Blob{r.Number: r.Logs}
-	maps.Copy(logs, job.Logs)
-	job.Logs = logs
+	job.Logs = withLogs(job, r.Logs)
 
 	switch {
 	case r.Ending == agentapi.Exited:
@@ -166,7 +183,7 @@ func (c change) finish(r agentapi.Result) {
 			c.learn(job.Signature, r)
 		}
 		c.end(job, api.Succeeded)
-	case r.Ending != agentapi.Stopped && job.Attempt <= *job.Spec.Retries:
+	case r.Ending != agentapi.Stopped && job.MayRetry():
 		c.requeue(job)
 	case r.Ending == agentapi.Vanished:
 		c.end(job, api.Lost)
@@ -175,13 +192,25 @@ func (c change) finish(r agentapi.Result) {
 	}
 }
 
+// withLogs returns a job's logs with those of its present attempt added.
+func withLogs(job Job, streams map[api.Stream]api.Blob) map[int]map[api.Stream]api.Blob {
+	logs := map[int]map[api.Stream]api.Blob{job.Attempt: streams}
+	maps.Copy(logs, job.Logs)
+	return logs
+}
+
 // requeue gives up a job's place. The next attempt must be admitted afresh.
 func (c change) requeue(job Job) {
-	c.tell(job.Host)
 	job.Attempt++
+	c.unplace(job)
+}
+
+func (c change) unplace(job Job) {
+	c.tell(job.Host)
+	job.Recall, job.Doubtful = 0, false
 	job.State, job.Host, job.Reservation, job.StartedAt = api.Queued, "", nil, nil
 	job.Usage, job.Suspended = api.Usage{}, false
-	put(c, jobs, job)
+	c.putJob(job)
 }
 
 func (c change) end(job Job, state api.State) {
@@ -190,18 +219,21 @@ func (c change) end(job Job, state api.State) {
 		job.OnTime = new(job.ExitCode != nil && !job.Late())
 		job.AtRisk = job.AtRisk && !*job.OnTime
 	}
-	put(c, jobs, job)
+	c.putJob(job)
 	c.tell(job.Host)
 }
 
 func (c change) collect(old Collection) {
 	for _, id := range old.Jobs {
 		if job, found := c.Job(id); found && job.State.Final() {
-			must(0, c.txn.Delete(jobs, &job))
+			c.dropJob(job)
 		}
 	}
 	for _, signature := range old.Histories {
 		must(c.txn.DeleteAll(histories, byID, signature))
+	}
+	for _, id := range old.Audit {
+		must(c.txn.DeleteAll(audit, byID, id))
 	}
 }
 

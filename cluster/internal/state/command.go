@@ -28,19 +28,24 @@ var (
 type Command struct {
 	At time.Time `json:"at"` // stamped by the leader
 
-	// One of these is set, with or without Plan.
-	AddToken    *Token           `json:"add_token,omitempty"`
-	Register    *Registration    `json:"register,omitempty"`
-	Submit      *Job             `json:"submit,omitempty"`
-	Extend      *Extension       `json:"extend,omitempty"`
-	Update      *Update          `json:"update,omitempty"`
-	Finish      *agentapi.Result `json:"finish,omitempty"`
-	Stop        *Stop            `json:"stop,omitempty"`
-	AddImage    *api.Image       `json:"add_image,omitempty"`
-	RemoveImage *api.Image       `json:"remove_image,omitempty"`
-	Collect     *Collection      `json:"collect,omitempty"`
+	// One of these is set, with or without those that follow.
+	AddToken     *Token           `json:"add_token,omitempty"`
+	Register     *Registration    `json:"register,omitempty"`
+	Submit       *Job             `json:"submit,omitempty"`
+	Extend       *Extension       `json:"extend,omitempty"`
+	Update       *Update          `json:"update,omitempty"`
+	Finish       *agentapi.Result `json:"finish,omitempty"`
+	Stop         *Stop            `json:"stop,omitempty"`
+	AddImage     *api.Image       `json:"add_image,omitempty"`
+	RemoveImage  *api.Image       `json:"remove_image,omitempty"`
+	Collect      *Collection      `json:"collect,omitempty"`
+	SetHost      *Standing        `json:"set_host,omitempty"`
+	Recall       *Recall          `json:"recall,omitempty"`
+	SetTenant    *api.Tenant      `json:"set_tenant,omitempty"`
+	RemoveTenant string           `json:"remove_tenant,omitempty"`
 
-	Plan *Plan `json:"plan,omitempty"`
+	Plan  *Plan           `json:"plan,omitempty"`
+	Audit *api.AuditEntry `json:"audit,omitempty"` // if someone asked for it
 }
 
 // Registration adds a host, or changes what it offers.
@@ -48,6 +53,31 @@ type Registration struct {
 	Host    api.HostID  `json:"host"`
 	Machine api.Machine `json:"machine"`
 }
+
+// Standing is where a host stands with the cluster. One that becomes lost or is
+// removed gives up its jobs, as far as they may be tried again.
+type Standing struct {
+	Host     api.HostID `json:"host"`
+	Draining bool       `json:"draining,omitempty"`
+	Lost     bool       `json:"lost,omitempty"`
+	Removed  bool       `json:"removed,omitempty"`
+}
+
+// Recall is a step in moving a job that has not started.
+type Recall struct {
+	Job  api.JobID  `json:"job"`
+	Step RecallStep `json:"step"`
+}
+
+// RecallStep is one of these.
+type RecallStep string
+
+// The steps.
+const (
+	Ask     RecallStep = "ask"     // its agent is to hold it back
+	Release RecallStep = "release" // its agent has, so it leaves the host
+	Keep    RecallStep = "keep"    // it stays after all
+)
 
 // Plan changes what a host has promised.
 type Plan struct {
@@ -75,12 +105,15 @@ type Stop struct {
 	State  api.State `json:"state"`
 	Reason string    `json:"reason,omitempty"`
 	api.Usage
+	Logs map[api.Stream]api.Blob `json:"logs,omitempty"` // of its attempt, as far as they had come
 }
 
-// Collection forgets jobs that have ended, and histories that are out of use.
+// Collection forgets jobs that have ended, histories that are out of use, and
+// the oldest of the audit log.
 type Collection struct {
 	Jobs      []api.JobID `json:"jobs,omitempty"`
 	Histories []string    `json:"histories,omitempty"`
+	Audit     []string    `json:"audit,omitempty"`
 }
 
 type envelope struct {

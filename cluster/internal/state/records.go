@@ -18,14 +18,31 @@ import (
 // Job is a job and what only the servers know of it.
 type Job struct {
 	api.Job
-	Order     uint64      `json:"order"`           // the index of its submission in the log
-	Key       string      `json:"key,omitempty"`   // for idempotency, within its tenant
-	Signature string      `json:"signature"`       // shared by runs of the same job
-	Need      api.CPUTime `json:"need_seconds"`    // the work to reserve: at most what it declared
-	Attempt   int         `json:"attempt"`         // the number that is allowed to run
-	Lease     *api.Terms  `json:"lease,omitempty"` // set if it is a lease, which ends at its deadline
+	Order     uint64      `json:"order"`            // the index of its submission in the log
+	Key       string      `json:"key,omitempty"`    // for idempotency, within its tenant
+	Signature string      `json:"signature"`        // shared by runs of the same job
+	Need      api.CPUTime `json:"need_seconds"`     // the work to reserve: at most what it declared
+	Attempt   int         `json:"attempt"`          // the number that is allowed to run
+	Lease     *api.Terms  `json:"lease,omitempty"`  // set if it is a lease, which ends at its deadline
+	Recall    uint64      `json:"recall,omitempty"` // the index of the request that its host yield it
+	// Doubtful says that it came from a snapshot, and may have been run since.
+	Doubtful bool `json:"doubtful,omitempty"`
 
 	Logs map[int]map[api.Stream]api.Blob `json:"logs,omitempty"` // by attempt
+}
+
+// MayRetry reports whether j may have another attempt.
+func (j Job) MayRetry() bool { return j.Attempt <= *j.Spec.Retries }
+
+// Share is what j counts against its tenant's quota.
+func (j Job) Share() (s api.Share) {
+	if j.State == api.Queued {
+		s.Queued = 1
+	}
+	if j.Deadline != nil && !j.State.Final() {
+		s.Work, s.Memory = j.Need, j.Spec.Memory
+	}
+	return s
 }
 
 // Blobs returns every blob that j needs.
@@ -51,22 +68,39 @@ type Host struct {
 	Plans uint64 `json:"plans"`
 	// Revision is the index of the last change to what it should be running.
 	Revision uint64 `json:"revision"`
+
+	Draining bool      `json:"draining,omitempty"`
+	LostAt   time.Time `json:"lost_at,omitzero"`
+	Removed  bool      `json:"removed,omitempty"` // it is kept, so that no snapshot can let it back in
 }
 
-// Role is what a token may do.
-type Role string
+// Standing returns where h stands.
+func (h Host) Standing() Standing { return Standing{h.ID, h.Draining, !h.LostAt.IsZero(), h.Removed} }
 
-// The roles.
-const (
-	Operator Role = "operator"
-	Agent    Role = "agent"
-)
+// HostRole is that of a caller with a host's certificate. A token that has it
+// comes from format 1, and can only be traded for such a certificate.
+const HostRole api.Role = "agent"
 
-// Token is a credential. Only its hash is stored.
+// Token is a credential. Only its hash is stored. One that is revoked is kept, so
+// that no snapshot can bring it back.
 type Token struct {
-	Hash    string `json:"hash"`
-	Role    Role   `json:"role"`
-	Subject string `json:"subject"` // an operator's tenant, or an agent's host
+	Hash    string   `json:"hash"`
+	Role    api.Role `json:"role"`
+	Subject string   `json:"subject"` // its tenant, or a host
+
+	Name      string    `json:"name,omitempty"`
+	CreatedAt time.Time `json:"created_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	RevokedAt time.Time `json:"revoked_at,omitzero"`
+}
+
+// ID names t without giving it away.
+func (t Token) ID() string { return t.Hash[:min(len(t.Hash), 12)] }
+
+// Sees reports whether t may see what is a tenant's.
+func (t Token) Sees(tenant string) bool {
+	return t.Role == api.RoleOperator || t.Role == api.RoleReadOnly && t.Subject == "" ||
+		(t.Role == api.RoleTenant || t.Role == api.RoleReadOnly) && t.Subject == tenant
 }
 
 // History is what the successful runs of one job have shown.

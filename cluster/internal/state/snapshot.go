@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 )
@@ -13,13 +14,15 @@ import (
 // line is one line of a snapshot. The first has the version, the last says that
 // it is the last, and each between has one record.
 type line struct {
-	Version int        `json:"v,omitempty"`
-	Job     *Job       `json:"job,omitempty"`
-	Host    *Host      `json:"host,omitempty"`
-	Token   *Token     `json:"token,omitempty"`
-	History *History   `json:"history,omitempty"`
-	Image   *api.Image `json:"image,omitempty"`
-	End     bool       `json:"end,omitempty"`
+	Version int             `json:"v,omitempty"`
+	Job     *Job            `json:"job,omitempty"`
+	Host    *Host           `json:"host,omitempty"`
+	Token   *Token          `json:"token,omitempty"`
+	History *History        `json:"history,omitempty"`
+	Image   *api.Image      `json:"image,omitempty"`
+	Tenant  *api.Tenant     `json:"tenant,omitempty"`
+	Audit   *api.AuditEntry `json:"audit,omitempty"`
+	End     bool            `json:"end,omitempty"`
 }
 
 // Save writes v as a snapshot. Equal states give equal bytes.
@@ -33,6 +36,8 @@ func (v View) Save(w io.Writer) error {
 		saveTable(v, out, jobs, func(r *Job) line { return line{Job: r} }),
 		saveTable(v, out, histories, func(r *History) line { return line{History: r} }),
 		saveTable(v, out, images, func(r *api.Image) line { return line{Image: r} }),
+		saveTable(v, out, tenants, func(r *api.Tenant) line { return line{Tenant: r} }),
+		saveTable(v, out, audit, func(r *api.AuditEntry) line { return line{Audit: r} }),
 		out.Encode(line{End: true}),
 		buffered.Flush(),
 	)
@@ -49,7 +54,7 @@ func saveTable[Record any](v View, out *json.Encoder, table string, wrap func(*R
 
 // Restore replaces the state with a snapshot, or leaves it as it was.
 func (s *State) Restore(r io.Reader) error {
-	c := change{View: View{s.db.Txn(true)}}
+	c := s.begin(0, time.Time{})
 	defer c.txn.Abort()
 	for table := range schema().Tables {
 		must(c.txn.DeleteAll(table, byID))
@@ -68,7 +73,7 @@ func (s *State) Restore(r io.Reader) error {
 		case err != nil:
 			return err
 		case l.Job != nil:
-			put(c, jobs, *l.Job)
+			c.putJob(*l.Job)
 		case l.Host != nil:
 			put(c, hosts, *l.Host)
 		case l.Token != nil:
@@ -77,6 +82,10 @@ func (s *State) Restore(r io.Reader) error {
 			put(c, histories, *l.History)
 		case l.Image != nil:
 			put(c, images, *l.Image)
+		case l.Tenant != nil:
+			put(c, tenants, *l.Tenant)
+		case l.Audit != nil:
+			put(c, audit, *l.Audit)
 		case l.End:
 			c.txn.Commit()
 			return nil

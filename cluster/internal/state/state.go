@@ -6,6 +6,7 @@ package state
 import (
 	"encoding/binary"
 	"iter"
+	"slices"
 
 	"github.com/hashicorp/go-memdb"
 
@@ -18,6 +19,9 @@ const (
 	tokens    = "tokens"
 	histories = "histories"
 	images    = "images"
+	tenants   = "tenants"
+	audit     = "audit"
+	tallies   = "tallies"
 
 	byID    = "id" // the name that memdb requires
 	byOrder = "order"
@@ -49,6 +53,9 @@ func schema() *memdb.DBSchema {
 		return t
 	}
 	return &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
+		tenants:   table(tenants, "Name"),
+		audit:     table(audit, "ID"),
+		tallies:   table(tallies, "Tenant"),
 		hosts:     table(hosts, "ID"),
 		tokens:    table(tokens, "Hash"),
 		histories: table(histories, "Signature"),
@@ -73,6 +80,10 @@ type State struct{ db *memdb.MemDB }
 
 // New returns an empty state.
 func New() *State { return &State{must(memdb.NewMemDB(schema()))} }
+
+// Fork returns a state that starts as s is now, and then goes its own way. It
+// takes no time, since they share all that has not changed.
+func (s *State) Fork() *State { return &State{s.db.Snapshot()} }
 
 // View is the state at one instant. It never changes, and needs no closing.
 type View struct{ txn *memdb.Txn }
@@ -175,6 +186,33 @@ func (v View) Hosts() iter.Seq[Host] { return each[Host](must(v.txn.Get(hosts, b
 func (v View) Token(hash string) (Token, bool) {
 	token, found, _ := find[Token](v, tokens, byID, hash)
 	return token, found
+}
+
+// Tokens yields every token whose hash starts with a prefix.
+func (v View) Tokens(prefix string) iter.Seq[Token] {
+	return each[Token](must(v.txn.Get(tokens, byID+"_prefix", prefix)))
+}
+
+// Tenant returns a tenant, with what it has in use.
+func (v View) Tenant(name string) (api.Tenant, bool) {
+	tenant, found, _ := find[api.Tenant](v, tenants, byID, name)
+	tenant.Name, tenant.Used = name, v.tally(name).share()
+	return tenant, found || name == api.DefaultTenant
+}
+
+// TenantNames returns those of every tenant, in order.
+func (v View) TenantNames() []string {
+	names := []string{api.DefaultTenant}
+	for tenant := range each[api.Tenant](must(v.txn.Get(tenants, byID))) {
+		names = append(names, tenant.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// AuditAfter yields the entries of the audit log that follow an ID.
+func (v View) AuditAfter(id string) iter.Seq[api.AuditEntry] {
+	return each[api.AuditEntry](must(v.txn.LowerBound(audit, byID, id+"!")))
 }
 
 // History returns what is known of a signature, which may be nothing.

@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/pacer-vm/pacer/cluster/internal/auth"
+)
+
+// The files of a data directory.
+const (
+	identityFile  = "server.json"
+	authorityFile = "ca.pem"
+	raftDir       = "raft"
+	logFile       = "log.db"
+)
+
+const identityVersion = 1
+
+// identity is what a server remembers of itself.
+type identity struct {
+	Version int    `json:"v"`
+	ID      string `json:"id"`
+	Listen  string `json:"listen,omitempty"`
+	Address string `json:"address,omitempty"`
+	Blobs   string `json:"blobs,omitempty"`
+	// Member says that it has had a log. One that comes back without it could
+	// vote for a leader that lacks what it once acknowledged.
+	Member bool `json:"member,omitempty"`
+	// Joining says that it has asked to join, and so must not start a cluster.
+	Joining bool `json:"joining,omitempty"`
+	// Shunned are the servers that were left behind when this one was recovered.
+	Shunned []string `json:"shunned,omitempty"`
+}
+
+// errDamaged is in the error for a data directory that is not as it was left.
+var errDamaged = errors.New("the data directory is damaged")
+
+func damaged(cause error) error {
+	return fmt.Errorf("%w: %w; if the cluster has other servers, empty the directory and join again, and otherwise restore a snapshot to a new cluster", errDamaged, cause)
+}
+
+// openDirectory locks a data directory, and checks that it is whole.
+func openDirectory(dir string, log *slog.Logger, fail func(error)) (identity, *replica, error) {
+	self, err := readIdentity(dir)
+	if err != nil {
+		return self, nil, err
+	}
+	if _, err := os.Stat(filepath.Join(dir, raftDir, logFile)); self.Member && err != nil {
+		return self, nil, damaged(err)
+	}
+	r, err := openReplica(filepath.Join(dir, raftDir), log, fail)
+	switch {
+	case err != nil:
+		return self, nil, err
+	case self.Member && !r.store.hasTerm():
+		return self, r, damaged(errors.New("its log is empty"))
+	case self.ID == "" && r.used: // the first format had one server, and no identity file
+		self.ID, self.Member = "server-1", true
+		if addresses := lastClientFile(filepath.Join(dir, clientFile)).Addresses; len(addresses) > 0 {
+			self.Listen = addresses[0]
+		}
+	case self.ID == "":
+		self.ID = strings.ToLower(rand.Text()[:8])
+	}
+	return self, r, nil
+}
+
+func readIdentity(dir string) (self identity, err error) {
+	text, err := os.ReadFile(filepath.Join(dir, identityFile))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return self, nil
+	case err != nil:
+		return self, err
+	case json.Unmarshal(text, &self) != nil || self.ID == "":
+		return self, damaged(errors.New(identityFile + " cannot be read"))
+	case self.Version > identityVersion:
+		return self, fmt.Errorf("the format of %s is version %d, and this program reads up to %d", identityFile, self.Version, identityVersion)
+	}
+	return self, nil
+}
+
+func (self identity) write(dir string) error {
+	self.Version = identityVersion
+	text, err := json.Marshal(self)
+	return cmp.Or(err, renameio.WriteFile(filepath.Join(dir, identityFile), text, 0o600))
+}
+
+func readAuthority(dir string) (auth.Authority, error) {
+	text, err := os.ReadFile(filepath.Join(dir, authorityFile))
+	if err != nil {
+		return auth.Authority{}, err
+	}
+	authority, err := auth.ParseAuthority(string(text))
+	if err != nil {
+		return authority, fmt.Errorf("reading %s: %w", authorityFile, err)
+	}
+	return authority, nil
+}
+
+func writeAuthority(dir string, authority auth.Authority) error {
+	return renameio.WriteFile(filepath.Join(dir, authorityFile), []byte(authority.Secret()), 0o600)
+}

@@ -1,0 +1,146 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/auth"
+	"github.com/pacer-vm/pacer/cluster/internal/blobs"
+	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
+	"github.com/pacer-vm/pacer/internal/join"
+)
+
+// enter returns the authority of the cluster that this server belongs to, having
+// joined or founded one if it belonged to none.
+func (s *Server) enter() (authority auth.Authority, err error) {
+	dir := s.config.Dir
+	switch {
+	case s.replica.used:
+		if authority, err = readAuthority(dir); err != nil {
+			return authority, fmt.Errorf("opening %s: %w", dir, damaged(err))
+		}
+		if token, err := join.Parse(s.config.Join); err == nil && !slices.Equal(token.Pin, authority.Pin()) {
+			return authority, fmt.Errorf("%s already belongs to another cluster than the join token's; use an empty directory", dir)
+		}
+		return authority, nil
+	case s.config.Join != "":
+		if authority, err = s.join(); err != nil {
+			return authority, fmt.Errorf("joining the cluster: %w", err)
+		}
+	case s.self.Joining:
+		return authority, fmt.Errorf("%s has begun to join a cluster: give it the --join token again, or empty it", dir)
+	default:
+		// An operator who is rebuilding a cluster may have put the old one's there.
+		if authority, err = readAuthority(dir); errors.Is(err, fs.ErrNotExist) {
+			authority, err = auth.NewAuthority(time.Now())
+		}
+		if err != nil {
+			return authority, err
+		}
+	}
+	return authority, errors.Join(writeAuthority(dir, authority), s.self.write(dir))
+}
+
+func (s *Server) join() (auth.Authority, error) {
+	token, err := join.Parse(s.config.Join)
+	if err != nil {
+		return auth.Authority{}, err
+	}
+	s.self.Joining = true
+	if err := s.self.write(s.config.Dir); err != nil {
+		return auth.Authority{}, err
+	}
+	probe, err := s.blobs.Put(s.life, blobs.System, strings.NewReader(rand.Text()))
+	if err != nil {
+		return auth.Authority{}, err
+	}
+	// One that is left over does no harm.
+	defer func() {
+		_ = s.blobs.Remove(s.life, blobs.Key{Tenant: blobs.System, Digest: probe.Digest}, time.Now().Add(time.Hour))
+	}()
+
+	client := token.Client()
+	defer client.Close()
+	welcome, err := join.Patiently(s.life, func() (httpapi.Welcome, error) {
+		return api.Post[httpapi.Welcome](s.life, client, "/v1/join/servers", nil, httpapi.Applicant{ID: s.self.ID, Address: s.self.Address, Probe: probe})
+	})
+	if err != nil {
+		return auth.Authority{}, err
+	}
+	return auth.ParseAuthority(welcome.Authority)
+}
+
+// settle returns when the server has a vote, and has stored that it is a member.
+func (s *Server) settle() error {
+	const patience = 2 * time.Minute // to be sent the whole state
+	self, alone := s.replica.place(s.self.ID)
+	for giveUp := time.Now().Add(patience); s.self.Joining && (self.ID == "" || self.Suffrage != raft.Voter); self, alone = s.replica.place(s.self.ID) {
+		if !pause(s.life, 20*time.Millisecond) {
+			return context.Cause(s.life)
+		}
+		if time.Now().After(giveUp) {
+			return fmt.Errorf("the cluster has not made this server a voter in %s: can the other servers reach %s?", api.FormatDuration(patience), s.self.Address)
+		}
+	}
+	switch {
+	case self.ID == "":
+		return errRemoved
+	case alone:
+		if err := s.standAlone(self); err != nil {
+			return err
+		}
+	case string(self.Address) != s.self.Address:
+		return fmt.Errorf("the cluster knows this server as %s, not %s; to move it, remove it and join again", self.Address, s.self.Address)
+	}
+	if err := s.checkMarker(alone); err != nil {
+		return err
+	}
+	member := s.self
+	member.Member, member.Joining = true, false
+	return member.write(s.config.Dir)
+}
+
+// standAlone returns when a cluster's only server leads it, at its present address.
+func (s *Server) standAlone(self raft.Server) error {
+	if err := s.replica.campaign(); err != nil {
+		return err
+	}
+	for s.current() == nil {
+		if !pause(s.life, 5*time.Millisecond) {
+			return context.Cause(s.life)
+		}
+	}
+	if string(self.Address) == s.self.Address {
+		return nil
+	}
+	return s.replica.raft.AddVoter(self.ID, raft.ServerAddress(s.self.Address), 0, 0).Error()
+}
+
+// checkMarker makes sure that a server with others still has their blob store, and
+// not, say, the empty directory under a mount that has failed.
+func (s *Server) checkMarker(alone bool) error {
+	text := s.credential.Authority.PEM()
+	if alone {
+		_, err := s.blobs.Put(s.life, blobs.System, strings.NewReader(text))
+		return err
+	}
+	marker, _ := api.CopyBlob(io.Discard, strings.NewReader(text)) // neither can fail
+	has, err := s.blobs.Has(s.life, blobs.System, marker)
+	if err == nil && !has {
+		return errUnshared
+	}
+	return err
+}
+
+var errUnshared = errors.New("this server does not share a blob store with the others, so a job's files would be lost with " +
+	"whichever server took them: give every server the same --blobs, either an s3:// URL or a directory that they all mount")

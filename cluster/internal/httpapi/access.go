@@ -1,0 +1,45 @@
+package httpapi
+
+import (
+	"context"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/join"
+)
+
+func (s Server) accessRoutes(readers, operators router) {
+	type named struct {
+		Name string `path:"name"`
+	}
+	route(readers, "GET /v1/tenants", "list-tenants", "List tenants, with their quotas and what they use.",
+		func(ctx context.Context, _ *struct{}) ([]api.Tenant, error) { return s.Leader.Tenants(ctx), nil })
+
+	route(operators, "POST /v1/tenants", "set-tenant", "Make a tenant, or replace its quota.",
+		func(ctx context.Context, in *struct{ Body api.Tenant }) (api.Tenant, error) {
+			return s.Leader.SetTenant(ctx, in.Body.Name, in.Body.Quota)
+		})
+
+	route(operators, "DELETE /v1/tenants/{name}", "remove-tenant", "Remove a tenant, with all that is its.",
+		func(ctx context.Context, in *named) (api.Tenant, error) { return s.Leader.RemoveTenant(ctx, in.Name) })
+
+	route(operators, "GET /v1/tokens", "list-tokens", "List tokens, without their secrets.",
+		func(context.Context, *struct{}) ([]api.Token, error) { return s.Leader.Tokens(), nil })
+
+	route(operators, "POST /v1/tokens", "create-token", "Make a token. The secret of one for joining is a whole join token.",
+		func(ctx context.Context, in *struct{ Body api.Grant }) (api.Token, error) {
+			token, err := s.Leader.CreateToken(ctx, in.Body)
+			if token.Role == api.RoleJoin || token.Role == api.RoleJoinHost {
+				token.Secret = join.Token{Addresses: s.Cluster.Addresses(), Pin: s.Cluster.Authority().Pin(), Secret: token.Secret}.String()
+			}
+			return token, err
+		})
+
+	route(operators, "DELETE /v1/tokens/{name}", "revoke-token", "Revoke the token with an ID.",
+		func(ctx context.Context, in *named) (api.Token, error) { return s.Leader.RevokeToken(ctx, in.Name) })
+
+	type page struct {
+		After string `query:"after" doc:"The ID of the last entry of the page before."`
+	}
+	route(operators, "GET /v1/audit", "audit", "List who changed what, oldest first. An empty page is the last.",
+		func(_ context.Context, in *page) ([]api.AuditEntry, error) { return s.Leader.Audit(in.After), nil })
+}

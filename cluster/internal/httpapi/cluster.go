@@ -1,0 +1,122 @@
+package httpapi
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/auth"
+	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// MaxSnapshot is the largest snapshot that is restored, packed or unpacked.
+const MaxSnapshot = 4 * api.GiB
+
+// The paths that a server can answer without a leader.
+const (
+	StatusPath = "/v1/cluster"
+	SelfPath   = "/v1/cluster/self"
+)
+
+// IsLocal reports whether a path is for the very server that is asked.
+func IsLocal(path string) bool {
+	return path == "/healthz" || path == "/openapi.json" || path == SelfPath
+}
+
+// Cluster is what the routes need of the servers themselves.
+type Cluster interface {
+	Authority() auth.Authority
+	Addresses() []string
+	Self(digest bool) (api.Server, error)
+	Status(ctx context.Context, digests bool) api.Cluster
+	AddServer(ctx context.Context, a Applicant) error
+	RemoveServer(ctx context.Context, name string) (api.Server, error)
+	// Restore ends the leader's term, and the call's context with it.
+	Restore(ctx context.Context, snapshot io.Reader) (api.Restored, error)
+}
+
+// Applicant is a server that asks to join.
+type Applicant struct {
+	ID      string `json:"id" pattern:"^[a-z0-9-]{1,32}$"`
+	Address string `json:"address" maxLength:"300"`
+	// Probe is a blob that it has just stored. If the leader cannot see that, they
+	// do not share a store.
+	Probe api.Blob `json:"probe"`
+}
+
+// Welcome answers it.
+type Welcome struct {
+	Authority string `json:"authority"` // with its key
+}
+
+func (s Server) clusterRoutes(readers, operators router) {
+	type status struct {
+		Digests bool `query:"digests" doc:"Have each server hash its whole state. Only for operators."`
+	}
+	digests := func(ctx context.Context, in *status) bool {
+		return in.Digests && leader.Caller(ctx).Role == api.RoleOperator
+	}
+	route(readers, "GET "+StatusPath, "cluster-status", "List the servers. It works with no leader.",
+		func(ctx context.Context, in *status) (api.Cluster, error) {
+			return s.Cluster.Status(ctx, digests(ctx, in)), nil
+		})
+
+	route(readers, "GET "+SelfPath, "server-status", "Show the very server that is asked.",
+		func(ctx context.Context, in *status) (api.Server, error) { return s.Cluster.Self(digests(ctx, in)) })
+
+	type remove struct {
+		Name string `path:"name" doc:"Its ID or its address."`
+	}
+	route(operators, "DELETE /v1/cluster/servers/{name}", "remove-server", "Take a server out of the cluster.",
+		func(ctx context.Context, in *remove) (api.Server, error) { return s.Cluster.RemoveServer(ctx, in.Name) })
+
+	download(operators, "GET /v1/cluster/snapshot", "snapshot", "Fetch the whole state, gzipped. Blobs are not in it.",
+		func(ctx context.Context, _ *struct{}) (io.ReadCloser, error) {
+			if err := s.Leader.Note(ctx, "cluster.snapshot", ""); err != nil {
+				return nil, err
+			}
+			r, w := io.Pipe()
+			view, packed := s.State.View(), gzip.NewWriter(w)
+			go func() { w.CloseWithError(errors.Join(view.Save(packed), packed.Close())) }() // it ends when r is closed
+			return r, nil
+		})
+
+	route(operators, "POST /v1/cluster/snapshot", "restore", "Take the cluster back to the snapshot in the request's body.",
+		func(ctx context.Context, in *struct{ Stream }) (api.Restored, error) {
+			return s.Cluster.Restore(ctx, in.limited(MaxSnapshot))
+		})
+}
+
+func (s Server) joinRoutes(servers, hosts router) {
+	route(servers, "POST /v1/join/servers", "join-server", "Add the calling server.",
+		func(ctx context.Context, in *struct{ Body Applicant }) (Welcome, error) {
+			if err := s.Cluster.AddServer(ctx, in.Body); err != nil {
+				return Welcome{}, err
+			}
+			return Welcome{s.Cluster.Authority().Secret()}, s.Leader.Note(ctx, "server.join", in.Body.ID+" "+in.Body.Address)
+		})
+
+	route(hosts, "POST /v1/join/hosts", "join-host", "Add the calling host, and give it a certificate.",
+		func(ctx context.Context, in *struct{ Body agentapi.KeyRequest }) (agentapi.Certificate, error) {
+			if cert, err := s.certify("", in.Body); err != nil { // before there is a host to leave behind
+				return cert, err
+			}
+			id, err := s.Leader.Enrol(ctx)
+			if err != nil {
+				return agentapi.Certificate{}, err
+			}
+			return s.certify(id, in.Body)
+		})
+}
+
+func (s Server) certify(id api.HostID, key agentapi.KeyRequest) (agentapi.Certificate, error) {
+	cert, err := s.Cluster.Authority().CertifyHost(string(id), key.PublicKey, time.Now().Add(agentapi.CertificateLife))
+	if errors.Is(err, auth.ErrBadKey) {
+		err = leader.Invalid("%w", err)
+	}
+	return agentapi.Certificate{Host: id, PEM: cert}, err
+}

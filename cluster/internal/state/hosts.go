@@ -1,0 +1,76 @@
+package state
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// tell wakes a host's agent.
+func (c change) tell(id api.HostID) {
+	if host, found := c.Host(id); found {
+		c.putHost(host)
+	}
+}
+
+// replan stores a host, and makes any plan that was worked out before stale.
+func (c change) replan(host Host) {
+	host.Plans++
+	c.putHost(host)
+}
+
+func (c change) putHost(host Host) {
+	host.Revision = c.index
+	if put(c, hosts, host); !slices.Contains(*c.told, host.ID) {
+		*c.told = append(*c.told, host.ID)
+	}
+}
+
+func (c change) setHost(s Standing) {
+	host, found := c.Host(s.Host)
+	if !found {
+		return
+	}
+	switch host.Draining, host.Removed = s.Draining, s.Removed; {
+	case !s.Lost:
+		host.LostAt = time.Time{}
+	case host.LostAt.IsZero():
+		host.LostAt = c.at
+	}
+	if c.replan(host); !s.Lost && !s.Removed {
+		return
+	}
+	// Even a job that is still queued may have started: its host needs no leader for that.
+	for _, job := range slices.Collect(c.JobsOn(host.ID)) {
+		switch {
+		case job.MayRetry():
+			job.Reason = "its host was lost"
+			c.requeue(job)
+		case s.Removed:
+			job.Reason = "its host was removed"
+			c.end(job, api.Lost)
+		default: // the host may yet come back with its result
+			job.AtRisk = job.Deadline != nil
+			c.putJob(job)
+		}
+	}
+}
+
+func (c change) recall(r Recall) {
+	job, live := c.live(r.Job)
+	if !live {
+		return
+	}
+	switch r.Step {
+	case Release:
+		c.unplace(job)
+		return
+	case Ask:
+		job.Recall = c.index
+	case Keep:
+		job.Recall = 0
+	}
+	c.putJob(job)
+	c.tell(job.Host)
+}

@@ -1,0 +1,58 @@
+package state
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Reconcile makes s, which came from an operator's snapshot, fit to replace the
+// present state. It returns an index above every one that either has used.
+//
+// The snapshot says which jobs and images there are. But what has happened since
+// cannot be undone: no job may end or start twice, no token or host that was shut
+// out may come back, and none that was let in is shut out. So where the present
+// knows of a job, host or token, its record stands.
+func (s *State) Reconcile(present View, lastIndex uint64) (api.Restored, uint64) {
+	c := s.begin(lastIndex+1, time.Time{})
+	defer c.txn.Commit()
+
+	var restored api.Restored
+	for job := range present.JobsAfter(0) {
+		if _, kept := c.Job(job.ID); !kept {
+			restored.Dropped++
+		}
+	}
+	for _, job := range slices.Collect(c.JobsAfter(0)) {
+		if now, known := present.Job(job.ID); known {
+			job = now
+		} else {
+			job.Doubtful = job.State == api.Queued && job.Host != ""
+		}
+		c.putJob(job)
+		restored.Jobs, c.index = restored.Jobs+1, max(c.index, job.Order+1, job.Recall+1)
+	}
+	for token := range present.Tokens("") {
+		put(c, tokens, token)
+	}
+	for entry := range present.AuditAfter("") {
+		put(c, audit, entry)
+	}
+	for tenant := range each[api.Tenant](must(present.txn.Get(tenants, byID))) {
+		if _, kept, _ := find[api.Tenant](c.View, tenants, byID, tenant.Name); !kept {
+			put(c, tenants, tenant)
+		}
+	}
+	for host := range present.Hosts() {
+		put(c, hosts, host)
+	}
+	all := slices.Collect(c.Hosts())
+	for _, host := range all {
+		c.index = max(c.index, host.Revision+1)
+	}
+	for _, host := range all {
+		c.replan(host)
+	}
+	return restored, c.index
+}

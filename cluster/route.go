@@ -1,0 +1,65 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/auth"
+	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
+)
+
+// forwardedHeader marks a request that a server passes on for someone else, whom
+// its other headers name.
+const forwardedHeader = "Pacer-Forwarded"
+
+// electionTime is how long a request waits for there to be a leader. Any longer,
+// and it is more likely that this server is the one that is cut off.
+const electionTime = 2 * timeout
+
+// route takes a request to the leader, be that this server or another.
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	server, host := auth.Peer(*r.TLS)
+	if slices.Contains(s.self.Shunned, server) {
+		unavailable(w, "the calling server was left behind when this cluster was recovered")
+		return
+	}
+	forwarded := server != "" && r.Header.Get(forwardedHeader) != ""
+	if !forwarded {
+		r.Header.Set(httpapi.ServerHeader, server)
+		r.Header.Set(httpapi.HostHeader, host)
+	}
+	if httpapi.IsLocal(r.URL.Path) || r.URL.Path == httpapi.StatusPath && s.current() == nil {
+		s.local.ServeHTTP(w, r)
+		return
+	}
+
+	for giveUp := time.Now().Add(electionTime); time.Now().Before(giveUp); {
+		if o := s.current(); o != nil && (o.leader == nil && !forwarded || o.leader != nil && s.stillLeads(o)) {
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			defer context.AfterFunc(o.life, cancel)()
+			o.handler.ServeHTTP(w, r.WithContext(ctx))
+			return
+		}
+		if !pause(r.Context(), 10*time.Millisecond) {
+			break
+		}
+	}
+	unavailable(w, "the cluster has no leader, or this server is cut off from it; `pacer cluster status` shows which servers are up")
+}
+
+// stillLeads asks a majority. A leader that has been cut off does not know it for
+// a moment, and would answer from a state that another has since changed.
+func (s *Server) stillLeads(o *office) bool {
+	return await(o.life, s.replica.raft.VerifyLeader()) == nil && s.replica.raft.CurrentTerm() == o.term
+}
+
+func unavailable(w http.ResponseWriter, why string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(http.StatusServiceUnavailable)
+	_ = json.NewEncoder(w).Encode(api.Error{Status: http.StatusServiceUnavailable, Detail: why}) // the caller may have gone
+}

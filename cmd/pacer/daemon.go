@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster"
+	"github.com/pacer-vm/pacer/controller/agent"
+)
+
+func (s *session) devCommand() *cli.Command {
+	return daemon(&cli.Command{
+		Name: "dev", Usage: "run a server and a host agent on this machine", Action: s.dev,
+		Description: "Needs root. Writes DIR/client.yaml once it can run jobs. Ctrl-C stops it and its guests.",
+	}, defaultDataDir, slices.Concat(serverFlags(), agentFlags()))
+}
+
+func (s *session) serverCommand() *cli.Command {
+	return daemon(&cli.Command{
+		Name: "server", Usage: "run one of a cluster's servers", Action: s.server,
+		Description: "With an empty directory and no --join it starts a new cluster. It keeps DIR/client.yaml\n" +
+			"for the operator, and DIR/join-token for further servers and hosts.",
+	}, defaultDataDir, append(serverFlags(), joinFlag()))
+}
+
+func (s *session) agentCommand() *cli.Command {
+	return daemon(&cli.Command{
+		Name: "agent", Usage: "run a cluster's jobs on this machine", Action: s.agent,
+		Description: "Needs root. Its guests run on when it stops, and the next agent on DIR adopts them.\n" +
+			"To empty the host first, use pacer host drain.",
+	}, defaultDataDir+"-agent", append(agentFlags(), joinFlag()))
+}
+
+func (s *session) dev(c *cli.Context) error {
+	host, hostErr := s.agentConfig(c)
+	settings, err := s.serverConfig(c)
+	if err := errors.Join(err, hostErr); err != nil {
+		return err
+	}
+	if err := firstMissing(hostChecks()); err != nil {
+		return err
+	}
+	host.Dir, host.StopGuests = filepath.Join(host.Dir, "agent"), true
+	return serving(c.Context, settings, func(ctx context.Context, server *cluster.Server) (err error) {
+		if host.Join, err = server.WriteJoinToken(ctx); err != nil {
+			return err
+		}
+		host.Ready = func(machine api.Machine) error {
+			if err := writeClientFile(ctx, server); err != nil {
+				return err
+			}
+			return s.announceDev(server, machine)
+		}
+		return agent.Run(ctx, host)
+	})
+}
+
+func (s *session) server(c *cli.Context) error {
+	settings, err := s.serverConfig(c)
+	if err != nil {
+		return err
+	}
+	_, statErr := os.Stat(filepath.Join(settings.Dir, "join-token"))
+	founding := settings.Join == "" && statErr != nil // a secret is printed once, and not into every day's log
+	return serving(c.Context, settings, func(ctx context.Context, server *cluster.Server) error {
+		token, err := server.WriteJoinToken(ctx)
+		if err == nil {
+			err = writeClientFile(ctx, server)
+		}
+		if !founding {
+			token = ""
+		}
+		if err == nil {
+			err = s.announceServer(server, token)
+		}
+		if err == nil {
+			<-ctx.Done()
+		}
+		return err
+	})
+}
+
+func (s *session) agent(c *cli.Context) error {
+	host, err := s.agentConfig(c)
+	if err != nil {
+		return err
+	}
+	if err := firstMissing(hostChecks()); err != nil {
+		return err
+	}
+	host.Ready = func(machine api.Machine) error {
+		return answer(s.console, machine, func() {
+			s.line("Host %s is ready, offering %s and %s (%s).", machine.Name, machine.Capacity, machine.Memory, machine.Accelerator)
+		})
+	}
+	return unlessCancelled(agent.Run(c.Context, host))
+}
+
+// serving calls run while a server is up. Its context ends if the server fails.
+func serving(ctx context.Context, settings cluster.Config, run func(context.Context, *cluster.Server) error) error {
+	server, err := cluster.Start(ctx, settings)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		<-server.Done() // at the latest when it is closed
+		cancel()
+	}()
+	runErr := unlessCancelled(run(ctx, server))
+	if err := server.Close(); err != nil {
+		return err // which caused the other
+	}
+	return runErr
+}
+
+func unlessCancelled(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// writeClientFile lets whoever typed sudo use the cluster without it.
+func writeClientFile(ctx context.Context, server *cluster.Server) error {
+	if _, err := server.WriteClientFile(ctx); err != nil {
+		return err
+	}
+	if uid, err := strconv.Atoi(os.Getenv("SUDO_UID")); err == nil && os.Geteuid() == 0 {
+		return os.Chown(server.ClientFile(), uid, -1)
+	}
+	return nil
+}
+
+type readiness struct {
+	Address    string       `json:"address"`
+	ClientFile string       `json:"client_file"`
+	Host       *api.Machine `json:"host,omitempty"`
+	JoinToken  string       `json:"join_token,omitempty"`
+}
+
+func (s *session) sayConfig(server *cluster.Server) {
+	if server.ClientFile() != clientFile() {
+		s.line("  export PACER_CONFIG=%s", commandLine([]string{server.ClientFile()}))
+	}
+}
+
+func (s *session) announceDev(server *cluster.Server, machine api.Machine) error {
+	return answer(s.console, readiness{Address: server.Address(), ClientFile: server.ClientFile(), Host: &machine}, func() {
+		s.line("Pacer is ready on https://%s, offering %s and %s (%s).", server.Address(), machine.Capacity, machine.Memory, machine.Accelerator)
+		s.sayConfig(server)
+		s.line("  pacer run --deadline 30s --work 5s -- echo hello")
+	})
+}
+
+func (s *session) announceServer(server *cluster.Server, token string) error {
+	return answer(s.console, readiness{Address: server.Address(), ClientFile: server.ClientFile(), JoinToken: token}, func() {
+		s.line("The server is ready on https://%s.", server.Address())
+		if s.sayConfig(server); token != "" {
+			s.line("Give this secret to `pacer agent --join` and `pacer server --join`. It is also in %s.\n  %s", server.JoinFile(), token)
+		}
+	})
+}
