@@ -52,7 +52,7 @@ func TestADamagedDirectoryStopsTheServerWithAMessage(t *testing.T) {
 	}
 }
 
-// Each directory in testdata was left by an earlier Pacer that was killed with a job
+// Each directory in testdata was copied from a running Pacer of that format, with a job
 // still waiting. Keep them as they are: they stand for those that people have.
 func TestTheDataDirectoriesOfEarlierVersionsOpenWhole(t *testing.T) {
 	t.Parallel()
