@@ -37,8 +37,9 @@ bin/golangci-lint:
 # BENCH picks some of them by name: make bench BENCH='Start|Crowd'
 bench: build
 	@packaging/install-deps mmdebstrap
+	@packaging/install-conda nomad
 	$(BUILD) -o bin/ ./tests/internal/spin
-	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 -v $(AS_ROOT) ./tests/bench
+	PACER_CONDA=$(CURDIR)/bin/conda go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 -v $(AS_ROOT) ./tests/bench
 
 clean:
 	rm -rf bin

@@ -51,6 +51,8 @@ type Dev struct {
 	Wrapper []string
 
 	tb      testing.TB
+	command string // dev, server or agent
+	address string
 	flags   []string
 	process *exec.Cmd
 	log     bytes.Buffer
@@ -58,7 +60,7 @@ type Dev struct {
 
 // NewDev returns a Dev that is yet to be started, and is stopped when tb ends.
 func NewDev(tb testing.TB, flags ...string) *Dev {
-	d := &Dev{Dir: filepath.Join(tb.TempDir(), "data"), tb: tb, flags: flags}
+	d := &Dev{Dir: filepath.Join(tb.TempDir(), "data"), tb: tb, command: "dev", flags: flags}
 	tb.Cleanup(func() {
 		if d.process != nil {
 			d.Signal(syscall.SIGTERM)
@@ -79,7 +81,7 @@ func NewDev(tb testing.TB, flags ...string) *Dev {
 // Start returns when d can run jobs.
 func (d *Dev) Start() *Dev {
 	d.tb.Helper()
-	command := append(append(d.Wrapper, Binary(d.tb, "pacer"), "dev", "--json", "--data-dir", d.Dir), d.flags...)
+	command := append(append(d.Wrapper, Binary(d.tb, "pacer"), d.command, "--json", "--data-dir", d.Dir), d.flags...)
 	d.process = exec.Command(command[0], command[1:]...)
 	d.process.Stderr, d.process.WaitDelay = &d.log, time.Second
 	d.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} // for a test that times out
@@ -88,7 +90,9 @@ func (d *Dev) Start() *Dev {
 		err = d.process.Start()
 	}
 	if err == nil {
-		err = json.NewDecoder(stdout).Decode(new(struct{}))
+		var ready struct{ Address string }
+		err = json.NewDecoder(stdout).Decode(&ready)
+		d.address = ready.Address
 	}
 	if _, unready := os.Stat(d.ClientFile()); err != nil || unready != nil {
 		d.tb.Fatalf("pacer dev did not start: %v", cmp.Or(err, unready))

@@ -1,0 +1,89 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/join"
+)
+
+// playHosts joins hosts that have no guests, and otherwise do all that an agent does:
+// each has a connection and a certificate, follows its assignments, and reports them
+// as running at their reserved rates.
+func playHosts(b *testing.B, joinToken string, n int) {
+	token, err := join.Parse(joinToken)
+	check(b, err)
+	var joining errgroup.Group
+	var playing sync.WaitGroup
+	b.Cleanup(playing.Wait)
+	joining.SetLimit(16)
+	for i := range n {
+		joining.Go(func() error {
+			identity, err := agentapi.Join(b.Context(), token)
+			if err != nil {
+				return err
+			}
+			h := &playedHost{machine: api.Machine{Name: fmt.Sprint("host-", i), Accelerator: api.KVM, CPUs: 16, Capacity: 14.4, Memory: 64 * api.GiB}}
+			if h.Client, err = agentapi.NewClient(identity); err != nil {
+				return err
+			}
+			h.assigned.Store(&agentapi.Assignments{})
+			next, err := api.Retry(b.Context(), time.Minute, func() (time.Duration, error) { return h.report(b.Context()) })
+			playing.Go(func() { h.follow(b.Context()) })
+			playing.Go(func() {
+				defer h.Close()
+				for sleep(b.Context(), next) {
+					next, _ = h.report(b.Context()) // an agent tries on too
+				}
+			})
+			return err
+		})
+	}
+	check(b, joining.Wait())
+}
+
+type playedHost struct {
+	*agentapi.Client
+	machine  api.Machine
+	assigned atomic.Pointer[agentapi.Assignments]
+}
+
+func (h *playedHost) follow(ctx context.Context) {
+	for ctx.Err() == nil {
+		if latest, err := h.Assignments(ctx, h.assigned.Load().Revision); err == nil {
+			h.assigned.Store(&latest)
+		} else {
+			sleep(ctx, 250*time.Millisecond)
+		}
+	}
+}
+
+func (h *playedHost) report(ctx context.Context) (next time.Duration, err error) {
+	r := agentapi.Report{Machine: h.machine, Costs: api.Costs{Boot: 1, Staging: api.GiB}, Delivered: 16}
+	for _, a := range h.assigned.Load().List {
+		r.Attempts = append(r.Attempts, agentapi.AttemptStatus{
+			AttemptID: a.AttemptID, Milestones: agentapi.Milestones{StartedAt: a.Reservation.Start},
+			GuestCPU: a.Reservation.Total - a.Reservation.After(time.Now()),
+		})
+	}
+	reply, err := h.Report(ctx, r)
+	return max(reply.Next, 250*time.Millisecond), err
+}
+
+// sleep reports whether ctx outlasted it.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
