@@ -33,7 +33,8 @@ func squash(ctx context.Context, path string, write func(io.Writer) error) (err 
 	cmd := exec.CommandContext(ctx, program, "-quiet", "-no-progress", "-exit-on-error", "-force",
 		"-comp", "lz4", // an emulated guest pays dearly for anything slower
 		"-mem", "64M", "-processors", "2", "-mkfs-time", "0",
-		"-noI", // for reroot
+		"-no-duplicates", // seeking them is quadratic in files of one size: minutes for 200,000
+		"-noI",           // for reroot
 		path)
 	var complaint lastWords
 	// Not the caller's environment, where SOURCE_DATE_EPOCH would change the result.
