@@ -1,6 +1,9 @@
 package api
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Reservation is a job's right to memory and CPU on one host. CPU that the job
 // leaves unused goes to others and is not banked.
@@ -20,6 +23,13 @@ type Step struct {
 	From  time.Time `json:"from"`
 	Until time.Time `json:"until"`
 	Rate  Rate      `json:"cpus"`
+}
+
+// Equal reports whether two reservations give the same rights.
+func (r Reservation) Equal(o Reservation) bool {
+	return r.Start.Equal(o.Start) && r.End.Equal(o.End) && r.Total == o.Total && slices.EqualFunc(r.Steps, o.Steps, func(a, b Step) bool {
+		return a.From.Equal(b.From) && a.Until.Equal(b.Until) && a.Rate == b.Rate
+	})
 }
 
 // Holds reports whether the guest's memory is reserved at t.

@@ -124,7 +124,7 @@ func TestARemovedHostIsShutOut(t *testing.T) {
 	host.Begin()
 	_, err := c.RemoveHost(t.Context(), host.ID, true)
 	check(t, err)
-	_, err = host.Assignments(t.Context(), 0)
+	_, err = host.Assignments(t.Context(), agentapi.Assignments{})
 	if rejected(t, err, http.StatusGone, "has been removed"); c.AddHost().Next().Job != id {
 		t.Error("its job was not placed again")
 	}

@@ -127,9 +127,14 @@ func (r *replica) Append(ctx context.Context, commands [][]byte) error {
 	for i, command := range commands {
 		futures[i] = r.raft.ApplyLog(raft.Log{Data: command, Extensions: checksum(command)}, 10*time.Second)
 	}
-	for _, future := range futures {
-		if err := await(ctx, future); err != nil {
+	if len(futures) > 0 {
+		if err := await(ctx, futures[len(futures)-1]); err != nil {
 			return err
+		}
+	}
+	for _, future := range futures {
+		if err := future.Error(); err != nil { // they are answered in order, so this does not wait
+			return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
 		}
 		if verdict, rejected := future.Response().(error); rejected {
 			return verdict

@@ -55,6 +55,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 // stillLeads asks a majority. A leader that has been cut off does not know it for
 // a moment, and would answer from a state that another has since changed.
 func (s *Server) stillLeads(o *office) bool {
+	if _, alone := s.replica.place(s.self.ID); alone {
+		return true
+	}
 	return await(o.life, s.replica.raft.VerifyLeader()) == nil && s.replica.raft.CurrentTerm() == o.term
 }
 

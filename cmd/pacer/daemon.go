@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 
@@ -68,6 +69,9 @@ func (s *session) server(c *cli.Context) error {
 		return err
 	}
 	_, statErr := os.Stat(filepath.Join(settings.Dir, "join-token"))
+	// Go collects garbage each time the heap doubles, which for a small state is all the
+	// time. This counts as heap, and takes no memory since it is never touched.
+	defer runtime.KeepAlive(make([]byte, 64*api.MiB))
 	founding := settings.Join == "" && statErr != nil // a secret is printed once, and not into every day's log
 	return serving(c.Context, settings, func(ctx context.Context, server *cluster.Server) error {
 		token, err := server.WriteJoinToken(ctx)

@@ -35,7 +35,7 @@ type machine interface {
 
 // servers is what it needs of its membership.
 type servers interface {
-	Assignments(ctx context.Context, revision uint64) (agentapi.Assignments, error)
+	Assignments(ctx context.Context, known agentapi.Assignments) (agentapi.Assignments, error)
 	Report(ctx context.Context, r agentapi.Report) (agentapi.Reply, error)
 	Maintain(ctx context.Context, reply agentapi.Reply) error
 	Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error

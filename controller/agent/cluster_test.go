@@ -95,11 +95,11 @@ func (c *cluster) liveLog(a agentapi.Assignment, stream api.Stream) (text string
 	return text
 }
 
-func (c *cluster) Assignments(ctx context.Context, revision uint64) (agentapi.Assignments, error) {
+func (c *cluster) Assignments(ctx context.Context, known agentapi.Assignments) (agentapi.Assignments, error) {
 	for {
 		var latest agentapi.Assignments
 		var changed <-chan struct{}
-		if err := c.serve(ctx, func() { latest, changed = c.assignments, c.changed }); err != nil || latest.Revision != revision {
+		if err := c.serve(ctx, func() { latest, changed = c.assignments, c.changed }); err != nil || latest.Revision != known.Revision {
 			return latest, err
 		}
 		select {

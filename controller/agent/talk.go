@@ -27,14 +27,13 @@ func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.As
 	case <-a.heard: // or their times could not be read
 	case <-ctx.Done():
 	}
-	var revision uint64
+	var known agentapi.Assignments
 	for ctx.Err() == nil {
-		latest, err := a.servers.Assignments(ctx, revision)
-		if err != nil { // sendReports tells of it
+		latest, err := a.servers.Assignments(ctx, known)
+		if known = latest; err != nil { // sendReports tells of it
 			pause(ctx, retryEvery)
 			continue
 		}
-		revision = latest.Revision
 		select {
 		case lists <- latest.List:
 		case <-ctx.Done():

@@ -45,6 +45,9 @@ func (a Assignment) OwnKernel() bool { return a.Root != nil && a.Root.Format.Boo
 type Assignments struct {
 	Revision uint64       `json:"revision"`
 	List     []Assignment `json:"list"`
+	// Same are left out of List on the wire, being as they were at the revision that
+	// the agent gave. Otherwise each new job would cost as much as all before it.
+	Same []api.JobID `json:"same,omitempty"`
 }
 
 // Report is a host's heartbeat.
@@ -122,10 +125,28 @@ type LogSize struct {
 // Done is the answer to a call that has nothing to say.
 type Done struct{}
 
-// Assignments waits until the host's revision is not the one given, or for
-// api.MaxWait. Revision 0 is never current.
-func (c *Client) Assignments(ctx context.Context, revision uint64) (Assignments, error) {
-	return api.Call[Assignments](ctx, c.Client, api.Request{Method: http.MethodGet, Path: fmt.Sprint("/v1/agent/assignments?revision=", revision)})
+// Assignments waits until they differ from those that are known, or for api.MaxWait.
+// With none known it returns at once.
+func (c *Client) Assignments(ctx context.Context, known Assignments) (Assignments, error) {
+	latest, err := api.Call[Assignments](ctx, c.Client, api.Request{Method: http.MethodGet, Path: fmt.Sprint("/v1/agent/assignments?revision=", known.Revision)})
+	if err != nil {
+		return Assignments{}, err
+	}
+	missing := make(map[api.JobID]bool, len(latest.Same))
+	for _, id := range latest.Same {
+		missing[id] = true
+	}
+	all := make([]Assignment, 0, len(latest.Same)+len(latest.List))
+	for _, a := range known.List {
+		if missing[a.Job] {
+			all = append(all, a)
+			delete(missing, a.Job)
+		}
+	}
+	if len(missing) > 0 { // what is known came from another history
+		return c.Assignments(ctx, Assignments{})
+	}
+	return Assignments{Revision: latest.Revision, List: append(all, latest.List...)}, nil
 }
 
 // Report sends a heartbeat. The first one says what the host offers.

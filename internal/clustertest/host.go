@@ -114,7 +114,7 @@ func (h *Host) Resize(capacity api.Rate) {
 // Assigned returns what the host should be running now.
 func (h *Host) Assigned() []agentapi.Assignment {
 	h.t.Helper()
-	all, err := h.Assignments(h.t.Context(), 0)
+	all, err := h.Assignments(h.t.Context(), agentapi.Assignments{})
 	Check(h.t, err)
 	return all.List
 }
@@ -124,8 +124,8 @@ func (h *Host) Next() agentapi.Assignment {
 	h.t.Helper()
 	ctx, cancel := context.WithTimeout(h.t.Context(), Patience)
 	defer cancel()
-	for revision := uint64(0); ; {
-		all, err := h.Assignments(ctx, revision)
+	for known := (agentapi.Assignments{}); ; {
+		all, err := h.Assignments(ctx, known)
 		if err != nil {
 			h.t.Fatalf("waiting for an assignment: %v", err)
 		}
@@ -135,7 +135,7 @@ func (h *Host) Next() agentapi.Assignment {
 				return a
 			}
 		}
-		revision = all.Revision
+		known = all
 	}
 }
 

@@ -17,8 +17,8 @@ import (
 
 // playHosts joins hosts that have no guests, and otherwise do all that an agent does:
 // each has a connection and a certificate, follows its assignments, and reports them
-// as running at their reserved rates.
-func playHosts(b *testing.B, joinToken string, n int) {
+// as running at their reserved rates. Idle ones only report.
+func playHosts(b *testing.B, joinToken string, n int, idle bool) {
 	token, err := join.Parse(joinToken)
 	check(b, err)
 	var joining errgroup.Group
@@ -37,7 +37,9 @@ func playHosts(b *testing.B, joinToken string, n int) {
 			}
 			h.assigned.Store(&agentapi.Assignments{})
 			next, err := api.Retry(b.Context(), time.Minute, func() (time.Duration, error) { return h.report(b.Context()) })
-			playing.Go(func() { h.follow(b.Context()) })
+			if !idle {
+				playing.Go(func() { h.follow(b.Context()) })
+			}
 			playing.Go(func() {
 				defer h.Close()
 				for sleep(b.Context(), next) {
@@ -58,7 +60,7 @@ type playedHost struct {
 
 func (h *playedHost) follow(ctx context.Context) {
 	for ctx.Err() == nil {
-		if latest, err := h.Assignments(ctx, h.assigned.Load().Revision); err == nil {
+		if latest, err := h.Assignments(ctx, *h.assigned.Load()); err == nil {
 			h.assigned.Store(&latest)
 		} else {
 			sleep(ctx, 250*time.Millisecond)

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/tests/internal/rig"
 )
@@ -27,7 +25,7 @@ func BenchmarkScale(b *testing.B) {
 	for _, hosts := range []int{500, 5000} {
 		b.Run(fmt.Sprint(hosts), func(b *testing.B) {
 			server, jobs := rig.NewServer(b).Start(), 20*hosts
-			playHosts(b, server.JoinToken(), hosts)
+			playHosts(b, server.JoinToken(), hosts, false)
 			client := rig.Client(b, server.ClientFile())
 			submit := func(spec api.JobSpec) (api.Answer, error) {
 				key := fmt.Sprint(spec.Command, spec.CPUs)
@@ -54,12 +52,8 @@ func BenchmarkScale(b *testing.B) {
 			if check(b, err); slices.ContainsFunc(shown, func(h api.Host) bool { return h.State != api.HostReady }) {
 				b.Fatal("some hosts are not ready, so they were not searched")
 			}
-			process, err := procfs.NewProc(server.PID())
-			check(b, err)
-			status, err := process.NewStatus()
-			check(b, err)
 			yes, no := slices.Sorted(slices.Values(took[true])), slices.Sorted(slices.Values(took[false]))
-			t.add(fmt.Sprint(hosts), fmt.Sprint(jobs), quantile(yes, 0.5), quantile(yes, 0.99), quantile(no, 0.5), quantile(no, 0.99), fmt.Sprintf("%d MB", status.VmHWM/1e6))
+			t.add(fmt.Sprint(hosts), fmt.Sprint(jobs), quantile(yes, 0.5), quantile(yes, 0.99), quantile(no, 0.5), quantile(no, 0.99), fmt.Sprintf("%d MB", peakMemory(b, server.PID())/1e6))
 		})
 	}
 	publish(b, "scale", t, 2)
@@ -69,7 +63,7 @@ func BenchmarkScale(b *testing.B) {
 func BenchmarkFailover(b *testing.B) {
 	const turns = 10
 	servers := rig.StartCluster(b, 3)
-	playHosts(b, servers[0].JoinToken(), 3)
+	playHosts(b, servers[0].JoinToken(), 3, false)
 	client := rig.Client(b, servers[0].ClientFile())
 	submit := func() {
 		_, err := accepted(api.Retry(b.Context(), time.Minute, func() (api.Answer, error) {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 	"time"
 
@@ -56,6 +55,15 @@ func BenchmarkImageStart(b *testing.B) {
 	publish(b, "image-start", t, 3)
 }
 
+// peakMemory is 0 for a process that has ended, and has not been waited for.
+func peakMemory(b *testing.B, pid int) uint64 {
+	process, err := procfs.NewProc(pid)
+	check(b, err)
+	status, err := process.NewStatus()
+	check(b, err)
+	return status.VmHWM
+}
+
 // BenchmarkLargeFile sends a file through a guest and back.
 func BenchmarkLargeFile(b *testing.B) {
 	dev, dir := rig.NewDev(b).Start(), b.TempDir()
@@ -66,7 +74,14 @@ func BenchmarkLargeFile(b *testing.B) {
 
 	run := exec.CommandContext(b.Context(), rig.Binary(b, "pacer"), "run", "--input", "in", "--output", "out", "--", "mv", "in", "out")
 	run.Dir, run.Env, run.Stderr = dir, append(os.Environ(), "PACER_CONFIG="+dev.ClientFile()), os.Stderr
-	check(b, run.Run())
+	// The peak that wait(2) gives includes this process's own, from before the exec.
+	check(b, run.Start())
+	var peak uint64
+	for latest := uint64(1); latest > 0; time.Sleep(10 * time.Millisecond) {
+		latest = peakMemory(b, run.Process.Pid)
+		peak = max(peak, latest)
+	}
+	check(b, run.Wait())
 	file, err = os.Open(filepath.Join(dir, "out"))
 	check(b, err)
 	defer file.Close()
@@ -74,12 +89,8 @@ func BenchmarkLargeFile(b *testing.B) {
 		b.Fatalf("%v came back as %v: %v", sent, back, err)
 	}
 
-	process, err := procfs.NewProc(dev.PID())
-	check(b, err)
-	status, err := process.NewStatus()
-	check(b, err)
 	t := table{{"Process", "Peak resident memory"}}
-	t.add("`pacer run`", fmt.Sprintf("%d MB", run.ProcessState.SysUsage().(*syscall.Rusage).Maxrss*1024/1e6))
-	t.add("`pacer dev` (agent and server)", fmt.Sprintf("%d MB", status.VmHWM/1e6))
+	t.add("`pacer run`", fmt.Sprintf("%d MB", peak/1e6))
+	t.add("`pacer dev` (agent and server)", fmt.Sprintf("%d MB", peakMemory(b, dev.PID())/1e6))
 	publish(b, "large-file", t, 2)
 }

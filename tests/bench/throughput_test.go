@@ -66,20 +66,22 @@ func BenchmarkThroughput(b *testing.B) {
 		took, nomadRate = hammer(b, jobs, func(_, n int) error { return post(b.Context(), client, address+"/v1/jobs", fmt.Sprintf(job, n)) })
 		t.add("Nomad", fmt.Sprintf("%.0f", nomadRate), quantile(took, 0.5), quantile(took, 0.99), "")
 	})
-	b.Run("pacer", func(b *testing.B) {
-		server := rig.NewServer(b).Start()
-		playHosts(b, server.JoinToken(), 100)
-		var each [clients]*api.Client
-		for i := range each {
-			each[i] = rig.Client(b, server.ClientFile())
-		}
-		took, rate := hammer(b, jobs, func(client, _ int) error {
-			_, err := accepted(each[client].Submit(b.Context(), "", api.JobSpec{Command: []string{"true"}, Deadline: time.Now().Add(time.Hour), Work: 60}))
-			return err
+	for i, title := range []string{"Pacer", "Pacer, with its hosts also taking and starting each job"} {
+		b.Run(fmt.Sprint("pacer-", i), func(b *testing.B) {
+			server := rig.NewServer(b).Start()
+			playHosts(b, server.JoinToken(), 100, i == 0)
+			var each [clients]*api.Client
+			for i := range each {
+				each[i] = rig.Client(b, server.ClientFile())
+			}
+			took, rate := hammer(b, jobs, func(client, _ int) error {
+				_, err := accepted(each[client].Submit(b.Context(), "", api.JobSpec{Command: []string{"true"}, Deadline: time.Now().Add(time.Hour), Work: 60}))
+				return err
+			})
+			t.add(title, fmt.Sprintf("%.0f", rate), quantile(took, 0.5), quantile(took, 0.99), fmt.Sprintf("%.1f times as many", rate/nomadRate))
 		})
-		t.add("Pacer", fmt.Sprintf("%.0f", rate), quantile(took, 0.5), quantile(took, 0.99), fmt.Sprintf("%.1f times as many", rate/nomadRate))
-	})
-	publish(b, "throughput", t, 2)
+	}
+	publish(b, "throughput", t, 3)
 }
 
 func accepted(answer api.Answer, err error) (api.Answer, error) {
@@ -155,6 +157,8 @@ func startNomad(b *testing.B) (address string) {
 	check(b, nomad.Start())
 	b.Cleanup(func() { _ = nomad.Wait() }) // it was killed
 	address = fmt.Sprint("http://127.0.0.1:", ports[0])
-	rig.Until(b, "Nomad leads", func() bool { return post(b.Context(), http.DefaultClient, address+"/v1/system/gc", "") == nil })
+	rig.Until(b, "Nomad leads", func() bool {
+		return post(b.Context(), http.DefaultClient, address+"/v1/namespace", `{"Name":"ready"}`) == nil
+	})
 	return address
 }

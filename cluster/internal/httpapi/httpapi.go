@@ -63,7 +63,8 @@ func register[In, Out any](r router, pattern, name, summary string, handle func(
 	method, path, _ := strings.Cut(pattern, " ")
 	huma.Register(r.api, huma.Operation{
 		Method: method, Path: path, OperationID: name, Summary: summary, Description: r.who, MaxBodyBytes: maxBody,
-		Security: []map[string][]string{{"token": {}}}, Middlewares: huma.Middlewares{r.guard},
+		SkipValidateBody: name == "agent-report", // the busiest route by far, whose handler checks what matters
+		Security:         []map[string][]string{{"token": {}}}, Middlewares: huma.Middlewares{r.guard},
 	}, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		if err != nil {

@@ -14,16 +14,19 @@ import (
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
-func attemptOf(job state.Job) agentapi.AttemptID {
+func attemptOf(job *state.Job) agentapi.AttemptID {
 	return agentapi.AttemptID{Job: job.ID, Number: job.Attempt}
 }
 
 // Report takes a host's heartbeat, and returns when the next is due.
 func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Report) (time.Duration, error) {
 	if m := heard.Machine; m.CPUs < 1 || m.Capacity < 0 || m.Capacity > api.Rate(m.CPUs) || len(m.Name) > api.MaxNameBytes {
-		return 0, Invalid("a host cannot offer %s of %d CPUs, or have a name of %d bytes", m.Capacity, m.CPUs, len(m.Name))
+		return 0, Invalid("a machine cannot offer %s of %d CPUs, or have a name of %d bytes", m.Capacity, m.CPUs, len(m.Name))
 	}
-	latest := report{time.Now(), heard.Costs, heard.Delivered, heard.Images, heard.Attempts}
+	latest := report{time.Now(), heard.Costs, heard.Delivered, heard.Images, make(map[agentapi.AttemptID]*agentapi.AttemptStatus, len(heard.Attempts))}
+	for i, status := range heard.Attempts {
+		latest.attempts[status.AttemptID] = &heard.Attempts[i]
+	}
 	l.mu.Lock()
 	before := l.reports[id]
 	l.reports[id] = latest
@@ -42,11 +45,11 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 			commands = append(commands, state.Command{SetHost: &state.Standing{Host: id, Draining: host.Draining}})
 		}
 		var yielded []state.Job
-		for job := range r.JobsOn(id) {
-			if status, ok := latest.of(job); ok && isNews(status.Milestones, job) {
+		for job := range r.Peek(id) {
+			if status := latest.of(job); status != nil && isNews(status.Milestones, job) {
 				commands = append(commands, state.Command{Update: &state.Update{AttemptID: status.AttemptID, Milestones: status.Milestones}})
 			} else if job.Recall != 0 && heard.Yielded[job.ID] == job.Recall {
-				yielded = append(yielded, job)
+				yielded = append(yielded, *job)
 			}
 		}
 		var err error
@@ -60,7 +63,7 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 	})
 }
 
-func isNews(m agentapi.Milestones, job state.Job) bool {
+func isNews(m agentapi.Milestones, job *state.Job) bool {
 	return job.State == api.Queued || job.State == api.Starting && !m.StartedAt.IsZero() ||
 		m.AtRisk != job.AtRisk || m.Suspended != job.Suspended
 }
@@ -118,7 +121,7 @@ func (l *Leader) Assignments(ctx context.Context, id api.HostID, revision uint64
 		view := l.State.View()
 		host, _, changed := view.WatchHost(id)
 		if host.Revision != revision || ctx.Err() != nil {
-			return assignments(view, host)
+			return assignments(view, host, revision)
 		}
 		select {
 		case <-changed:
@@ -127,12 +130,16 @@ func (l *Leader) Assignments(ctx context.Context, id api.HostID, revision uint64
 	}
 }
 
-func assignments(view state.View, host state.Host) agentapi.Assignments {
+func assignments(view state.View, host state.Host, known uint64) agentapi.Assignments {
 	all := agentapi.Assignments{Revision: host.Revision}
 	if host.ID == "" { // not to be given the jobs that have no host
 		return all
 	}
-	for job := range view.JobsOn(host.ID) {
+	for job := range view.Peek(host.ID) {
+		if job.Changed != 0 && job.Changed <= known && known <= host.Revision {
+			all.Same = append(all.Same, job.ID)
+			continue
+		}
 		all.List = append(all.List, agentapi.Assignment{
 			AttemptID: attemptOf(job), Spec: job.Spec, Root: job.Root, Lease: job.Lease, Reservation: reservationOf(job),
 			Earlier: view.History(job.Signature).Profile(), Begun: job.State != api.Queued || job.Doubtful, Recall: job.Recall,

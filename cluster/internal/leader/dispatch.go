@@ -25,7 +25,7 @@ func (l *Leader) dispatch(ctx context.Context) error {
 		shape
 	}
 	var retries, bestEffort []waiter
-	for job := range view.JobsOn("") {
+	for job := range view.Peek("") {
 		if w := (waiter{job.ID, job.Need, shapeOf(requestOf(job))}); job.Spec.BestEffort() {
 			bestEffort = append(bestEffort, w)
 		} else {
@@ -55,7 +55,7 @@ func (l *Leader) dispatch(ctx context.Context) error {
 		if err := l.decide(ctx, func(r *round) (err error) {
 			for _, w := range some {
 				if job, waits := r.waiter(w.id); waits && job.Lease == nil && !full[w.shape] { // a lease is nothing without its rate
-					host, room := l.fleet.Place(r.at, requestOf(job))
+					host, room := l.fleet.Place(r.at, requestOf(&job))
 					if full[w.shape] = !room; room {
 						err = errors.Join(err, r.propose(state.Command{Plan: r.plan(host, job.ID, nil)}))
 					}
@@ -97,7 +97,7 @@ func (r *round) readmit(id api.JobID) error {
 	case late && job.Lease != nil:
 		return r.propose(state.Command{Stop: &state.Stop{Job: id, State: api.Lost, Reason: "it lost its guest, and no host had room for another"}})
 	}
-	if plan, fits := r.leader.fleet.Fits(r.at, requestOf(job)); fits {
+	if plan, fits := r.leader.fleet.Fits(r.at, requestOf(&job)); fits {
 		return r.propose(state.Command{Plan: r.plan(plan.Host, id, plan.Reservations)})
 	}
 	return nil

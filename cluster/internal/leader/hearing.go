@@ -17,6 +17,7 @@ type hearing struct {
 	mu      sync.Mutex
 	since   time.Time // it has been listening without a break
 	watched time.Time // when it last looked for silent hosts
+	settled bool      // it expects no more hosts to find it
 	reports map[api.HostID]report
 }
 
@@ -26,17 +27,11 @@ type report struct {
 	costs     api.Costs
 	delivered api.Rate
 	images    map[api.Digest]api.CPUTime
-	attempts  []agentapi.AttemptStatus
+	attempts  map[agentapi.AttemptID]*agentapi.AttemptStatus
 }
 
-func (r report) of(job state.Job) (agentapi.AttemptStatus, bool) {
-	for i := range r.attempts {
-		if r.attempts[i].AttemptID == attemptOf(job) {
-			return r.attempts[i], true
-		}
-	}
-	return agentapi.AttemptStatus{}, false
-}
+// of returns nil if the host has no guest for the job's attempt.
+func (r report) of(job *state.Job) *agentapi.AttemptStatus { return r.attempts[attemptOf(job)] }
 
 func (l *Leader) reportOf(host api.HostID) report {
 	l.mu.Lock()
@@ -78,7 +73,7 @@ func (l *Leader) expecting() bool {
 	limit := min(l.silence(), findTime+l.interval())
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.since) > limit {
+	if l.settled = l.settled || time.Since(l.since) > limit; l.settled {
 		return false
 	}
 	for host := range l.State.View().Hosts() {
@@ -86,6 +81,7 @@ func (l *Leader) expecting() bool {
 			return true
 		}
 	}
+	l.settled = true
 	return false
 }
 

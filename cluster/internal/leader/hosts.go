@@ -13,14 +13,14 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
-func reservationOf(job state.Job) api.Reservation {
+func reservationOf(job *state.Job) api.Reservation {
 	if job.Reservation == nil {
 		return api.Reservation{}
 	}
 	return *job.Reservation
 }
 
-func requestOf(job state.Job) admission.Request {
+func requestOf(job *state.Job) admission.Request {
 	r := admission.NewRequest(job.ID, job.Spec, job.Root)
 	if r.Work = job.Need; job.Lease != nil {
 		return r.Leased(job.Lease.Start, job.Lease.Rate)
@@ -28,9 +28,12 @@ func requestOf(job state.Job) admission.Request {
 	return r
 }
 
-func promiseOf(job state.Job, r report) admission.Promise {
-	status, _ := r.of(job)
-	return admission.Promise{Request: requestOf(job), Reservation: reservationOf(job), Used: status.GuestCPU}
+func promiseOf(job *state.Job, r report) admission.Promise {
+	p := admission.Promise{Request: requestOf(job), Reservation: reservationOf(job)}
+	if status := r.of(job); status != nil {
+		p.Used = status.GuestCPU
+	}
+	return p
 }
 
 // describe returns a host as admission sees it.
@@ -40,7 +43,9 @@ func describe(at time.Time, view state.View, host state.Host, r report) admissio
 		Capacity: admission.ForSale(host.Machine.Capacity, r.delivered),
 		Networks: host.Machine.Networks, ImageCache: host.Machine.ImageCache, Images: r.images,
 	}
-	for job := range view.JobsOn(host.ID) {
+	jobs := slices.Collect(view.Peek(host.ID))
+	h.Promises = make([]admission.Promise, 0, len(jobs))
+	for _, job := range jobs {
 		h.Add(at, promiseOf(job, r))
 	}
 	return h
@@ -59,7 +64,7 @@ func (l *Leader) showHost(view state.View, host state.Host) api.Host {
 	if shown.Jobs == 0 {
 		shown.State = api.HostDrained
 	}
-	for job := range view.JobsOn(host.ID) {
+	for job := range view.Peek(host.ID) {
 		leaving := job.Recall != 0 && job.State == api.Queued
 		if end := reservationOf(job).End; !leaving && end.After(shown.EmptyAt) && end.After(at) {
 			shown.EmptyAt = end
@@ -180,7 +185,7 @@ func (l *Leader) RemoveHost(ctx context.Context, name api.HostID, force bool) (a
 // elsewhere. If it is not draining, it may keep any that it was asked for.
 func (r *round) recallFrom(id api.HostID) (err error) {
 	host, _ := r.Host(id)
-	for job := range r.JobsOn(id) {
+	for job := range r.Peek(id) {
 		step := state.Ask
 		switch {
 		case !host.Draining && job.Recall != 0:
@@ -203,7 +208,7 @@ func (r *round) move(job state.Job) error {
 	cmd := state.Command{Recall: &state.Recall{Job: job.ID, Step: state.Release}}
 	if job.Reservation == nil {
 		r.leader.dispatchNow.raise()
-	} else if plan, fits := r.leader.fleet.Fits(r.at, requestOf(job)); fits {
+	} else if plan, fits := r.leader.fleet.Fits(r.at, requestOf(&job)); fits {
 		cmd.Plan = r.plan(plan.Host, job.ID, plan.Reservations)
 	} else {
 		cmd.Recall.Step = state.Keep

@@ -14,7 +14,7 @@ const pageSize = 500
 // show adds to a stored job what its agent last said.
 func (l *Leader) show(stored state.Job) api.Job {
 	job := stored.Job
-	if status, ok := l.reportOf(job.Host).of(stored); ok && !job.State.Final() {
+	if status := l.reportOf(job.Host).of(&stored); status != nil && !job.State.Final() {
 		job.Usage, job.Rate, job.Address = status.Usage, status.Rate, status.Address
 		if !status.ExpectedFinish.IsZero() {
 			job.ExpectedFinish = &status.ExpectedFinish
@@ -94,7 +94,7 @@ func (l *Leader) Cancel(ctx context.Context, id api.JobID) (api.Job, error) {
 func (l *Leader) keepLogs(ctx context.Context, job state.Job) map[api.Stream]api.Blob {
 	kept := map[api.Stream]api.Blob{}
 	for _, stream := range []api.Stream{api.Stdout, api.Stderr} {
-		if log, err := l.Live.Open(attemptOf(job), stream); err == nil {
+		if log, err := l.Live.Open(attemptOf(&job), stream); err == nil {
 			if blob, err := l.Blobs.Put(ctx, job.Tenant, log); err == nil {
 				kept[stream] = blob
 			}

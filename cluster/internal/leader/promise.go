@@ -63,7 +63,7 @@ func (r *round) admit(job state.Job) admission.Plan {
 	if job.Spec.BestEffort() && r.Waiting() >= MaxQueued {
 		plan.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", MaxQueued)
 	} else if plan.Reason = overQuota(r.View, job); plan.Reason == "" {
-		plan = r.leader.fleet.Admit(r.at, requestOf(job))
+		plan = r.leader.fleet.Admit(r.at, requestOf(&job))
 	}
 	if job.Need < job.Spec.Work && !job.Spec.BestEffort() {
 		plan.Reason += fmt.Sprintf(" (earlier runs show that it needs less than the %s declared)", job.Spec.Work)
@@ -185,11 +185,11 @@ func (r *round) extend(job state.Job, deadline time.Time) admission.Plan {
 	switch s := r.leader.stateOf(host, heard); {
 	case !placed:
 		job.Spec.Deadline = deadline
-		return r.leader.fleet.Admit(r.at, requestOf(job))
+		return r.leader.fleet.Admit(r.at, requestOf(&job))
 	case s == api.HostUnknown || s == api.HostLost:
 		return admission.Plan{Decision: api.Decision{Reason: "its host is not answering"}}
 	}
-	return admission.Extend(r.at, describe(r.at, r.View, host, heard), promiseOf(job, heard), deadline)
+	return admission.Extend(r.at, describe(r.at, r.View, host, heard), promiseOf(&job, heard), deadline)
 }
 
 func (l *Leader) answer(d api.Decision, id api.JobID, err error) (api.Answer, error) {

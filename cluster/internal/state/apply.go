@@ -57,7 +57,7 @@ func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) 
 	case cmd.RemoveTenant != "":
 		c.removeTenant(cmd.RemoveTenant)
 	case cmd.Submit != nil:
-		err = c.submit(*cmd.Submit)
+		err = c.submit(*cmd.Submit, cmd.Plan)
 	case cmd.Extend != nil:
 		err = c.extend(*cmd.Extend)
 	case cmd.Update != nil:
@@ -100,12 +100,15 @@ func (c change) current(id agentapi.AttemptID) (Job, bool) {
 	return job, live && job.Attempt == id.Number && job.Host != ""
 }
 
-func (c change) submit(job Job) error {
+func (c change) submit(job Job, p *Plan) error {
 	_, sameID := c.Job(job.ID)
 	if _, sameKey := c.JobByKey(job.Tenant, job.Key); sameID || sameKey {
 		return ErrStale
 	}
 	job.Order, job.State, job.SubmittedAt, job.Attempt = c.index, api.Queued, c.at, 1
+	if p != nil {
+		job, _ = p.applied(job) // now, so that it is stored once
+	}
 	c.putJob(job)
 	return nil
 }
@@ -117,18 +120,26 @@ func (c change) plan(p Plan) error {
 	}
 	c.replan(host)
 
-	if job, live := c.live(p.Assign); live && job.Host == "" {
-		_, reserved := p.Reservations[job.ID]
-		job.Host, job.AtRisk = p.Host, job.Deadline != nil && !reserved
-		c.putJob(job)
-	}
-	for id, reservation := range p.Reservations { // each is its own record, so order does not matter
-		if job, live := c.live(id); live && job.Host == p.Host {
-			job.Reservation = &reservation
-			c.putJob(job)
+	for _, id := range slices.AppendSeq([]api.JobID{p.Assign}, maps.Keys(p.Reservations)) { // each is its own record, so order does not matter
+		if job, live := c.live(id); live {
+			if job, changed := p.applied(job); changed {
+				c.putJob(job)
+			}
 		}
 	}
 	return nil
+}
+
+// applied returns a job as p leaves it.
+func (p Plan) applied(job Job) (_ Job, changed bool) {
+	reservation, reserved := p.Reservations[job.ID]
+	if job.ID == p.Assign && job.Host == "" {
+		job.Host, job.AtRisk, changed = p.Host, job.Deadline != nil && !reserved, true
+	}
+	if reserved && job.Host == p.Host && (job.Reservation == nil || !job.Reservation.Equal(reservation)) {
+		job.Reservation, changed = &reservation, true
+	}
+	return job, changed
 }
 
 func (c change) extend(e Extension) error {

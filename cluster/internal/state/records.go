@@ -18,13 +18,15 @@ import (
 // Job is a job and what only the servers know of it.
 type Job struct {
 	api.Job
-	Order     uint64      `json:"order"`            // the index of its submission in the log
-	Key       string      `json:"key,omitempty"`    // for idempotency, within its tenant
-	Signature string      `json:"signature"`        // shared by runs of the same job
-	Need      api.CPUTime `json:"need_seconds"`     // the work to reserve: at most what it declared
-	Attempt   int         `json:"attempt"`          // the number that is allowed to run
-	Lease     *api.Terms  `json:"lease,omitempty"`  // set if it is a lease, which ends at its deadline
-	Recall    uint64      `json:"recall,omitempty"` // the index of the request that its host yield it
+	Order     uint64      `json:"order"`           // the index of its submission in the log
+	Key       string      `json:"key,omitempty"`   // for idempotency, within its tenant
+	Signature string      `json:"signature"`       // shared by runs of the same job
+	Need      api.CPUTime `json:"need_seconds"`    // the work to reserve: at most what it declared
+	Attempt   int         `json:"attempt"`         // the number that is allowed to run
+	Lease     *api.Terms  `json:"lease,omitempty"` // set if it is a lease, which ends at its deadline
+	// Changed is the index of its last change, or 0 if that was before the last snapshot.
+	Changed uint64 `json:"-"`
+	Recall  uint64 `json:"recall,omitempty"` // the index of the request that its host yield it
 	// Doubtful says that it came from a snapshot, and may have been run since.
 	Doubtful bool `json:"doubtful,omitempty"`
 

@@ -145,6 +145,16 @@ func (v View) JobsOn(host api.HostID) iter.Seq[Job] {
 	return each[Job](must(v.txn.Get(jobs, byPlace, string(host))))
 }
 
+// Peek is JobsOn without the copying. Its caller must not change a job.
+func (v View) Peek(host api.HostID) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		results := must(v.txn.Get(jobs, byPlace, string(host)))
+		for raw := results.Next(); raw != nil && yield(raw.(*Job)); {
+			raw = results.Next()
+		}
+	}
+}
+
 // Leases yields the jobs that are leases, oldest first.
 func (v View) Leases() iter.Seq[Job] { return each[Job](must(v.txn.Get(jobs, byLease, ""))) }
 

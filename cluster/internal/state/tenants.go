@@ -52,6 +52,7 @@ func (v View) Unfinished(tenant string) int { return v.tally(tenant).live }
 func (c change) putJob(job Job) {
 	old, _ := c.Job(job.ID)
 	c.recount(job.Tenant, old, job)
+	job.Changed = c.index
 	put(c, jobs, job)
 }
 
