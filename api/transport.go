@@ -72,7 +72,7 @@ func Transport(secure *tls.Config) *http.Transport {
 		TLSClientConfig:     secure,
 		TLSHandshakeTimeout: patience,
 		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: patience / 2, PingTimeout: patience},
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: patience / 2, PingTimeout: patience, MaxEncoderHeaderTableSize: 256},
 	}
 }
 

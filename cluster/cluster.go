@@ -160,8 +160,9 @@ func (s *Server) serve(peers *peerNetwork) {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 		Protocols:         new(http.Protocols),
-		HTTP2:             &http.HTTP2Config{SendPingTimeout: time.Minute},
-		TLSNextProto:      map[string]func(*http.Server, *tls.Conn, http.Handler){raftProtocol: peers.receive},
+		// Every host keeps a connection, so each one's tables are kept small.
+		HTTP2:        &http.HTTP2Config{SendPingTimeout: time.Minute, MaxEncoderHeaderTableSize: 256},
+		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){raftProtocol: peers.receive},
 	}
 	s.http.Protocols.SetHTTP1(true)
 	s.http.Protocols.SetHTTP2(true)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 
@@ -69,9 +70,13 @@ func (s *session) server(c *cli.Context) error {
 		return err
 	}
 	_, statErr := os.Stat(filepath.Join(settings.Dir, "join-token"))
-	// Go collects garbage each time the heap doubles, which for a small state is all the
-	// time. This counts as heap, and takes no memory since it is never touched.
-	defer runtime.KeepAlive(make([]byte, 64*api.MiB))
+	// Go collects garbage each time the heap doubles: all the time for a small state, and
+	// too seldom for a large one. This makes it every 64 MiB plus a quarter. The ballast
+	// counts as heap, and takes no memory since it is never touched.
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(25))
+		defer runtime.KeepAlive(make([]byte, 256*api.MiB))
+	}
 	founding := settings.Join == "" && statErr != nil // a secret is printed once, and not into every day's log
 	return serving(c.Context, settings, func(ctx context.Context, server *cluster.Server) error {
 		token, err := server.WriteJoinToken(ctx)

@@ -31,6 +31,7 @@ func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.As
 	for ctx.Err() == nil {
 		latest, err := a.servers.Assignments(ctx, known)
 		if known = latest; err != nil { // sendReports tells of it
+			a.reportNow.raise() // a new leader is waiting to hear
 			pause(ctx, retryEvery)
 			continue
 		}

@@ -24,8 +24,8 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 		return 0, Invalid("a machine cannot offer %s of %d CPUs, or have a name of %d bytes", m.Capacity, m.CPUs, len(m.Name))
 	}
 	latest := report{time.Now(), heard.Costs, heard.Delivered, heard.Images, make(map[agentapi.AttemptID]*agentapi.AttemptStatus, len(heard.Attempts))}
-	for i, status := range heard.Attempts {
-		latest.attempts[status.AttemptID] = &heard.Attempts[i]
+	for _, status := range heard.Attempts {
+		latest.attempts[status.AttemptID] = &status
 	}
 	l.mu.Lock()
 	before := l.reports[id]

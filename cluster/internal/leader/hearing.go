@@ -40,11 +40,11 @@ func (l *Leader) reportOf(host api.HostID) report {
 }
 
 // interval is how often a host should report: twice a second, or as much less
-// often as keeps the whole cluster to a thousand a second.
+// often as keeps the whole cluster to some 300 a second.
 func (l *Leader) interval() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return min(l.LostAfter/8, max(500*time.Millisecond, time.Duration(len(l.reports))*time.Millisecond))
+	return min(l.LostAfter/4, max(500*time.Millisecond, time.Duration(len(l.reports))*3*time.Millisecond))
 }
 
 // silence is how long an agent may go unheard before its host takes no new work.

@@ -119,6 +119,7 @@ func (r *round) propose(cmd state.Command) error {
 	if err != nil {
 		return err
 	}
+	cmd.Audit = nil // no decision reads it
 	changed, err := r.fork.Do(unlogged+uint64(len(r.commands)), cmd)
 	if err != nil {
 		return err
