@@ -41,7 +41,8 @@ func (e *Error) Error() string {
 // the others. It is safe for concurrent use.
 type Client struct {
 	token     string
-	http      *http.Client
+	secure    *tls.Config
+	transport atomic.Pointer[http.Transport]
 	addresses atomic.Pointer[[]string]
 	favourite atomic.Int64 // an index of addresses
 }
@@ -58,21 +59,37 @@ func NewClient(config Config) (*Client, error) {
 // Dial is NewClient for a caller with TLS settings of its own. It connects when
 // it is first called.
 func Dial(addresses []string, secure *tls.Config, token string) *Client {
-	c := &Client{token: token, http: &http.Client{Transport: Transport(secure)}}
+	c := &Client{token: token, secure: secure}
+	c.transport.Store(Transport(secure.Clone()))
 	c.SetAddresses(addresses)
 	return c
 }
 
+// Quiet is how long a connection may be quiet before the server is pinged.
+const Quiet = 750 * time.Millisecond
+
 // Transport gives up within seconds on a server that is frozen or cut off, even
 // in the middle of a call that may rightly take minutes.
 func Transport(secure *tls.Config) *http.Transport {
-	const patience = 2 * time.Second
+	const patience = 1500 * time.Millisecond
 	return &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: patience}).DialContext,
 		TLSClientConfig:     secure,
 		TLSHandshakeTimeout: patience,
+		IdleConnTimeout:     MaxWait,
 		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: patience / 2, PingTimeout: patience, MaxEncoderHeaderTableSize: 256},
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: Quiet, PingTimeout: patience, MaxEncoderHeaderTableSize: 256},
+	}
+}
+
+// SetQuiet changes how long a connection may be quiet before the server is pinged.
+// Thousands of clients that each ping every second would be a load of their own.
+func (c *Client) SetQuiet(quiet time.Duration) {
+	if old := c.transport.Load(); old.HTTP2.SendPingTimeout != quiet {
+		transport := Transport(c.secure.Clone())
+		transport.HTTP2.SendPingTimeout = quiet
+		c.transport.Store(transport)
+		old.CloseIdleConnections()
 	}
 }
 
@@ -101,7 +118,7 @@ func Retry[T any](ctx context.Context, patience time.Duration, call func() (T, e
 }
 
 // Close drops the client's idle connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
+func (c *Client) Close() { c.transport.Load().CloseIdleConnections() }
 
 // Request is a call to any route, for those that Client has no method for.
 type Request struct {
@@ -149,7 +166,7 @@ func (c *Client) send(ctx context.Context, address string, r Request) (io.ReadCl
 	}
 	req.Header.Set("Authorization", "Bearer "+c.token)
 
-	resp, err := c.http.Do(req)
+	resp, err := (&http.Client{Transport: c.transport.Load()}).Do(req)
 	if err != nil {
 		return nil, unavailable(ctx, errors.Unwrap(err))
 	}

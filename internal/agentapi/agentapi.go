@@ -151,7 +151,14 @@ func (c *Client) Assignments(ctx context.Context, known Assignments) (Assignment
 
 // Report sends a heartbeat. The first one says what the host offers.
 func (c *Client) Report(ctx context.Context, r Report) (Reply, error) {
-	return api.Post[Reply](ctx, c.Client, "/v1/agent/reports", nil, r)
+	reply, err := api.Post[Reply](ctx, c.Client, "/v1/agent/reports", nil, r)
+	switch {
+	case reply.Next > 2*time.Second: // a large cluster, where reports must do for pings
+		c.SetQuiet(15 * time.Second)
+	case err == nil && reply.Next < time.Second:
+		c.SetQuiet(api.Quiet)
+	}
+	return reply, err
 }
 
 // Store uploads a log or an output of an assigned job.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -14,6 +15,8 @@ import (
 // hearing is what this leader has heard from hosts. A new leader has heard nothing,
 // and gives every host its full time again.
 type hearing struct {
+	hosts atomic.Int64 // how many are in service
+
 	mu      sync.Mutex
 	since   time.Time // it has been listening without a break
 	watched time.Time // when it last looked for silent hosts
@@ -42,9 +45,7 @@ func (l *Leader) reportOf(host api.HostID) report {
 // interval is how often a host should report: twice a second, or as much less
 // often as keeps the whole cluster to some 300 a second.
 func (l *Leader) interval() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return min(l.LostAfter/4, max(500*time.Millisecond, time.Duration(len(l.reports))*3*time.Millisecond))
+	return min(l.LostAfter/4, 14*time.Second, max(500*time.Millisecond, time.Duration(l.hosts.Load())*3*time.Millisecond))
 }
 
 // silence is how long an agent may go unheard before its host takes no new work.
@@ -85,6 +86,16 @@ func (l *Leader) expecting() bool {
 	return false
 }
 
+func (l *Leader) countHosts(view state.View) {
+	var n int64
+	for host := range view.Hosts() {
+		if inService(host) {
+			n++
+		}
+	}
+	l.hosts.Store(n)
+}
+
 // inService reports whether a host has ever reported, and is not known to be gone.
 func inService(host state.Host) bool {
 	return host.Machine.CPUs > 0 && host.LostAt.IsZero() && !host.Removed
@@ -102,6 +113,7 @@ func (l *Leader) watchHosts(ctx context.Context) error {
 
 	var wanting []api.HostID
 	view := l.State.View()
+	l.countHosts(view)
 	for host := range view.Hosts() {
 		if s := l.stateOf(host, l.reportOf(host.ID)); s != api.HostReady && (inService(host) || hasJobs(view, host.ID)) {
 			wanting = append(wanting, host.ID)

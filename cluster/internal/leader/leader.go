@@ -79,10 +79,12 @@ type Leader struct {
 
 // New returns a leader, which decides nothing until it is run.
 func New(config Config) *Leader {
-	return &Leader{
+	l := &Leader{
 		Config: config, planner: newPlanner(), dispatchNow: newSignal(), consoles: map[api.JobID]*console{},
 		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
 	}
+	l.countHosts(config.State.View())
+	return l
 }
 
 // Run leads until ctx ends or the log refuses a command. The leader is of no
