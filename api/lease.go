@@ -45,10 +45,11 @@ func (s LeaseSpec) WithDefaults() LeaseSpec {
 }
 
 // Guest describes the lease's guest as that of a job with no command, which is
-// due at the lease's end.
+// due at the lease's end. It has vCPUs to spare, since a thread that shares a host
+// never has a core entirely to itself.
 func (s LeaseSpec) Guest() JobSpec {
 	return JobSpec{
-		Name: s.Name, Deadline: s.End, CPUs: int(math.Ceil(float64(s.Rate))), Retries: new(MaxRetries),
+		Name: s.Name, Deadline: s.End, CPUs: int(math.Ceil(float64(s.Rate / VCPUYield))), Retries: new(MaxRetries),
 		Memory: s.Memory, Image: s.Image, Scratch: s.Scratch, Network: s.Network,
 	}.WithDefaults()
 }
@@ -63,8 +64,8 @@ func (s LeaseSpec) Validate() error {
 		return errors.New("a lease needs an end, such as --end 2h or --end 18:00")
 	case !s.Start.IsZero() && !s.End.After(s.Start):
 		return errors.New("a lease must end after it starts")
-	case !(s.Rate >= MinLeaseRate && s.Rate <= MaxCPUs): // also catches NaN
-		return fmt.Errorf("cpus is %g; it must be from %g to %d", float64(s.Rate), float64(MinLeaseRate), MaxCPUs)
+	case !(s.Rate >= MinLeaseRate && s.Rate <= MaxCPUs*VCPUYield): // also catches NaN
+		return fmt.Errorf("cpus is %g; it must be from %g to %g", float64(s.Rate), float64(MinLeaseRate), float64(MaxCPUs*VCPUYield))
 	case len(s.SSHKeys) > MaxSSHKeys:
 		return fmt.Errorf("there are %d SSH keys; the limit is %d", len(s.SSHKeys), MaxSSHKeys)
 	}

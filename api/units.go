@@ -15,6 +15,9 @@ type CPUTime float64
 // Rate is a speed of computing, in CPUs: CPU-seconds per second.
 type Rate float64
 
+// VCPUYield is the most that is promised of one vCPU.
+const VCPUYield Rate = 0.95
+
 // Bytes is a size of memory or of a file.
 type Bytes int64
 

@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,11 +15,16 @@ import (
 
 // BenchmarkLease keeps a lease busy while a crowd boots and runs beside it.
 func BenchmarkLease(b *testing.B) {
-	const window, length, crowd = 10 * time.Second, 75 * time.Second, 8
+	const window, length, crowd = 10 * time.Second, 60 * time.Second, 8
 	t := table{{"Lease", "In its worst 10 s", "Throughout"}}
-	rates := []api.Rate{0.25, 1}
-	for _, rate := range rates {
-		b.Run(fmt.Sprint(float64(rate)), func(b *testing.B) {
+	cases := []struct {
+		title   string
+		rate    api.Rate
+		threads int
+	}{{"0.25 CPUs", 0.25, 1}, {"1 CPU", 1, 2}, {"1 CPU, used by a single thread", 1, 1}}
+	for i, c := range cases {
+		rate := c.rate
+		b.Run(fmt.Sprint(i), func(b *testing.B) {
 			var mu sync.Mutex
 			var readings []controller.Reading
 			h := startHost(b, pacer, "", func(_ time.Time, guests []controller.Guest, _ []controller.Setting) {
@@ -33,8 +39,8 @@ func BenchmarkLease(b *testing.B) {
 			rig.Until(b, "the lease is busy", func() bool {
 				lease, err := h.Lease(b.Context(), answer.Lease.ID)
 				if check(b, err); lease.State == api.Running && lease.CPUTime < 1 {
-					check(b, h.Type(b.Context(), lease.ID, []byte("while :; do :; done\n")))
-					time.Sleep(time.Second)
+					check(b, h.Type(b.Context(), lease.ID, []byte(strings.Repeat("while :; do :; done &\n", c.threads))))
+					time.Sleep(6 * time.Second)
 				}
 				return lease.CPUTime > 1
 			})
@@ -64,8 +70,8 @@ func BenchmarkLease(b *testing.B) {
 					worst = min(worst, share(from, during[i]))
 				}
 			}
-			t.add(rate.String(), percent(worst, 1), percent(whole, 1))
+			t.add(c.title, percent(worst, 1), percent(whole, 1))
 		})
 	}
-	publish(b, "lease", t, len(rates))
+	publish(b, "lease", t, len(cases))
 }
