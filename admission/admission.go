@@ -5,7 +5,6 @@
 package admission
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -79,27 +78,13 @@ type Plan struct {
 	Reservations map[api.JobID]api.Reservation
 }
 
-// Admit decides on a request. A best-effort request is accepted, with no
-// reservation, if any host could ever run it.
-func Admit(now time.Time, hosts []Host, r Request) Plan {
-	able, reason := ableHosts(hosts, r)
-	switch {
-	case len(able) == 0:
-		return Plan{Decision: api.Decision{Reason: reason}}
-	case r.leased():
-		return book(now, able, r)
-	case r.Deadline.IsZero():
-		return Plan{Decision: api.Decision{Accepted: true, Reason: "a best-effort job runs on what is left"}}
-	}
-	return decide(now, able, func(h Host) Promise {
-		return Promise{Request: r, Reservation: api.Reservation{Total: h.total(r)}}
-	})
-}
+// Admit is [Fleet.Admit] for a caller that keeps no fleet.
+func Admit(now time.Time, hosts []Host, r Request) Plan { return fleetOf(now, hosts...).Admit(now, r) }
 
 // total is the CPU time to reserve for r. A guest boots on one vCPU. Charging
 // for all of them keeps the time that takes in the plan, with no second kind of
 // work to schedule.
-func (h Host) total(r Request) api.CPUTime {
+func (h *Host) total(r *Request) api.CPUTime {
 	return r.Work + BootCost(h.Costs.Boot, r.Image.Format, h.Images[r.Image.Digest])*api.CPUTime(r.CPUs)
 }
 
@@ -111,48 +96,21 @@ func Extend(now time.Time, h Host, p Promise, deadline time.Time) Plan {
 	p.Reservation.Steps = nil
 	switch {
 	case p.Reservation.Total == 0: // it is running without a reservation
-		p.Reservation = api.Reservation{Start: now, Total: h.total(p.Request)}
+		p.Reservation = api.Reservation{Start: now, Total: h.total(&p.Request)}
 	case !p.started(now):
 		p.Reservation.Start = time.Time{}
 	}
-	return decide(now, []Host{h}, func(Host) Promise { return p })
+	s := fleetOf(now, h).search(now, p.Request)
+	s.extended = &p
+	if plan, ok := s.accept(); ok {
+		return plan
+	}
+	return s.refuse()
 }
 
-// decide tries the hosts from the least busy on, and takes the earliest start.
-func decide(now time.Time, hosts []Host, on func(Host) Promise) Plan {
-	if reason := untimely(now, on(hosts[0]).Deadline); reason != "" {
-		return refuse(now, hosts, on, reason)
-	}
-	var best Plan
-	for _, h := range leastBusyFirst(now, hosts) {
-		p := on(h)
-		changes := h.fit(now, p)
-		if changes == nil {
-			continue
-		}
-		own := changes[p.Job]
-		if !best.Accepted || own.Start.Before(best.Reservation.Start) {
-			best = Plan{api.Decision{Accepted: true, Reason: acceptance(now, p, own), Host: h.ID, Reservation: &own}, changes}
-		}
-		if !own.Start.After(now) {
-			break
-		}
-	}
-	if !best.Accepted {
-		return refuse(now, hosts, on, shortage(now, hosts, on))
-	}
-	return best
-}
-
-// Place finds a host with room for a guest that has no reservation.
+// Place is [Fleet.Place] for a caller that keeps no fleet.
 func Place(now time.Time, hosts []Host, r Request) (api.HostID, bool) {
-	able, _ := ableHosts(hosts, r)
-	for _, h := range leastBusyFirst(now, able) {
-		if len(h.Promises)+len(h.Visitors) < MaxGuests && h.ReservedMemory(now)+h.revocable()+Footprint(r.Memory) <= h.Memory {
-			return h.ID, true
-		}
-	}
-	return "", false
+	return fleetOf(now, hosts...).Place(now, r)
 }
 
 // Advance starts now every waiting FinishBy job whose memory has come free, so
@@ -196,23 +154,6 @@ func (h Host) Reserved(t time.Time) api.Rate {
 		total += p.Reservation.RateAt(t)
 	}
 	return total
-}
-
-func leastBusyFirst(now time.Time, hosts []Host) []Host {
-	type ranked struct {
-		host Host
-		load api.Rate
-	}
-	order := make([]ranked, len(hosts))
-	for i, h := range hosts {
-		order[i] = ranked{h, h.Reserved(now) + api.Rate(len(h.Visitors))/MaxGuests - h.Capacity}
-	}
-	slices.SortStableFunc(order, func(a, b ranked) int { return cmp.Compare(a.load, b.load) })
-	sorted := make([]Host, len(hosts))
-	for i, r := range order {
-		sorted[i] = r.host
-	}
-	return sorted
 }
 
 func byDeadline(a, b Promise) int { return a.Deadline.Compare(b.Deadline) }

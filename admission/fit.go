@@ -43,7 +43,9 @@ func (p Promise) left(now time.Time) api.CPUTime {
 	return min(unused, p.Reservation.After(now))
 }
 
-func (p Promise) limit() api.Rate { return vCPUYield * api.Rate(p.CPUs) }
+func (p Promise) limit() api.Rate { return vCPULimit(p.CPUs) }
+
+func vCPULimit(cpus int) api.Rate { return vCPUYield * api.Rate(cpus) }
 
 // lead is the time until p's guest can use CPU, if it starts now.
 func (h Host) lead(now time.Time, p Promise) time.Duration {
@@ -52,14 +54,18 @@ func (h Host) lead(now time.Time, p Promise) time.Duration {
 
 // setUp is the part of the lead that cannot be done ahead of p's start.
 func (h Host) setUp(now time.Time, p Promise) time.Duration {
-	moved, fixed := p.Staged, launchTime
-	if p.Network != "" {
-		fixed += joinTime
-	}
+	moved := p.Staged
 	if h.ReservedMemory(now)+h.revocable()+Footprint(p.Memory) > h.Memory {
 		moved += min(h.revocable(), Footprint(p.Memory)) // others must be saved to disk first
 	}
-	return fixed + h.Costs.StagingTime(moved)
+	return fixedSetUp(p.Network) + h.Costs.StagingTime(moved)
+}
+
+func fixedSetUp(network string) time.Duration {
+	if network != "" {
+		return launchTime + joinTime
+	}
+	return launchTime
 }
 
 // claim is p's need for CPU if its memory is held during held.

@@ -1,48 +1,153 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Fleet is a set of hosts. The zero value is empty. It is not safe for concurrent use.
-type Fleet struct{ hosts []Host }
-
-// Set adds h, or replaces the host with its ID. It keeps h's slices and maps.
-func (f *Fleet) Set(_ time.Time, h Host) {
-	if i := slices.IndexFunc(f.hosts, func(g Host) bool { return g.ID == h.ID }); i >= 0 {
-		f.hosts[i] = h
-		return
-	}
-	f.hosts = append(f.hosts, h)
+// Fleet is a set of hosts, kept so that a decision need not try them all. The
+// zero value is empty. It is not safe for concurrent use.
+//
+// No call may give a time before that of an earlier Set.
+type Fleet struct {
+	members map[api.HostID]*member
+	order   []*member // by preference
+	joined  int
+	scratch scratch
 }
 
-// Remove forgets a host.
+// member is a host and what was worked out about it when it was last set.
+type member struct {
+	outlook
+	Host
+	load      api.Rate
+	seniority int
+}
+
+// preference orders the hosts that fit. It has no part in whether one does.
+func preference(a, b *member) int {
+	return cmp.Or(cmp.Compare(a.load, b.load), cmp.Compare(a.seniority, b.seniority))
+}
+
+// fleetOf returns a fleet for one decision. It cannot be changed.
+func fleetOf(now time.Time, hosts ...Host) *Fleet {
+	f := &Fleet{order: make([]*member, len(hosts))}
+	for i, h := range hosts {
+		f.order[i] = &member{seniority: i}
+		f.order[i].set(now, h, &f.scratch)
+	}
+	slices.SortFunc(f.order, preference)
+	return f
+}
+
+// Set adds h, or replaces the host with its ID. It keeps h's slices and map,
+// which must not change until the host is set again or removed.
+func (f *Fleet) Set(now time.Time, h Host) {
+	m, known := f.members[h.ID]
+	if known {
+		f.unlist(m)
+	} else {
+		if f.members == nil {
+			f.members = map[api.HostID]*member{}
+		}
+		f.joined++
+		m = &member{seniority: f.joined}
+		f.members[h.ID] = m
+	}
+	m.set(now, h, &f.scratch)
+	i, _ := slices.BinarySearchFunc(f.order, m, preference)
+	f.order = slices.Insert(f.order, i, m)
+}
+
+// Remove forgets a host, if it is there.
 func (f *Fleet) Remove(id api.HostID) {
-	f.hosts = slices.DeleteFunc(f.hosts, func(h Host) bool { return h.ID == id })
+	if m, known := f.members[id]; known {
+		f.unlist(m)
+		delete(f.members, id)
+	}
 }
 
 // Len returns the number of hosts.
-func (f *Fleet) Len() int { return len(f.hosts) }
+func (f *Fleet) Len() int { return len(f.order) }
 
-// Admit decides on a request.
-func (f *Fleet) Admit(now time.Time, r Request) Plan { return Admit(now, f.at(now), r) }
+// Admit decides on a request. A best-effort request is accepted, with no
+// reservation, if any host could ever run it.
+func (f *Fleet) Admit(now time.Time, r Request) Plan {
+	if plan, ok := f.Fits(now, r); ok {
+		return plan
+	}
+	if reason := f.unable(&r); reason != "" {
+		return Plan{Decision: api.Decision{Reason: reason}}
+	}
+	if r.leased() {
+		return f.search(now, r).refuseLease()
+	}
+	return f.search(now, r).refuse()
+}
 
-// Fits is Admit without a refusal's reason and counter-offer.
+// Fits is Admit without the cost of a refusal's reason and counter-offer.
 func (f *Fleet) Fits(now time.Time, r Request) (Plan, bool) {
-	plan := f.Admit(now, r)
-	return plan, plan.Accepted
+	switch {
+	case r.leased():
+		return f.search(now, r).book()
+	case !r.Deadline.IsZero():
+		return f.search(now, r).accept()
+	case f.unable(&r) != "":
+		return Plan{}, false
+	}
+	return Plan{Decision: api.Decision{Accepted: true, Reason: "a best-effort job runs on what is left"}}, true
 }
 
 // Place finds a host with room for a guest that has no reservation.
-func (f *Fleet) Place(now time.Time, r Request) (api.HostID, bool) { return Place(now, f.at(now), r) }
-
-func (f *Fleet) at(now time.Time) []Host {
-	hosts := make([]Host, len(f.hosts))
-	for i, h := range f.hosts {
-		hosts[i] = h.At(now)
+func (f *Fleet) Place(now time.Time, r Request) (api.HostID, bool) {
+	for _, m := range f.order {
+		if m.vacant < Footprint(r.Memory) && m.intact(now) || m.lacks(&r) != nothing {
+			continue
+		}
+		if m.current(now).vacancy(now) >= Footprint(r.Memory) {
+			return m.ID, true
+		}
 	}
-	return hosts
+	return "", false
+}
+
+func (f *Fleet) unlist(m *member) {
+	i, _ := slices.BinarySearchFunc(f.order, m, preference)
+	f.order = slices.Delete(f.order, i, i+1)
+}
+
+func (m *member) set(now time.Time, h Host, s *scratch) {
+	if slices.ContainsFunc(h.Promises, func(p Promise) bool { return !p.Reservation.End.After(now) }) {
+		h = h.At(now)
+	}
+	m.Host = h
+	m.load = h.busy(now)
+	m.survey(now, &m.Host, s)
+}
+
+// busy counts a guest that is still starting at the rate it is about to have, or
+// every job until the host's next heartbeat would go to the same host.
+func (h *Host) busy(now time.Time) api.Rate {
+	var total api.Rate
+	for i := range h.Promises {
+		if r := &h.Promises[i].Reservation; len(r.Steps) > 0 && !r.Start.After(now) {
+			total += r.RateAt(later(now, r.Steps[0].From))
+		}
+	}
+	return total + api.Rate(len(h.Visitors))/MaxGuests - h.Capacity
+}
+
+// current is At, without the copy if no promise has ended.
+func (m *member) current(now time.Time) Host {
+	if m.intact(now) {
+		return m.Host
+	}
+	return m.At(now)
+}
+
+func (m *member) full(now time.Time) bool {
+	return len(m.Promises) >= MaxGuests && len(m.current(now).Promises) >= MaxGuests
 }

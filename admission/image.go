@@ -47,7 +47,10 @@ func (h Host) fetchTime(p Promise) time.Duration {
 	return h.Costs.StagingTime(total)
 }
 
-func (h Host) has(image Image) bool {
+func (h *Host) has(image Image) bool {
+	if image.Digest == "" {
+		return true
+	}
 	_, cached := h.Images[image.Digest]
-	return cached || image.Digest == ""
+	return cached
 }

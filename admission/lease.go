@@ -35,33 +35,50 @@ func (r Request) during(term span) Promise {
 	return Promise{Request: r, Reservation: api.Reservation{Start: term.from, Total: total}}
 }
 
-// book decides on a lease.
-func book(now time.Time, hosts []Host, r Request) Plan {
-	term := r.term(now)
+func (s span) untimely(now time.Time) string {
 	switch {
-	case term.length() == 0:
-		return Plan{Decision: api.Decision{Reason: "its end is in the past, by " + api.FormatDuration(now.Sub(term.until))}}
-	case term.until.Sub(now) > api.MaxHorizon:
-		return Plan{Decision: api.Decision{Reason: fmt.Sprintf("its end is more than %.0f days away", api.MaxHorizon.Hours()/24)}}
+	case s.length() == 0:
+		return "its end is in the past, by " + api.FormatDuration(now.Sub(s.until))
+	case s.until.Sub(now) > api.MaxHorizon:
+		return fmt.Sprintf("its end is more than %.0f days away", api.MaxHorizon.Hours()/24)
 	}
-	p, what := r.during(term), fmt.Sprintf("%s and %s", r.Lease.Rate, r.Memory)
-	soonest := api.MaxHorizon
-	for _, h := range leastBusyFirst(now, hosts) {
-		soonest = min(soonest, h.lead(now, p))
-		if changes := h.fitLease(now, p); changes != nil {
-			reason := fmt.Sprintf("%s are free for the whole %s", what, api.FormatDuration(term.length()))
-			return Plan{api.Decision{Accepted: true, Reason: reason, Host: h.ID, Reservation: new(changes[r.Job])}, changes}
+	return ""
+}
+
+// book takes the first host that fits a lease.
+func (s *search) book() (Plan, bool) {
+	term := s.term(s.now)
+	if term.untimely(s.now) != "" {
+		return Plan{}, false
+	}
+	for m := range s.hosts {
+		if !s.mayFit(m) {
+			continue
+		}
+		if changes := m.current(s.now).fitLease(s.now, s.promise(m)); changes != nil {
+			reason := fmt.Sprintf("%s and %s are free for the whole %s", s.Lease.Rate, s.Memory, api.FormatDuration(term.length()))
+			return Plan{api.Decision{Accepted: true, Reason: reason, Host: m.ID, Reservation: new(changes[s.Job])}, changes}, true
 		}
 	}
+	return Plan{}, false
+}
 
-	refusal := api.Decision{Reason: fmt.Sprintf("no host has %s free for the whole %s", what, api.FormatDuration(term.length()))}
-	if !now.Add(soonest).Before(term.until) {
+func (s *search) refuseLease() Plan {
+	term := s.term(s.now)
+	if reason := term.untimely(s.now); reason != "" {
+		return Plan{Decision: api.Decision{Reason: reason}}
+	}
+	refusal := api.Decision{
+		Reason: fmt.Sprintf("no host has %s and %s free for the whole %s", s.Lease.Rate, s.Memory, api.FormatDuration(term.length())),
+	}
+	if soonest := s.quickest(func(*member) time.Duration { return 0 }); !s.now.Add(soonest).Before(term.until) {
 		refusal.Reason = fmt.Sprintf("it would end before its guest could start, which takes %s", api.FormatDuration(soonest))
 	}
-	for _, h := range hosts {
-		if start, ok := h.earliestStart(now, r); ok && (refusal.EarliestStart == nil || start.Before(*refusal.EarliestStart)) {
-			refusal.EarliestStart, refusal.EarliestDeadline = &start, new(start.Add(term.length()))
-		}
+	refusal.EarliestStart = s.bestOffer(term.length()+api.ShutdownTime, func(m *member, within span) (time.Time, bool) {
+		return m.current(s.now).earliestStart(s.now, s.Request, within)
+	})
+	if refusal.EarliestStart != nil {
+		refusal.EarliestDeadline = new(refusal.EarliestStart.Add(term.length()))
 	}
 	return Plan{Decision: refusal}
 }
@@ -75,7 +92,8 @@ func (h Host) fitLease(now time.Time, p Promise) map[api.JobID]api.Reservation {
 
 // earliestStart returns the first time at which a reservation ends, or r's image
 // arrives, from which h would take a lease as long as r's until Grace has passed.
-func (h Host) earliestStart(now time.Time, r Request) (time.Time, bool) {
+// It looks only within a span, both ends included.
+func (h Host) earliestStart(now time.Time, r Request, within span) (time.Time, bool) {
 	term, then := r.term(now), now.Add(Grace)
 	first := later(term.from, then.Add(h.fetchTime(r.during(term))))
 	starts := []time.Time{first}
@@ -85,6 +103,9 @@ func (h Host) earliestStart(now time.Time, r Request) (time.Time, bool) {
 	slices.SortFunc(starts, time.Time.Compare)
 	for _, start := range slices.CompactFunc(starts, time.Time.Equal) {
 		start = start.Add(time.Second - 1).Truncate(time.Second)
+		if start.Before(within.from) || start.After(within.until) {
+			continue
+		}
 		p := r.during(span{start, start.Add(term.length())})
 		if p.term(now).until.Sub(now) <= api.MaxHorizon && h.fitLease(now, p) != nil && h.At(then).fitLease(then, p) != nil {
 			return start, true

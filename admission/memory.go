@@ -30,10 +30,18 @@ func (h Host) revocable() api.Bytes {
 	return total
 }
 
+// vacancy is the memory that a guest with no reservation could have now.
+func (h Host) vacancy(now time.Time) api.Bytes {
+	if len(h.Promises)+len(h.Visitors) >= MaxGuests {
+		return 0
+	}
+	return h.Memory - h.ReservedMemory(now) - h.revocable()
+}
+
 // gaps returns, in order, the longest stretches of within during which a guest
 // of this size fits beside what is promised.
 func (h Host) gaps(within span, guest api.Bytes) []span {
-	var edges []time.Time
+	edges := make([]time.Time, 0, 2*len(h.Promises)+2)
 	for _, p := range h.Promises {
 		edges = append(edges, p.Reservation.Start, p.Reservation.End)
 	}

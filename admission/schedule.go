@@ -78,11 +78,12 @@ func (f flow) augment(first int, want api.CPUTime) api.CPUTime {
 	const unseen = -1
 	taker := slices.Repeat([]int{unseen}, f.slots())       // by slot: the claim that takes more there
 	vacated := slices.Repeat([]int{unseen}, len(f.claims)) // by claim: the slot it gives up
-	queue := []int{first}
+	queue := append(make([]int, 0, len(f.claims)), first)
+	reached := make([]int, 0, f.slots())
 	for next := 0; next < len(queue); next++ {
 		c := queue[next]
 		from, until := f.locate(f.claims[c].span)
-		var reached []int
+		reached = reached[:0]
 		for slot := from; slot < until; slot++ {
 			if taker[slot] != unseen || f.headroom(c, slot) <= crumb {
 				continue

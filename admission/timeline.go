@@ -27,7 +27,11 @@ type timeline struct {
 
 // spare returns what the host's promises leave free during within.
 func (h Host) spare(within span) timeline {
-	var edges []time.Time
+	steps := 0
+	for i := range h.Promises {
+		steps += len(h.Promises[i].Reservation.Steps)
+	}
+	edges := make([]time.Time, 0, 2*steps+2)
 	for _, p := range h.Promises {
 		for _, s := range p.Reservation.Steps {
 			edges = append(edges, s.From, s.Until)
