@@ -73,7 +73,10 @@ func (h Host) claim(now time.Time, p Promise, held span) claim {
 	if p.leased() { // its only way to be met is at its rate throughout
 		return claim{span{later(now, held.from), held.until}, p.left(now), p.Lease.Rate}
 	}
-	ready := later(held.from, now.Add(h.fetchTime(p))).Add(h.setUp(now, p))
+	ready := held.from.Add(h.setUp(now, p))
+	if !h.has(p.Image) {
+		ready = later(ready, now.Add(h.lead(now, p)))
+	}
 	if steps := p.Reservation.Steps; len(steps) > 0 && !held.from.After(p.Reservation.Start) {
 		// Costs are measured and drift. That must not take back a promise.
 		ready = earlier(ready, steps[0].From)

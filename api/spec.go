@@ -36,6 +36,7 @@ const (
 	MaxFileBytes = 64 * GiB  // all inputs together
 	MaxArgBytes  = 128 * KiB // command and environment together
 	MaxNameBytes = 255       // a job's name, or one element of a file's
+	MaxListBytes = MiB       // the names of all inputs, or of all outputs
 	MaxPathBytes = 1024      // a file's whole name, or a progress source
 )
 
@@ -225,6 +226,9 @@ func (s JobSpec) inputNames() []string {
 func validateNames(kind string, names []string) error {
 	if len(names) > MaxFiles {
 		return fmt.Errorf("there are %d %ss; the limit is %d", len(names), kind, MaxFiles)
+	}
+	if size := Bytes(len(strings.Join(names, ""))); size > MaxListBytes {
+		return fmt.Errorf("the names of the %ss take %s; the limit is %s, so pack them into one", kind, size, MaxListBytes)
 	}
 	seen := make(map[string]bool, len(names))
 	for _, name := range names {

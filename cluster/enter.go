@@ -126,20 +126,34 @@ func (s *Server) standAlone(self raft.Server) error {
 	return s.replica.raft.AddVoter(self.ID, raft.ServerAddress(s.self.Address), 0, 0).Error()
 }
 
-// checkMarker makes sure that a server with others still has their blob store, and
-// not, say, the empty directory under a mount that has failed.
+// checkMarker makes sure that the blob store is this cluster's. It could be another's,
+// whose blobs this one would collect, or the empty directory under a mount that has failed.
 func (s *Server) checkMarker(alone bool) error {
-	text := s.credential.Authority.PEM()
-	if alone {
-		_, err := s.blobs.Put(s.life, blobs.System, strings.NewReader(text))
-		return err
+	const anyones = "a Pacer cluster keeps its blobs here"
+	ours := s.credential.Authority.PEM()
+	has := func(text string) (bool, error) {
+		marker, _ := api.CopyBlob(io.Discard, strings.NewReader(text)) // neither can fail
+		return s.blobs.Has(s.life, blobs.System, marker)
 	}
-	marker, _ := api.CopyBlob(io.Discard, strings.NewReader(text)) // neither can fail
-	has, err := s.blobs.Has(s.life, blobs.System, marker)
-	if err == nil && !has {
+	isOurs, err := has(ours)
+	taken, takenErr := has(anyones)
+	switch {
+	case err != nil || takenErr != nil:
+		return errors.Join(err, takenErr)
+	case !isOurs && !alone:
 		return errUnshared
+	case !isOurs && taken:
+		return fmt.Errorf("the blob store belongs to another cluster: empty %s and give this server that cluster's --join token, "+
+			"or, if that cluster is gone, delete tenants/%s in the store", s.config.Dir, blobs.System)
+	case !alone:
+		return nil
 	}
-	return err
+	for _, text := range []string{ours, anyones} {
+		if _, err := s.blobs.Put(s.life, blobs.System, strings.NewReader(text)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var errUnshared = errors.New("this server does not share a blob store with the others, so a job's files would be lost with " +

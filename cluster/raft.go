@@ -122,25 +122,28 @@ func await(ctx context.Context, future raft.Future) error {
 }
 
 // Append implements leader.Log.
-func (r *replica) Append(ctx context.Context, commands [][]byte) error {
+func (r *replica) Append(commands [][]byte) func(context.Context) error {
 	futures := make([]raft.ApplyFuture, len(commands))
 	for i, command := range commands {
 		futures[i] = r.raft.ApplyLog(raft.Log{Data: command, Extensions: checksum(command)}, 10*time.Second)
 	}
-	if len(futures) > 0 {
+	return func(ctx context.Context) error {
+		if len(futures) == 0 {
+			return nil
+		}
 		if err := await(ctx, futures[len(futures)-1]); err != nil {
 			return err
 		}
-	}
-	for _, future := range futures {
-		if err := future.Error(); err != nil { // they are answered in order, so this does not wait
-			return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
+		for _, future := range futures {
+			if err := future.Error(); err != nil { // they are answered in order, so this does not wait
+				return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
+			}
+			if verdict, rejected := future.Response().(error); rejected {
+				return verdict
+			}
 		}
-		if verdict, rejected := future.Response().(error); rejected {
-			return verdict
-		}
+		return nil
 	}
-	return nil
 }
 
 // abdicate spares the others an election's wait.

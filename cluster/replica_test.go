@@ -14,6 +14,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster"
+	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
 	"github.com/pacer-vm/pacer/internal/join"
 )
@@ -138,6 +139,27 @@ func TestOnlyAServerMaySpeakRaft(t *testing.T) {
 	}
 }
 
+func TestANewClusterLeavesAnothersBlobsAlone(t *testing.T) {
+	t.Parallel()
+	old := clustertest.Start(t)
+	blob, long := old.File("", "an old image"), time.Now().AddDate(0, -1, 0)
+	old.Stop()
+	store := filepath.Join(old.Dir, "blobs")
+	path := filepath.Join(store, "sha256", strings.TrimPrefix(string(blob.Digest), "sha256:"))
+	check(t, os.Chtimes(path, long, long))
+	config := clustertest.Settings(t, t.TempDir())
+	config.Blobs = store
+	failsToStart(t, config, "belongs to another cluster")
+
+	check(t, os.RemoveAll(filepath.Join(store, "tenants", "_cluster")))
+	c := clustertest.Start(t, func(config *cluster.Config) { config.Blobs, config.Retention = store, 100*time.Millisecond })
+	c.File("", "its own")
+	clustertest.Until(t, "only the old blob is left", func() bool {
+		left, _ := filepath.Glob(filepath.Join(store, "sha256", "*"))
+		return slices.Equal(left, []string{path})
+	})
+}
+
 func restore(t *testing.T, c *clustertest.Cluster, snapshot []byte) (api.Restored, error) {
 	return c.Restore(t.Context(), clustertest.Body(string(snapshot)))
 }
@@ -194,9 +216,11 @@ func TestANewClusterWithTheOldAuthorityAndASnapshotTakesTheHostsBack(t *testing.
 		check(t, err)
 		check(t, os.WriteFile(filepath.Join(config.Dir, "ca.pem"), authority, 0o600))
 	})
+	host.SetAddresses(c.Config.Addresses)
+	_, err = host.Assignments(t.Context(), agentapi.Assignments{})
+	rejected(t, err, http.StatusServiceUnavailable, "waiting for a snapshot")
 	_, err = restore(t, c, snapshot.Bytes())
 	check(t, err)
-	host.SetAddresses(c.Config.Addresses)
 	if host.Tell(); !host.Next().Begun {
 		t.Error("a job that may have run since the snapshot would be started again")
 	}

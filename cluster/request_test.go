@@ -47,6 +47,8 @@ func TestAMalformedJobIsRejectedWithItsCause(t *testing.T) {
 			rejected(t, send(t, c.Client, "POST /v1/plans", bad.body), bad.status, bad.why)
 		})
 	}
+	_, err := c.Submit(t.Context(), "\xff", bestEffort) // the log would store another key
+	rejected(t, err, 422, "printable ASCII")
 	absent := with(`"inputs":[{"name":"in","digest":"sha256:` + strings.Repeat("a", 64) + `","size_bytes":1}]`)
 	rejected(t, send(t, c.Client, "POST /v1/jobs", absent), 422, "has not been uploaded")
 	if jobs := c.List(); len(jobs) > 0 {

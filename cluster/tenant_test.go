@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"strings"
@@ -88,7 +89,12 @@ func TestATenantThatIsRemovedLeavesNothingToItsNamesake(t *testing.T) {
 	rejected(t, err, http.StatusUnprocessableEntity, "1 unfinished")
 	_, err = ann.Cancel(ctx, answer.Job.ID)
 	check(t, err)
+	var snapshot bytes.Buffer
+	_, err = c.Snapshot(ctx, &snapshot)
+	check(t, err)
 	_, err = c.RemoveTenant(ctx, "ann")
+	check(t, err)
+	_, err = restore(t, c, snapshot.Bytes())
 	check(t, err)
 
 	_, err = ann.Jobs(ctx)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -21,6 +22,8 @@ type clock struct {
 	mu      sync.Mutex
 	local   time.Time
 	cluster time.Time // at the same instant
+
+	set atomic.Bool // by the leader, since the host booted
 }
 
 func newClock() *clock {
@@ -61,6 +64,7 @@ func (c *clock) reservation(r api.Reservation) api.Reservation {
 // far that moved the clock. It moves only if it is shown to be wrong, so a slow
 // answer disturbs nothing.
 func (c *clock) hear(asked, answered, said time.Time) time.Duration {
+	defer c.set.Store(true)
 	believed := c.toCluster(answered)
 	if !believed.Before(said) && !c.toCluster(asked).After(said) {
 		return 0
@@ -104,6 +108,7 @@ func loadClock(dir string) *clock {
 	text, readErr := os.ReadFile(clockFile(dir))
 	if cmp.Or(err, readErr, json.Unmarshal(text, &saved)) == nil && saved.BootID == id {
 		c.cluster = saved.Booted.Add(since)
+		c.set.Store(true)
 	}
 	return c
 }

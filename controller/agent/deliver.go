@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,6 +33,9 @@ func (t *attempt) deliver(ctx context.Context, o outcome) bool {
 		err := t.servers.Finish(ctx, result)
 		if err == nil {
 			return true
+		}
+		if rejection, ok := errors.AsType[*api.Error](err); ok && (rejection.Status == http.StatusUnprocessableEntity || rejection.Status == http.StatusRequestEntityTooLarge) {
+			result.Outputs, result.Logs, result.Incomplete, result.Reason = nil, nil, true, "storing its outputs: "+clip(err.Error())
 		}
 		if ctx.Err() == nil {
 			trouble.note(err)
@@ -111,6 +115,7 @@ func openWhole(path string) (*os.File, *io.SectionReader, error) {
 // anything but the plain files and directories that were asked for is an error.
 func readOutbox(outbox *io.SectionReader, wanted []string, visit func(api.File, *io.SectionReader)) error {
 	seen := map[string]bool{}
+	var names, content int64 // so far
 	for archive := tar.NewReader(outbox); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -128,12 +133,12 @@ func readOutbox(outbox *io.SectionReader, wanted []string, visit func(api.File, 
 		switch {
 		case header.Typeflag != tar.TypeReg && !isDir || !fs.ValidPath(name) || len(name) > api.MaxPathBytes || seen[name] || !slices.ContainsFunc(wanted, covers):
 			return fmt.Errorf("the guest sent %.100q, which is not one of its output files", name)
-		case header.Size > outbox.Size()-start:
+		case header.Size > outbox.Size()-max(start, content): // a sparse file is not as long as it says
 			return fmt.Errorf("the guest's archive ends inside %q", name)
-		case len(seen) == api.MaxFiles:
-			return fmt.Errorf("there are more than %d files; pack them into one", api.MaxFiles)
+		case len(seen) == api.MaxFiles || api.Bytes(names) > api.MaxListBytes:
+			return fmt.Errorf("there are more than %d files, or %s of their names; pack them into one", api.MaxFiles, api.MaxListBytes)
 		}
-		seen[name] = true
+		seen[name], names, content = true, names+int64(len(name)), content+header.Size
 		visit(api.File{Name: name, Executable: header.Mode&0o100 != 0, Directory: isDir}, io.NewSectionReader(outbox, start, header.Size))
 	}
 }

@@ -127,7 +127,8 @@ func (t *attempt) execute(ctx context.Context) error {
 	shipping.Go(func() { logs.ship(ctx, t.servers, t.id) })
 	if s := t.snapshot(); s.Root != nil && !s.Launched {
 		t.storeChanges()
-		_ = t.fetchImage(ctx, t.clock.toLocal(s.Reservation.Start)) // launch tries again, and says why it fails
+		// If this fails, launch tries again, and says why.
+		_ = persist(ctx, func() error { return t.fetchImage(ctx, t.clock.toLocal(s.Reservation.Start)) })
 	}
 
 	for {

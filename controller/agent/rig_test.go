@@ -48,7 +48,9 @@ func (r *rig) newAgent() *agent {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return newAgent(host{Config: r.config, offer: r.offer, machine: r.machine, servers: r.cluster, costs: newCosts(bootCPU), images: images, clock: newClock()})
+	clock := newClock()
+	clock.set.Store(true)
+	return newAgent(host{Config: r.config, offer: r.offer, machine: r.machine, servers: r.cluster, costs: newCosts(bootCPU), images: images, clock: clock})
 }
 
 // startAgent runs an agent until leave is called or the test ends.

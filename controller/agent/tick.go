@@ -115,7 +115,7 @@ func (a *agent) expel(now time.Time, t *attempt, s snapshot) {
 	since, why := a.timeUp(s)
 	patience := stopLimit
 	switch {
-	case why == nil || now.Before(since):
+	case why == nil || now.Before(since) || !a.clock.set.Load(): // a wall clock alone is no ground for it
 		return
 	case !s.steerable && s.StartedAt.IsZero() || s.Saved:
 		patience = 0

@@ -45,7 +45,7 @@ func (d dir) Put(_ context.Context, tenant string, content io.Reader) (api.Blob,
 		return api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
 	}
 	defer discard(file)
-	blob, err := api.CopyBlob(file, content)
+	blob, err := api.CopyBlob(sparing(file, tenant), content)
 	if err != nil {
 		return api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
 	}

@@ -82,7 +82,7 @@ func (s *s3) Put(ctx context.Context, tenant string, content io.Reader) (api.Blo
 	if err := os.Remove(file.Name()); err != nil {
 		return api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
 	}
-	blob, err := api.CopyBlob(file, content)
+	blob, err := api.CopyBlob(sparing(file, tenant), content)
 	if err != nil {
 		return api.Blob{}, fmt.Errorf("receiving a blob: %w", err)
 	}

@@ -2,6 +2,7 @@ package blobs
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -60,4 +61,26 @@ func unlessAbsent(err error) error {
 		return nil
 	}
 	return err
+}
+
+// sparing returns a writer that leaves some of a file's disk free, since the Raft log
+// may be on it too. The servers' own few bytes are let through.
+func sparing(file *os.File, tenant string) io.Writer {
+	if tenant == System {
+		return file
+	}
+	return sparingWriter{file}
+}
+
+type sparingWriter struct{ file *os.File }
+
+func (w sparingWriter) Write(data []byte) (int, error) {
+	var disk syscall.Statfs_t
+	if err := syscall.Fstatfs(int(w.file.Fd()), &disk); err != nil {
+		return 0, err
+	}
+	if disk.Bavail < min(disk.Blocks/20, 1<<30/uint64(max(disk.Bsize, 1))) {
+		return 0, syscall.ENOSPC
+	}
+	return w.file.Write(data)
 }

@@ -50,8 +50,10 @@ func check(view state.View, ctx huma.Context, roles []api.Role) (caller state.To
 	case server != "":
 		caller = state.Token{Hash: server, Role: api.RoleOperator, Subject: api.DefaultTenant, Name: "a server"}
 	case host != "":
-		if record, found := view.Host(api.HostID(host)); !found || record.Removed {
+		if record, found := view.Host(api.HostID(host)); record.Removed {
 			return caller, http.StatusGone, leader.ErrRemoved
+		} else if !found { // its guests must run on meanwhile
+			return caller, http.StatusServiceUnavailable, errors.New("this cluster does not know the host; it may be waiting for a snapshot to be restored")
 		}
 		caller = state.Token{Hash: host, Role: state.HostRole, Subject: host}
 	default:

@@ -15,7 +15,7 @@ type JobPath struct {
 
 // Once makes a request safe to repeat.
 type Once struct {
-	Key string `header:"Idempotency-Key" maxLength:"128" doc:"Requests with the same key make one job or lease."`
+	Key string `header:"Idempotency-Key" maxLength:"128" pattern:"^[ -~]*$" patternDescription:"printable ASCII" doc:"Requests with the same key make one job or lease."`
 }
 
 func (s Server) jobRoutes(readers, writers router) {

@@ -89,7 +89,7 @@ func (l *Leader) RemoveTenant(ctx context.Context, name string) (tenant api.Tena
 		case r.Unfinished(name) > 0:
 			return Invalid("tenant %s has %d unfinished jobs or leases: wait for them, or cancel them", name, r.Unfinished(name))
 		}
-		return r.propose(state.Command{RemoveTenant: name, Audit: Audit(ctx, "tenant.remove", name)})
+		return r.propose(state.Command{RemoveTenant: name, Audit: Audit(ctx, state.TenantRemoval, name)})
 	}); err != nil {
 		return tenant, err
 	}

@@ -27,14 +27,15 @@ const (
 func (l *Leader) collect(ctx context.Context) error {
 	const batch = 500 // records in one command
 	at, view := now(), l.State.View()
-	finished, histories := map[api.JobID]time.Time{}, map[string]time.Time{}
+	var finished []aged[api.JobID]
+	var histories []aged[string]
 	for job := range view.JobsAfter(0) {
 		if job.State.Final() {
-			finished[job.ID] = *job.FinishedAt
+			finished = append(finished, aged[api.JobID]{job.ID, *job.FinishedAt, weight(job)})
 		}
 	}
 	for history := range view.Histories() {
-		histories[history.Signature] = history.UpdatedAt
+		histories = append(histories, aged[string]{history.Signature, history.UpdatedAt, 1})
 	}
 
 	var errs []error
@@ -60,12 +61,33 @@ func (l *Leader) collect(ctx context.Context) error {
 	return errors.Join(append(errs, l.sweep(ctx, at.Add(-l.Retention), ""))...)
 }
 
-// oldest returns the keys whose times are before cutoff, and as many more as
-// leaves no more than keep.
-func oldest[Key comparable](times map[Key]time.Time, cutoff time.Time, keep int) []Key {
-	keys := slices.SortedFunc(maps.Keys(times), func(a, b Key) int { return times[a].Compare(times[b]) })
-	n, _ := slices.BinarySearchFunc(keys, cutoff, func(k Key, t time.Time) int { return times[k].Compare(t) })
-	return keys[:max(n, len(keys)-keep)]
+// aged is a record that may be collected.
+type aged[Key any] struct {
+	key    Key
+	at     time.Time
+	weight int
+}
+
+// weight counts a job with many files or a long command as several.
+func weight(job state.Job) int {
+	const usual, perFile = 4096, 300 // bytes
+	size := perFile * (len(job.Spec.Inputs) + len(job.Spec.Outputs) + len(job.Outputs))
+	for _, word := range slices.AppendSeq(slices.AppendSeq(slices.Clone(job.Spec.Command), maps.Keys(job.Spec.Env)), maps.Values(job.Spec.Env)) {
+		size += len(word)
+	}
+	return 1 + size/usual
+}
+
+// oldest returns the keys of the records from before cutoff, and of as many more as
+// leaves a weight of no more than keep.
+func oldest[Key any](records []aged[Key], cutoff time.Time, keep int) (keys []Key) {
+	slices.SortFunc(records, func(a, b aged[Key]) int { return b.at.Compare(a.at) })
+	for _, r := range records {
+		if keep -= r.weight; keep < 0 || r.at.Before(cutoff) {
+			keys = append(keys, r.key)
+		}
+	}
+	return keys
 }
 
 // sweep deletes the blobs from before cutoff that no job and no image needs: one
@@ -74,7 +96,19 @@ func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) err
 	const atOnce = 1000 // submissions wait meanwhile
 	old, err := l.Blobs.Before(ctx, cutoff)
 	old = slices.DeleteFunc(old, func(key blobs.Key) bool { return tenant != "" && key.Tenant != tenant })
-	for some := range slices.Chunk(unneeded(l.State.View(), old), atOnce) {
+	if old = unneeded(l.State.View(), old); len(old) > 0 {
+		// Those from before this state began are for a snapshot that is yet to be restored.
+		inherited, err := l.Blobs.Before(ctx, founded(l.State.View()))
+		if err != nil {
+			return err
+		}
+		keep := map[blobs.Key]bool{}
+		for _, key := range inherited {
+			keep[key] = true
+		}
+		old = slices.DeleteFunc(old, func(key blobs.Key) bool { return keep[key] })
+	}
+	for some := range slices.Chunk(old, atOnce) {
 		var removals errgroup.Group
 		removals.SetLimit(16)
 		l.pinning.Lock()
@@ -85,6 +119,18 @@ func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) err
 		l.pinning.Unlock()
 	}
 	return err
+}
+
+// founded is when the first token was made, which no blob of this state can predate.
+func founded(view state.View) time.Time {
+	const slack = time.Minute // for the store's own clock
+	first := now()
+	for token := range view.Tokens("") {
+		if token.CreatedAt.Before(first) {
+			first = token.CreatedAt
+		}
+	}
+	return first.Add(-slack)
 }
 
 func unneeded(view state.View, keys []blobs.Key) []blobs.Key {

@@ -44,9 +44,9 @@ func Invalid(format string, args ...any) error { return invalid{fmt.Errorf(forma
 
 // Log is the replicated log.
 type Log interface {
-	// Append returns when all the commands are durable and applied, in order.
-	// After an error, any first part of them may yet be.
-	Append(ctx context.Context, commands [][]byte) error
+	// Append adds commands after those of earlier calls. wait returns when they are
+	// durable and applied. After an error, any first part of them may yet be.
+	Append(commands [][]byte) (wait func(context.Context) error)
 }
 
 // Config is what a leader works with.

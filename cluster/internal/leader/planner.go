@@ -1,9 +1,9 @@
 package leader
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
@@ -19,7 +19,7 @@ const roundTime = 10 * time.Millisecond
 // Deciding under a lock until the command is stored would cost a disk flush for
 // each decision. Deciding side by side would have plans keep finding each other
 // stale. So decisions are taken in rounds: one after another on a fork of the
-// state, each seeing those before it, and then stored together.
+// state, each seeing those before it, and then stored together while the next is taken.
 type planner struct {
 	requests chan *request
 	urgent   chan *request // results, on whose time a deadline may hang
@@ -44,6 +44,7 @@ type round struct {
 	leader   *Leader
 	fork     *state.State
 	commands [][]byte
+	proposed uint64 // ever
 }
 
 var errDeposed = fmt.Errorf("%w: the leader has changed", api.ErrUnavailable)
@@ -70,29 +71,57 @@ func (l *Leader) propose(ctx context.Context, cmd state.Command) error {
 	return l.decide(ctx, func(r *round) error { return r.propose(cmd) })
 }
 
+// takeRounds decides the next round while the last is being stored.
 func (l *Leader) takeRounds(ctx context.Context) error {
+	const longestFork = 100 // rounds; it holds a second copy of all that they change
 	defer close(l.stopped)
-	for {
+	var storing sync.WaitGroup
+	defer storing.Wait()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+
+	r := &round{leader: l}
+	stored := make(chan struct{}) // closed when every round so far is
+	close(stored)
+	for age := 0; ; age++ {
 		var first *request
 		select {
 		case <-ctx.Done():
-			return nil
+			return context.Cause(ctx)
 		case first = <-l.urgent:
 		case first = <-l.requests:
 		}
-		r := &round{leader: l, fork: l.State.Fork()}
+		if age == longestFork {
+			<-stored
+		}
+		select {
+		case <-stored:
+			r.fork, age = l.State.Fork(), 0
+		default:
+		}
 		var taken []*request
 		for next, began := first, time.Now(); next != nil; next = l.waiting(began) {
 			r.View, r.at = r.fork.View(), now()
 			next.err, taken = next.decide(r), append(taken, next)
 		}
-		err := l.Log.Append(ctx, r.commands)
-		for _, request := range taken { // even a refusal may rest on a command that was lost
-			request.done <- cmp.Or(err, request.err)
+		if ctx.Err() != nil { // they may rest on a command that was lost
+			r.commands = nil
 		}
-		if err != nil {
-			return err
-		}
+		wait, earlier, done := l.Log.Append(r.commands), stored, make(chan struct{})
+		r.commands, stored = nil, done
+		storing.Go(func() {
+			defer close(done)
+			<-earlier
+			if err := wait(ctx); err != nil {
+				fail(err)
+			}
+			for _, request := range taken {
+				if ctx.Err() != nil { // so may a refusal
+					request.err = errDeposed
+				}
+				request.done <- request.err
+			}
+		})
 	}
 }
 
@@ -115,12 +144,13 @@ func (l *Leader) waiting(began time.Time) *request {
 func (r *round) propose(cmd state.Command) error {
 	const unlogged = 1 << 62 // above any index that the log has given out
 	cmd.At = r.at
+	r.proposed++
 	data, err := cmd.Encode()
 	if err != nil {
 		return err
 	}
 	cmd.Audit = nil // no decision reads it
-	changed, err := r.fork.Do(unlogged+uint64(len(r.commands)), cmd)
+	changed, err := r.fork.Do(unlogged+r.proposed, cmd)
 	if err != nil {
 		return err
 	}

@@ -7,16 +7,30 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
+// TenantRemoval is that action, as the audit log has it.
+const TenantRemoval = "tenant.remove"
+
 // Reconcile makes s, which came from an operator's snapshot, fit to replace the
 // present state. It returns an index above every one that either has used.
 //
 // The snapshot says which jobs and images there are. But what has happened since
-// cannot be undone: no job may end or start twice, no token or host that was shut
+// cannot be undone: no job may end or start twice, no tenant, token or host that was shut
 // out may come back, and none that was let in is shut out. So where the present
 // knows of a job, host or token, its record stands.
 func (s *State) Reconcile(present View, lastIndex uint64) (api.Restored, uint64) {
 	c := s.begin(lastIndex+1, time.Time{})
 	defer c.txn.Commit()
+
+	taken := ""
+	for entry := range c.AuditAfter("") {
+		taken = entry.ID
+	}
+	for entry := range present.AuditAfter(taken) {
+		if entry.Action == TenantRemoval { // its name may be another's by now
+			c.at = entry.At
+			c.removeTenant(entry.Target)
+		}
+	}
 
 	var restored api.Restored
 	for job := range present.JobsAfter(0) {
