@@ -1,0 +1,54 @@
+package api
+
+import (
+	"context"
+	"time"
+)
+
+// Limits of what a cluster learns from. The oldest beyond them are forgotten.
+const (
+	MaxRuns    = 50_000
+	MaxOutages = 100_000
+	// MaxImport is the most records in one call.
+	MaxImport = 2000
+)
+
+// Run is a job that has ended, here or under another scheduler.
+type Run struct {
+	ID     string `json:"id" maxLength:"255" doc:"As its own scheduler knew it."`
+	Tenant string `json:"tenant" maxLength:"255"`
+	Kind   string `json:"kind,omitempty" maxLength:"255" doc:"What it ran, such as its name."`
+	Queue  string `json:"queue,omitempty" maxLength:"255"`
+	CPUs   int    `json:"cpus" minimum:"1"`
+
+	SubmittedAt time.Time `json:"submitted_at"`
+	EndedAt     time.Time `json:"ended_at"`
+	Wall        float64   `json:"wall_seconds" minimum:"0" doc:"From its start to its end."`
+	Requested   float64   `json:"requested_seconds,omitempty" minimum:"0" doc:"The wall time that was asked for, if any."`
+	CPUTime     CPUTime   `json:"cpu_seconds,omitempty" minimum:"0" doc:"Of all its CPUs together, if that is known."`
+}
+
+// Outage is a time for which a host was down.
+type Outage struct {
+	Host string    `json:"host" maxLength:"255" doc:"Its name."`
+	Down time.Time `json:"down"`
+	Up   time.Time `json:"up,omitzero" required:"false" doc:"Absent while it is still down."`
+}
+
+// History is records to learn from.
+type History struct {
+	Runs    []Run    `json:"runs,omitempty"`
+	Outages []Outage `json:"outages,omitempty"`
+}
+
+// Imported says what became of them.
+type Imported struct {
+	Added int `json:"added"`
+	Known int `json:"known" doc:"Those that had been imported before."`
+	Old   int `json:"too_old" doc:"Those that are older than all that there is room for."`
+}
+
+// ImportHistory adds records, and leaves out those that the cluster has already.
+func (c *Client) ImportHistory(ctx context.Context, h History) (Imported, error) {
+	return Post[Imported](ctx, c, "/v1/history", nil, h)
+}
