@@ -1,0 +1,123 @@
+// Package history reads other systems' logs of jobs and outages.
+package history
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Log is what a file held: runs in submit order, or outages by Down.
+type Log struct {
+	api.History
+	Format  string // "swf", "sacct" or "outages"
+	CPUs    int    // the machine's size from an SWF header, or 0
+	Skipped []Skip
+}
+
+// Skip is a row that was left out.
+type Skip struct {
+	Line  int    `json:"line"`
+	Cause string `json:"cause"`
+}
+
+var errFormat = errors.New("not a known log: give a Standard Workload Format file, " +
+	"a table with the header host,down,up, or the output of `" + sacctCommand + "`")
+
+// Read tells a log's format from its content, which may be gzipped.
+// Times that have no zone are taken to be in zone, or in UTC if that is nil.
+func Read(r io.Reader, zone *time.Location) (Log, error) {
+	if zone == nil {
+		zone = time.UTC
+	}
+	in, err := open(r)
+	if err != nil {
+		return Log{}, err
+	}
+	var log Log
+	err = log.read(in, zone)
+	// A failed read comes first, since it may be why the rest made no sense.
+	if in.err != nil {
+		return Log{}, in.err
+	}
+	if err != nil {
+		return Log{}, err
+	}
+	if len(log.Runs)+len(log.Outages) == 0 {
+		return Log{}, log.unusable()
+	}
+	slices.SortStableFunc(log.Runs, func(a, b api.Run) int { return a.SubmittedAt.Compare(b.SubmittedAt) })
+	slices.SortStableFunc(log.Outages, func(a, b api.Outage) int { return a.Down.Compare(b.Down) })
+	return log, nil
+}
+
+// read passes over titles until a line shows the format.
+func (l *Log) read(in *lines, zone *time.Location) error {
+	var swf swfHeader
+	refusal := errFormat
+	for titles := 0; titles < maxTitles && in.next(); {
+		if isSWFRow(in.text) {
+			return l.readSWF(in, swf)
+		}
+		if h, err := parseSacctHeader(in.text); err == nil {
+			return l.readSacct(in, h, zone)
+		} else if !errors.Is(err, errFormat) {
+			refusal = atLine(in.number, err)
+		}
+		if h, err := parseOutageHeader(in.text); err == nil {
+			return l.readOutages(in, h, zone)
+		} else if !errors.Is(err, errFormat) {
+			refusal = atLine(in.number, err)
+		}
+		if !swf.comment(in.text) {
+			titles++
+		}
+	}
+	return refusal
+}
+
+// skip notes a bad row. An ambiguous date stops the import instead: keeping
+// only the days after the 12th would bend the history.
+func (l *Log) skip(line int, cause error) error {
+	if errors.Is(cause, errAmbiguous) {
+		return atLine(line, cause)
+	}
+	l.Skipped = append(l.Skipped, Skip{line, cause.Error()})
+	return nil
+}
+
+// readRuns takes a run from the current line and from each after it.
+func (l *Log) readRuns(in *lines, parse func(string) (api.Run, error)) error {
+	for more := true; more; more = in.next() {
+		run, err := parse(in.text)
+		if err == nil {
+			l.Runs = append(l.Runs, run)
+		} else if !errors.Is(err, errNoRow) {
+			if err := l.skip(in.number, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// errNoRow marks a comment or a header, which is not worth a Skip.
+var errNoRow = errors.New("not a row")
+
+func (l *Log) unusable() error {
+	if len(l.Skipped) == 0 {
+		return fmt.Errorf("the %s log has a header but no rows: export a longer period", l.Format)
+	}
+	var causes []string
+	for _, s := range l.Skipped[:min(3, len(l.Skipped))] {
+		causes = append(causes, fmt.Sprintf("line %d: %s", s.Line, s.Cause))
+	}
+	return fmt.Errorf("the %s log has no usable row (%d skipped): %s", l.Format, len(l.Skipped), strings.Join(causes, "; "))
+}
+
+func atLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
