@@ -61,6 +61,9 @@ func (l *Log) read(in *lines, zone *time.Location) error {
 	var swf swfHeader
 	refusal := errFormat
 	for titles := 0; titles < maxTitles && in.next(); {
+		if strings.Contains(in.text, "\r") {
+			return atLine(in.number, errors.New("holds a bare carriage return: save the log as text with LF or CRLF line ends"))
+		}
 		if isSWFRow(in.text) {
 			return l.readSWF(in, swf)
 		}
@@ -96,6 +99,10 @@ func (l *Log) readRuns(in *lines, parse func(string) (api.Run, error)) error {
 	for more := true; more; more = in.next() {
 		run, err := parse(in.text)
 		if err == nil {
+			// Doubling copies a long log far less than append's own growth.
+			if len(l.Runs) == cap(l.Runs) {
+				l.Runs = slices.Grow(l.Runs, len(l.Runs))
+			}
 			l.Runs = append(l.Runs, run)
 		} else if !errors.Is(err, errNoRow) {
 			if err := l.skip(in.number, err); err != nil {

@@ -105,6 +105,7 @@ func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{"", "not a known log"},
 		{"JobID|User|Submit|Start|NCPUS\n", "lacks End: export with `sacct "},
+		{"host,down,up\ra,2024-01-01,\r", "LF or CRLF"},
 		{"host,down\n", "lacks up"},
 		{"host,down,up\n", "no rows"},
 		{"host,down,up\na,soon,\n", `no usable row (1 skipped): line 2: column down: "soon"`},
