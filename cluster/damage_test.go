@@ -52,6 +52,30 @@ func TestADamagedDirectoryStopsTheServerWithAMessage(t *testing.T) {
 	}
 }
 
+// Raft stores a snapshot that it is given, and only then empties the log.
+func TestACrashWhileASnapshotIsInstalledIsNoDamage(t *testing.T) {
+	t.Parallel()
+	c, _ := withHost(t)
+	path, later := filepath.Join(c.Dir, "raft", "log.db"), due(time.Hour, 1)
+	c.Accept(later)
+	var snapshot bytes.Buffer
+	_, err := c.Snapshot(t.Context(), &snapshot)
+	check(t, err)
+	unemptied, err := os.ReadFile(path)
+	check(t, err)
+	_, err = restore(t, c, snapshot.Bytes())
+	check(t, err)
+	c.Stop()
+	check(t, os.WriteFile(path, unemptied, 0o600))
+
+	c.Restart()
+	c.Accept(later)
+	c.Restart()
+	if jobs := c.List(); len(jobs) != 2 {
+		t.Errorf("want both jobs: %+v", jobs)
+	}
+}
+
 // Each directory in testdata was copied from a running Pacer of that format, with a job
 // still waiting. Keep them as they are: they stand for those that people have.
 func TestTheDataDirectoriesOfEarlierVersionsOpenWhole(t *testing.T) {

@@ -109,8 +109,17 @@ func (logStore) IsMonotonic() bool { return true }
 
 func (s logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
+// StoreLogs leaves no gap either. Raft empties the log only after it has stored the
+// snapshot that replaces it, so a crash in between leaves that to be done here.
 func (s logStore) StoreLogs(entries []*raft.Log) error {
-	return s.wrote(s.BoltStore.StoreLogs(entries))
+	last, err := s.LastIndex()
+	if err == nil && last > 0 && len(entries) > 0 && entries[0].Index > last+1 {
+		err = s.BoltStore.DeleteRange(0, last)
+	}
+	if err == nil {
+		err = s.BoltStore.StoreLogs(entries)
+	}
+	return s.wrote(err)
 }
 
 func (s logStore) DeleteRange(from, to uint64) error {
