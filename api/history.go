@@ -2,13 +2,14 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
-// Limits of what a cluster learns from. The oldest beyond them are forgotten.
+// Limits of what a cluster learns from.
 const (
-	MaxRuns    = 50_000
-	MaxOutages = 100_000
+	// MaxRuns is how many of the latest are kept, beside a few of every tenant's.
+	MaxRuns = 50_000
 	// MaxImport is the most records in one call.
 	MaxImport = 2000
 )
@@ -28,17 +29,26 @@ type Run struct {
 	CPUTime     CPUTime   `json:"cpu_seconds,omitempty" minimum:"0" doc:"Of all its CPUs together, if that is known."`
 }
 
-// Outage is a time for which a host was down.
-type Outage struct {
-	Host string    `json:"host" maxLength:"255" doc:"Its name."`
-	Down time.Time `json:"down"`
-	Up   time.Time `json:"up,omitzero" required:"false" doc:"Absent while it is still down."`
+// Prediction is the work that a job is expected to take. Its bound is reserved. A job
+// that takes more runs on, as one does that has declared too little.
+type Prediction struct {
+	Typical CPUTime `json:"typical_seconds"`
+	Bound   CPUTime `json:"bound_seconds" doc:"Enough for 95% of jobs."`
+	Runs    int     `json:"runs" doc:"How many earlier jobs it rests on."`
+	Same    bool    `json:"same_job,omitempty" doc:"Those were runs of this very job."`
+}
+
+func (p Prediction) String() string {
+	basis := fmt.Sprintf("the tenant's latest %d jobs", p.Runs)
+	if p.Same {
+		basis = fmt.Sprintf("earlier runs of the same job (%d)", p.Runs)
+	}
+	return fmt.Sprintf("predicted from %s: typically %s, and up to %s", basis, p.Typical, p.Bound)
 }
 
 // History is records to learn from.
 type History struct {
-	Runs    []Run    `json:"runs,omitempty"`
-	Outages []Outage `json:"outages,omitempty"`
+	Runs []Run `json:"runs,omitempty"`
 }
 
 // Imported says what became of them.

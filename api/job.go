@@ -35,11 +35,12 @@ const (
 
 // Job is an accepted JobSpec and what has become of it.
 type Job struct {
-	ID     JobID   `json:"id"`
-	Name   string  `json:"name"`
-	Tenant string  `json:"tenant"`
-	Spec   JobSpec `json:"spec"`
-	Root   *Root   `json:"root,omitempty" doc:"What the spec's image was when the job was submitted."`
+	ID         JobID       `json:"id"`
+	Name       string      `json:"name"`
+	Tenant     string      `json:"tenant"`
+	Spec       JobSpec     `json:"spec"`
+	Prediction *Prediction `json:"prediction,omitempty" doc:"Of its work, if it has a deadline and declared none."`
+	Root       *Root       `json:"root,omitempty" doc:"What the spec's image was when the job was submitted."`
 
 	State  State  `json:"state" enum:"queued,starting,running,succeeded,failed,cancelled,lost"`
 	Reason string `json:"reason,omitempty" doc:"Why the job failed, or why its last attempt was lost."`
@@ -91,6 +92,7 @@ type Decision struct {
 
 	Host        HostID       `json:"host,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`
+	Prediction  *Prediction  `json:"prediction,omitempty"`
 	Took        float64      `json:"decided_in_seconds,omitempty" doc:"How long admission took, without waiting or storing."`
 }
 

@@ -92,7 +92,7 @@ type JobSpec struct {
 	Network    string  `json:"network,omitempty" doc:"A libvirt network that the operator has allowed. None by default."`
 
 	Deadline time.Time `json:"deadline,omitzero" required:"false" doc:"Without one the job is best-effort."`
-	Work     CPUTime   `json:"work_seconds,omitempty" doc:"The most CPU time that the program needs."`
+	Work     CPUTime   `json:"work_seconds,omitempty" doc:"The most CPU time that the program needs. Without it, that is predicted from the tenant's earlier jobs."`
 	Finish   Finish    `json:"finish,omitempty" doc:"by (default) or at"`
 	OnLate   OnLate    `json:"on_late,omitempty" doc:"continue (default) or kill"`
 
@@ -173,8 +173,6 @@ func (s JobSpec) validateTiming() error {
 		return errors.New("--finish at needs a --deadline")
 	case s.BestEffort() && s.OnLate == OnLateKill:
 		return errors.New("--on-late kill needs a --deadline")
-	case !s.BestEffort() && s.Work == 0:
-		return errors.New("a job with a deadline needs --work: the most CPU time it will take, such as 20s or 3h")
 	}
 	return nil
 }

@@ -23,7 +23,6 @@ func TestValidateNamesTheCause(t *testing.T) {
 		"without NUL":          func(s *JobSpec) { s.Env = map[string]string{"A": "\x00"} },
 		"environment variable": func(s *JobSpec) { s.Env = map[string]string{"A=": ""} },
 		"limit is 128 KiB":     func(s *JobSpec) { s.Command = []string{strings.Repeat("x", 1<<18)} },
-		"needs --work":         func(s *JobSpec) { s.Work = 0 },
 		"work must be":         func(s *JobSpec) { s.Work = CPUTime(math.NaN()) },
 		"needs a --deadline":   func(s *JobSpec) { s.Deadline, s.Finish = time.Time{}, FinishAt },
 		"by or at":             func(s *JobSpec) { s.Finish = "soon" },

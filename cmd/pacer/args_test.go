@@ -29,8 +29,6 @@ func TestABadCommandLineIsNamedBeforeAClusterIsNeeded(t *testing.T) {
 		"job show abc def":                       {`did not expect "def"`},
 		"run":                                    {"no command to run"},
 		"run --deadline":                         {"needs an argument", "deadline"},
-		"run --deadline 1h -- true":              {"needs --work"},
-		"plan --deadline 1h -- true":             {"needs --work"},
 		"run --deadline soon --work 1s -- true":  {"--deadline", `"soon" is not a deadline`},
 		"run --deadline 25:00 --work 1s -- true": {`"25:00" is not a deadline`},
 		"run --deadline 1h --work 20 -- true":    {"--work", `"20" is not a duration`},

@@ -138,6 +138,9 @@ func details(job api.Job) [][]string {
 	if job.Spec.Work > 0 {
 		add("work", job.Spec.Work.String())
 	}
+	if job.Prediction != nil {
+		add("work", job.Prediction.String())
+	}
 	if job.State == api.Running {
 		add("getting", job.Rate.String())
 	}

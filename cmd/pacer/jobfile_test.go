@@ -146,7 +146,7 @@ deadline:
 
 	for text, why := range map[string]string{
 		"name: idle":                  "job.yaml: there is no command",
-		"command: ls\ndeadline: 1h":   "job.yaml: a job with a deadline needs --work",
+		"command: ls\nfinish: at":     "job.yaml: --finish at needs a --deadline",
 		"command: ls\nenv: [A=1, A=]": "job.yaml:2: A is set twice",
 		"version: 2\nstages: []":      "upgrade",
 	} {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -38,7 +37,7 @@ func jobSettings(now time.Time) []setting {
 	return []setting{
 		{name: "deadline", usage: "finish by `TIME`: 90s, 06:00 or RFC 3339; without one the job is best-effort",
 			apply: func(d *draft, text string) (err error) { d.Deadline, err = parseDeadline(text, now); return err }},
-		{name: "work", usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h",
+		{name: "work", usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h", fallback: "predicted from your earlier jobs",
 			apply: func(d *draft, text string) (err error) { d.Work, err = parseWork(text); return err }},
 		{name: "finish", usage: "`by` the deadline, as early as can be, or at it, as late as is safe", fallback: "by",
 			apply: func(d *draft, text string) error { d.Finish = api.Finish(strings.ToLower(text)); return nil }},
@@ -105,7 +104,6 @@ func (s setting) set(d *draft, label, text string) error {
 		}
 		return fmt.Errorf("%s: %w", label, err)
 	}
-	trial.Work = cmp.Or(trial.Work, 1)
 	if trial.Progress.Input() != "" { // which depends on the inputs
 		trial.Progress = ""
 	}

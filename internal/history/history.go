@@ -1,4 +1,4 @@
-// Package history reads other systems' logs of jobs and outages.
+// Package history reads other systems' logs of jobs.
 package history
 
 import (
@@ -12,11 +12,11 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Log is what a file held: runs in submit order, or outages by Down.
+// Log is what a file held.
 type Log struct {
-	api.History
-	Format  string // "swf", "sacct" or "outages"
-	CPUs    int    // the machine's size from an SWF header, or 0
+	Runs    []api.Run // in submit order
+	Format  string    // "swf" or "sacct"
+	CPUs    int       // the machine's size from an SWF header, or 0
 	Skipped []Skip
 }
 
@@ -26,8 +26,7 @@ type Skip struct {
 	Cause string `json:"cause"`
 }
 
-var errFormat = errors.New("not a known log: give a Standard Workload Format file, " +
-	"a table with the header host,down,up, or the output of `" + sacctCommand + "`")
+var errFormat = errors.New("not a known log: give a Standard Workload Format file, or the output of `" + sacctCommand + "`")
 
 // Read tells a log's format from its content, which may be gzipped.
 // Times that have no zone are taken to be in zone, or in UTC if that is nil.
@@ -48,11 +47,10 @@ func Read(r io.Reader, zone *time.Location) (Log, error) {
 	if err != nil {
 		return Log{}, err
 	}
-	if len(log.Runs)+len(log.Outages) == 0 {
+	if len(log.Runs) == 0 {
 		return Log{}, log.unusable()
 	}
 	slices.SortStableFunc(log.Runs, func(a, b api.Run) int { return a.SubmittedAt.Compare(b.SubmittedAt) })
-	slices.SortStableFunc(log.Outages, func(a, b api.Outage) int { return a.Down.Compare(b.Down) })
 	return log, nil
 }
 
@@ -69,11 +67,6 @@ func (l *Log) read(in *lines, zone *time.Location) error {
 		}
 		if h, err := parseSacctHeader(in.text); err == nil {
 			return l.readSacct(in, h, zone)
-		} else if !errors.Is(err, errFormat) {
-			refusal = atLine(in.number, err)
-		}
-		if h, err := parseOutageHeader(in.text); err == nil {
-			return l.readOutages(in, h, zone)
 		} else if !errors.Is(err, errFormat) {
 			refusal = atLine(in.number, err)
 		}

@@ -31,11 +31,6 @@ const (
 9|x|bob|c||1970-01-01T01:00:10|None|1970-01-01T01:00:30|10:00|1|||
 10|x|bob|c||1970-01-01T01:00:10|1970-01-01T01:00:10|Unknown|10:00|1|||
 `
-	outageSample = `Up;HOST;down
-;"a;1";1970-01-01 01:02
-1970-01-01T00:01:00Z;b;1970-01-01 01:01:00
-1970-01-01 01:01;c;1970-01-01 01:02
-`
 )
 
 var zone = time.FixedZone("", 3600)
@@ -61,20 +56,17 @@ func zipped(text string) string {
 
 func TestFormats(t *testing.T) {
 	for text, want := range map[string]Log{
-		swfSample: {Format: "swf", CPUs: 16, History: api.History{Runs: []api.Run{
+		swfSample: {Format: "swf", CPUs: 16, Runs: []api.Run{
 			{ID: "2", Tenant: "4", CPUs: 2, SubmittedAt: at(1020), EndedAt: at(1050), Wall: 30},
 			{ID: "3", Tenant: "4", CPUs: 1, SubmittedAt: at(1020), EndedAt: at(1050), Wall: 30},
 			{ID: "1", Tenant: "3", Kind: "9", Queue: "2", CPUs: 4, SubmittedAt: at(1050), EndedAt: at(1065.5), Wall: 10.5, Requested: 60, CPUTime: 10},
-		}}, Skipped: []Skip{
+		}, Skipped: []Skip{
 			{7, "the run time is zero or unknown"}, {8, "the user is unknown"}, {9, `column 4: "NaN" is not a number up to 1e+10`},
 		}},
-		sacctSample: {Format: "sacct", History: api.History{Runs: []api.Run{
+		sacctSample: {Format: "sacct", Runs: []api.Run{
 			{ID: "c/8_1", Tenant: "bob", Kind: `"x`, CPUs: 1, SubmittedAt: at(10), EndedAt: at(30), Wall: 20},
 			{ID: "c/7", Tenant: "ann", Kind: "a|b", Queue: "long", CPUs: 4, SubmittedAt: at(60), EndedAt: at(180), Wall: 60, Requested: 93600, CPUTime: 90.5},
-		}}, Skipped: []Skip{{3, "a job step, not a job"}, {5, "the job never started"}, {6, "the job has not ended"}}},
-		outageSample: {Format: "outages", History: api.History{Outages: []api.Outage{
-			{Host: "b", Down: at(60), Up: at(60)}, {Host: "a;1", Down: at(120)},
-		}}, Skipped: []Skip{{4, "up is before down"}}},
+		}, Skipped: []Skip{{3, "a job step, not a job"}, {5, "the job never started"}, {6, "the job has not ended"}}},
 	} {
 		if got := mustRead(t, text); !reflect.DeepEqual(got, want) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
@@ -85,7 +77,7 @@ func TestFormats(t *testing.T) {
 			"CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "empty rows": strings.ReplaceAll(text, "\n", "\n\n;;\n"),
 			"no last newline": strings.TrimSpace(text),
 		} {
-			if got := mustRead(t, saved); !reflect.DeepEqual(got.History, want.History) || len(got.Skipped) != len(want.Skipped) {
+			if got := mustRead(t, saved); !reflect.DeepEqual(got.Runs, want.Runs) || len(got.Skipped) != len(want.Skipped) {
 				t.Errorf("%s with %s: got %+v", want.Format, name, got)
 			}
 		}
@@ -101,18 +93,16 @@ func TestElapsedWinsAndBarsOutsideTheName(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	swf, outages := zipped(swfSample), zipped(outageSample)
+	const header = "JobID|User|Submit|Start|End|NCPUS"
+	swf := zipped(swfSample)
 	for _, c := range []struct{ text, want string }{
 		{"", "not a known log"},
 		{"JobID|User|Submit|Start|NCPUS\n", "lacks End: export with `sacct "},
-		{"host,down,up\ra,2024-01-01,\r", "LF or CRLF"},
-		{"host,down\n", "lacks up"},
-		{"host,down,up\n", "no rows"},
-		{"host,down,up\na,soon,\n", `no usable row (1 skipped): line 2: column down: "soon"`},
-		{"host,down,up\na,13/02/2024,\na,01/02/2024,\n", `line 3: column down: "01/02/2024" could have the day or the month first`},
-		{"host,down,up\n\"a,2024-01-01,\nb,2024-01-01,\n", "line 2: extraneous or missing"},
+		{header + "\r1|ann\r", "LF or CRLF"},
+		{header + "\n", "no rows"},
+		{header + "\n1|ann|soon|2024-01-01|2024-01-02|1\n", `no usable row (1 skipped): line 2:`},
+		{header + "\n1|ann|01/02/2024|2024-03-01|2024-03-02|1\n", `"01/02/2024" could have the day or the month first`},
 		{swf[:len(swf)-4], "cut short"},
-		{outages[:len(outages)-4], "cut short"},
 		{strings.Repeat("x", MaxLine+1), "line 1 is longer"},
 		{strings.Repeat("\n", MaxRows+1), "more than 2000000 rows"},
 	} {

@@ -37,6 +37,11 @@ func (s Server) accessRoutes(readers, operators router) {
 	route(operators, "DELETE /v1/tokens/{name}", "revoke-token", "Revoke the token with an ID.",
 		func(ctx context.Context, in *named) (api.Token, error) { return s.Leader.RevokeToken(ctx, in.Name) })
 
+	route(operators, "POST /v1/history", "import-history", "Add jobs from another scheduler's log, to predict work from.",
+		func(ctx context.Context, in *struct{ Body api.History }) (api.Imported, error) {
+			return s.Leader.ImportHistory(ctx, in.Body)
+		})
+
 	type page struct {
 		After string `query:"after" doc:"The ID of the last entry of the page before."`
 	}

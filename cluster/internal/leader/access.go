@@ -93,6 +93,7 @@ func (l *Leader) RemoveTenant(ctx context.Context, name string) (tenant api.Tena
 	}); err != nil {
 		return tenant, err
 	}
+	l.learner.recall(l.State.View())
 	return tenant, l.sweep(ctx, now(), name)
 }
 

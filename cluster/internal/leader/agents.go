@@ -104,7 +104,7 @@ func (l *Leader) Finish(ctx context.Context, host api.HostID, result agentapi.Re
 		if job, _ := r.Job(result.Job); job.Host != host {
 			return nil
 		}
-		return errors.Join(r.propose(state.Command{Finish: &result}), r.advance(host))
+		return errors.Join(r.propose(state.Command{Finish: &result, Runs: l.lesson(r, result)}), r.advance(host))
 	}); err != nil {
 		return err
 	}
@@ -140,8 +140,12 @@ func assignments(view state.View, host state.Host, known uint64) agentapi.Assign
 			all.Same = append(all.Same, job.ID)
 			continue
 		}
+		spec := job.Spec
+		if job.Prediction != nil {
+			spec.Work = job.Prediction.Bound
+		}
 		all.List = append(all.List, agentapi.Assignment{
-			AttemptID: attemptOf(job), Spec: job.Spec, Root: job.Root, Lease: job.Lease, Reservation: reservationOf(job),
+			AttemptID: attemptOf(job), Spec: spec, Root: job.Root, Lease: job.Lease, Reservation: reservationOf(job),
 			Earlier: view.History(job.Signature).Profile(), Begun: job.State != api.Queued || job.Doubtful, Recall: job.Recall,
 		})
 	}

@@ -45,6 +45,9 @@ func (l *Leader) collect(ctx context.Context) error {
 	for signatures := range slices.Chunk(oldest(histories, at.Add(-historyKept), maxHistories), batch) {
 		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Histories: signatures}}))
 	}
+	for keys := range slices.Chunk(surplusRuns(view), batch) {
+		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Runs: keys}}))
+	}
 	var entries []string
 	for entry := range view.AuditAfter("") {
 		entries = append(entries, entry.ID)

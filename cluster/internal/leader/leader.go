@@ -67,6 +67,7 @@ type Leader struct {
 	Config
 	planner
 	hearing
+	learner     learner
 	dispatchNow signal
 
 	// pinning is held from finding a blob until a command that needs it is in the
@@ -83,6 +84,7 @@ func New(config Config) *Leader {
 		Config: config, planner: newPlanner(), dispatchNow: newSignal(), consoles: map[api.JobID]*console{},
 		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
 	}
+	l.learner.recall(config.State.View())
 	l.countHosts(config.State.View())
 	return l
 }
@@ -97,6 +99,7 @@ func (l *Leader) Run(ctx context.Context) error {
 	chores.Go(func() { l.repeat(ctx, "watching hosts", min(time.Second, l.LostAfter/4), nil, l.watchHosts) })
 	chores.Go(func() { l.repeat(ctx, "placing jobs", time.Second, l.dispatchNow, l.dispatch) })
 	chores.Go(func() { l.repeat(ctx, "collecting old jobs", min(time.Minute, l.Retention/4), nil, l.collect) })
+	chores.Go(func() { l.repeat(ctx, "learning", time.Second, nil, l.learn) })
 	return l.takeRounds(ctx)
 }
 

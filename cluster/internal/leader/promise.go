@@ -19,7 +19,7 @@ import (
 const MaxQueued = 10_000
 
 // newJob checks a spec and makes the record that it would become.
-func newJob(view state.View, tenant string, spec api.JobSpec) (state.Job, error) {
+func (l *Leader) newJob(view state.View, tenant string, spec api.JobSpec) (state.Job, error) {
 	spec = spec.WithDefaults()
 	if err := spec.Validate(); err != nil {
 		return state.Job{}, invalid{err}
@@ -35,6 +35,12 @@ func newJob(view state.View, tenant string, spec api.JobSpec) (state.Job, error)
 	}
 	job.Signature = state.Signature(tenant, spec, job.Root)
 	job.Need = admission.Needed(spec.Work, view.History(job.Signature).Runs)
+	if spec.Work == 0 && !spec.BestEffort() {
+		if job.Prediction, err = l.predict(view, &job); err != nil {
+			return job, err
+		}
+		job.Need = job.Prediction.Bound
+	}
 	return job, nil
 }
 
@@ -68,6 +74,9 @@ func (r *round) admit(job state.Job) admission.Plan {
 	if job.Need < job.Spec.Work && !job.Spec.BestEffort() {
 		plan.Reason += fmt.Sprintf(" (earlier runs show that it needs less than the %s declared)", job.Spec.Work)
 	}
+	if plan.Prediction = job.Prediction; job.Prediction != nil {
+		plan.Reason += fmt.Sprintf(" (%s)", job.Prediction)
+	}
 	plan.Took = time.Since(began).Seconds()
 	return plan
 }
@@ -90,7 +99,7 @@ func (l *Leader) ask(ctx context.Context, f func(*round) (api.Decision, error)) 
 
 // Plan returns the decision that Submit would make.
 func (l *Leader) Plan(ctx context.Context, spec api.JobSpec) (api.Decision, error) {
-	job, err := newJob(l.State.View(), Caller(ctx).Subject, spec)
+	job, err := l.newJob(l.State.View(), Caller(ctx).Subject, spec)
 	if err != nil {
 		return api.Decision{}, err
 	}
@@ -99,7 +108,7 @@ func (l *Leader) Plan(ctx context.Context, spec api.JobSpec) (api.Decision, erro
 
 // Submit decides on a job and, if it is accepted, stores it.
 func (l *Leader) Submit(ctx context.Context, key string, spec api.JobSpec) (api.Answer, error) {
-	decision, id, err := l.promise(ctx, "job.submit", key, func(view state.View, tenant string) (state.Job, error) { return newJob(view, tenant, spec) })
+	decision, id, err := l.promise(ctx, "job.submit", key, func(view state.View, tenant string) (state.Job, error) { return l.newJob(view, tenant, spec) })
 	return l.answer(decision, id, err)
 }
 

@@ -79,6 +79,9 @@ func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) 
 	if err != nil {
 		return nil, err
 	}
+	for _, run := range cmd.Runs {
+		put(c, runs, run)
+	}
 	if cmd.Audit != nil {
 		entry := *cmd.Audit
 		entry.ID, entry.At = api.AuditID(cmd.At, index), cmd.At
@@ -243,6 +246,9 @@ func (c change) collect(old Collection) {
 	for _, signature := range old.Histories {
 		must(c.txn.DeleteAll(histories, byID, signature))
 	}
+	for _, key := range old.Runs {
+		must(c.txn.DeleteAll(runs, byID, key))
+	}
 	for _, id := range old.Audit {
 		must(c.txn.DeleteAll(audit, byID, id))
 	}
@@ -250,6 +256,6 @@ func (c change) collect(old Collection) {
 
 func (c change) learn(signature string, r agentapi.Result) {
 	earlier := c.History(signature).Runs
-	runs := slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{r.CPUTime})
-	put(c, histories, History{signature, runs, r.Curve, c.at})
+	latest := slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{r.CPUTime})
+	put(c, histories, History{signature, latest, r.Curve, c.at})
 }

@@ -44,6 +44,7 @@ type Command struct {
 	SetTenant    *api.Tenant      `json:"set_tenant,omitempty"`
 	RemoveTenant string           `json:"remove_tenant,omitempty"`
 
+	Runs  []Run           `json:"runs,omitempty"` // to learn from
 	Plan  *Plan           `json:"plan,omitempty"`
 	Audit *api.AuditEntry `json:"audit,omitempty"` // if someone asked for it
 }
@@ -109,10 +110,11 @@ type Stop struct {
 }
 
 // Collection forgets jobs that have ended, histories that are out of use, and
-// the oldest of the audit log.
+// the oldest runs and entries of the audit log.
 type Collection struct {
 	Jobs      []api.JobID `json:"jobs,omitempty"`
 	Histories []string    `json:"histories,omitempty"`
+	Runs      []string    `json:"runs,omitempty"`
 	Audit     []string    `json:"audit,omitempty"`
 }
 

@@ -105,6 +105,19 @@ func (t Token) Sees(tenant string) bool {
 		(t.Role == api.RoleTenant || t.Role == api.RoleReadOnly) && t.Subject == tenant
 }
 
+// Run is a job that predictions are learnt from. It outlasts the job's own record.
+type Run struct {
+	Key string `json:"key"`
+	api.Run
+}
+
+// NewRun gives a run a key that sorts by its end, and is the same if it comes again.
+func NewRun(r api.Run) Run {
+	r.SubmittedAt, r.EndedAt = r.SubmittedAt.UTC(), r.EndedAt.UTC()
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", r.ID, r.SubmittedAt.Unix()))
+	return Run{fmt.Sprintf("%s-%x", r.EndedAt.Format("20060102150405"), sum[:8]), r}
+}
+
 // History is what the successful runs of one job have shown.
 type History struct {
 	Signature string           `json:"signature"`

@@ -22,6 +22,7 @@ type line struct {
 	Image   *api.Image      `json:"image,omitempty"`
 	Tenant  *api.Tenant     `json:"tenant,omitempty"`
 	Audit   *api.AuditEntry `json:"audit,omitempty"`
+	Run     *Run            `json:"run,omitempty"`
 	End     bool            `json:"end,omitempty"`
 }
 
@@ -38,6 +39,7 @@ func (v View) Save(w io.Writer) error {
 		saveTable(v, out, images, func(r *api.Image) line { return line{Image: r} }),
 		saveTable(v, out, tenants, func(r *api.Tenant) line { return line{Tenant: r} }),
 		saveTable(v, out, audit, func(r *api.AuditEntry) line { return line{Audit: r} }),
+		saveTable(v, out, runs, func(r *Run) line { return line{Run: r} }),
 		out.Encode(line{End: true}),
 		buffered.Flush(),
 	)
@@ -86,6 +88,8 @@ func (s *State) Restore(r io.Reader) error {
 			put(c, tenants, *l.Tenant)
 		case l.Audit != nil:
 			put(c, audit, *l.Audit)
+		case l.Run != nil:
+			put(c, runs, *l.Run)
 		case l.End:
 			c.txn.Commit()
 			return nil

@@ -22,6 +22,7 @@ const (
 	tenants   = "tenants"
 	audit     = "audit"
 	tallies   = "tallies"
+	runs      = "runs"
 
 	byID    = "id" // the name that memdb requires
 	byOrder = "order"
@@ -55,6 +56,7 @@ func schema() *memdb.DBSchema {
 	return &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
 		tenants:   table(tenants, "Name"),
 		audit:     table(audit, "ID"),
+		runs:      table(runs, "Key"),
 		tallies:   table(tallies, "Tenant"),
 		hosts:     table(hosts, "ID"),
 		tokens:    table(tokens, "Hash"),
@@ -147,8 +149,11 @@ func (v View) JobsOn(host api.HostID) iter.Seq[Job] {
 
 // Peek is JobsOn without the copying. Its caller must not change a job.
 func (v View) Peek(host api.HostID) iter.Seq[*Job] {
+	return peek(must(v.txn.Get(jobs, byPlace, string(host))))
+}
+
+func peek(results memdb.ResultIterator) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		results := must(v.txn.Get(jobs, byPlace, string(host)))
 		for raw := results.Next(); raw != nil && yield(raw.(*Job)); {
 			raw = results.Next()
 		}
@@ -224,6 +229,18 @@ func (v View) TenantNames() []string {
 func (v View) AuditAfter(id string) iter.Seq[api.AuditEntry] {
 	return each[api.AuditEntry](must(v.txn.LowerBound(audit, byID, id+"!")))
 }
+
+// Runs yields every run, the latest to end first.
+func (v View) Runs() iter.Seq[Run] { return each[Run](must(v.txn.GetReverse(runs, byID))) }
+
+// HasRun reports whether there is a run with a key.
+func (v View) HasRun(key string) bool {
+	_, found, _ := find[Run](v, runs, byID, key)
+	return found
+}
+
+// Latest yields every job, the latest first. Its caller must not change one.
+func (v View) Latest() iter.Seq[*Job] { return peek(must(v.txn.GetReverse(jobs, byOrder))) }
 
 // History returns what is known of a signature, which may be nothing.
 func (v View) History(signature string) History {

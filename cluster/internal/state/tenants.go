@@ -86,6 +86,11 @@ func (c change) removeTenant(name string) {
 			put(c, tokens, token)
 		}
 	}
+	for _, run := range slices.Collect(c.Runs()) {
+		if run.Tenant == name {
+			must(0, c.txn.Delete(runs, &run))
+		}
+	}
 	must(c.txn.DeleteAll(images, byID+"_prefix", name, ""))
 	must(c.txn.DeleteAll(tenants, byID, name))
 	must(c.txn.DeleteAll(tallies, byID, name))

@@ -1,0 +1,52 @@
+package predict
+
+// guesses are a model's three ideas of a job's mean: in seconds, from a share of its
+// request, and its median. Where users' requests mean something, the second is the
+// best. Where they do not, it magnifies every error.
+type guesses [3]float64
+
+// blend weighs the guesses by how they have fared on runs that the model had not seen.
+// It is least squares over about the latest ten thousand, pulled toward a prior.
+type blend struct {
+	moments [3]guesses // of the guesses with each other
+	matches guesses    // of the guesses with the truth
+	shift   guesses    // of the weights from the prior
+}
+
+var prior = guesses{0.4, 0.6, 0}
+
+func (b *blend) of(g guesses) (mean float64) {
+	for i := range g {
+		mean += (prior[i] + b.shift[i]) * g[i]
+	}
+	return mean
+}
+
+func (b *blend) learn(g guesses, actual float64) {
+	const keep = 1 - 1.0/10_000
+	miss := actual - (&blend{}).of(g)
+	for i := range g {
+		b.matches[i] = keep*b.matches[i] + g[i]*miss
+		for j := range g {
+			b.moments[i][j] = keep*b.moments[i][j] + g[i]*g[j]
+		}
+	}
+}
+
+// solve improves the weights one at a time. They change slowly, so a few turns do.
+func (b *blend) solve() {
+	const pull = 0.02
+	for range 50 {
+		for i, row := range b.moments {
+			rest := b.matches[i]
+			for j := range row {
+				if j != i {
+					rest -= row[j] * b.shift[j]
+				}
+			}
+			if row[i] > 0 {
+				b.shift[i] = min(1-prior[i], max(-prior[i], rest/(row[i]*(1+pull))))
+			}
+		}
+	}
+}

@@ -1,0 +1,176 @@
+package predict
+
+import (
+	"hash/crc32"
+	"time"
+)
+
+// recent is how many of a tenant's latest runs describe it.
+const recent = 150
+
+const featureCount = 54
+
+// The places of three features.
+const request, tenantMost, likeUnfinished = 0, 10, 34
+
+// features describe a job when it is submitted. One that has no value is -1.
+type features [featureCount]float32
+
+// past is a run that has ended.
+type past struct {
+	Job
+	ended          time.Time
+	actual, logged float64
+}
+
+// alike reports whether two jobs of a tenant look like runs of the same thing.
+func (j *Job) alike(o *Job) bool {
+	return j.CPUs == o.CPUs && j.Request == o.Request && j.Kind == o.Kind
+}
+
+// summary is what some runs have taken, latest first.
+type summary struct {
+	n                            int
+	last                         [3]float64
+	near, far, logged, loggedFar average
+	brief                        average // the share that ended at once, as by a mistake
+	least, most                  float64
+	ended, submitted             time.Time // of the latest
+}
+
+// average weighs each value less than the one before.
+type average struct{ sum, weight, next float64 }
+
+func (a *average) add(value, fade float64) {
+	if a.weight == 0 {
+		a.next = 1
+	}
+	a.sum, a.weight, a.next = a.sum+a.next*value, a.weight+a.next, a.next*fade
+}
+
+func (a average) value() float64 {
+	if a.weight == 0 {
+		return -1
+	}
+	return a.sum / a.weight
+}
+
+func newSummary() summary { return summary{last: [3]float64{-1, -1, -1}, least: -1, most: -1} }
+
+func (s *summary) add(p *past) {
+	const window = 16
+	if s.n == 0 {
+		s.least, s.ended, s.submitted = p.actual, p.ended, p.At
+	}
+	if s.n < len(s.last) {
+		s.last[s.n] = p.actual
+	}
+	if s.n < window {
+		s.least, s.most = min(s.least, p.actual), max(s.most, p.actual)
+		s.near.add(p.actual, 0.6)
+		s.logged.add(p.logged, 0.7)
+	}
+	s.far.add(p.actual, 0.95)
+	s.loggedFar.add(p.logged, 0.95)
+	s.brief.add(max(0, min(1, 2-p.actual/60)), 0.8)
+	s.n++
+}
+
+// underway is what some unfinished jobs show: one that has run for long says that
+// its like are long, well before any of them has ended.
+type underway struct {
+	n, running     int
+	longest, total float64
+	submitted      time.Time // the latest
+}
+
+func (u *underway) add(now time.Time, o *Unfinished) {
+	if u.n++; o.At.After(u.submitted) {
+		u.submitted = o.At
+	}
+	if !o.Started.IsZero() && !o.Started.After(now) {
+		ran := now.Sub(o.Started).Seconds()
+		u.running, u.longest, u.total = u.running+1, max(u.longest, ran), u.total+ran
+	}
+}
+
+// describe returns a job's features, given its tenant's runs in the order that they
+// ended, and its unfinished jobs.
+func describe(j *Job, runs []past, unfinished []Unfinished) *features {
+	all, alike, sized, wide := newSummary(), newSummary(), newSummary(), newSummary()
+	var used, usedLately average // shares of their requests
+	freshest, freshestAlike := -1, -1
+	for i := len(runs) - 1; i >= 0; i-- {
+		p := &runs[i]
+		if all.add(p); freshest < 0 || p.At.After(runs[freshest].At) {
+			freshest = i
+		}
+		if j.alike(&p.Job) {
+			if alike.add(p); freshestAlike < 0 || p.At.After(runs[freshestAlike].At) {
+				freshestAlike = i
+			}
+		}
+		if p.Request == j.Request && (p.Request > 0 || p.Kind == j.Kind) {
+			sized.add(p)
+		}
+		if p.CPUs == j.CPUs {
+			wide.add(p)
+		}
+		if p.Request > 0 {
+			used.add(min(1, p.actual/p.Request), 0.93)
+			usedLately.add(min(1, p.actual/p.Request), 0.5)
+		}
+	}
+	var open, openAlike underway
+	for i := range unfinished {
+		if open.add(j.At, &unfinished[i]); j.alike(&unfinished[i].Job) {
+			openAlike.add(j.At, &unfinished[i])
+		}
+	}
+
+	since := func(t time.Time) float64 {
+		if t.IsZero() {
+			return -1
+		}
+		return j.At.Sub(t).Seconds()
+	}
+	took := func(i int) float64 {
+		if i < 0 {
+			return -1
+		}
+		return runs[i].actual
+	}
+	ofRequest := func(seconds float64) float64 {
+		if j.Request == 0 || seconds < 0 {
+			return seconds
+		}
+		return seconds / j.Request
+	}
+	var latest Job // to be submitted
+	if freshest >= 0 {
+		latest = runs[freshest].Job
+	}
+	if n := len(unfinished); n > 0 && unfinished[n-1].At.After(latest.At) {
+		latest = unfinished[n-1].Job
+	}
+	var x features
+	for i, value := range [featureCount]float64{
+		j.Request, float64(j.CPUs), label(j.Queue), label(j.Tenant), float64(j.At.UTC().Hour()),
+		all.last[0], all.last[1], all.near.value(), all.far.value(), all.logged.value(), all.most, took(freshest),
+		since(all.ended), since(all.submitted), used.value(), usedLately.value(),
+		alike.last[0], alike.last[1], alike.near.value(), alike.far.value(), alike.logged.value(), alike.least, alike.most,
+		took(freshestAlike), since(alike.ended), float64(alike.n),
+		ofRequest(alike.near.value()), ofRequest(alike.far.value()), ofRequest(alike.last[0]), ofRequest(sized.near.value()), sized.logged.value(),
+		float64(open.n), open.longest, since(open.submitted),
+		float64(openAlike.n), float64(openAlike.running), openAlike.longest, ofRequest(openAlike.longest), openAlike.total / float64(max(1, openAlike.running)), since(openAlike.submitted),
+		alike.last[2], sized.last[0], ofRequest(sized.far.value()), ofRequest(alike.most), ofRequest(latest.Request), float64(j.CPUs) / float64(max(1, latest.CPUs)),
+		all.loggedFar.value(), alike.loggedFar.value(), wide.loggedFar.value(), wide.near.value(), all.brief.value(), alike.brief.value(),
+		since(alike.submitted), float64(j.At.UTC().Weekday()),
+	} {
+		x[i] = float32(value)
+	}
+	return &x
+}
+
+// label gives a name a number that a tree can split on.
+func label(name string) float64 { return float64(crc32.ChecksumIEEE([]byte(name)) >> 8) }

@@ -1,0 +1,68 @@
+package predict
+
+import (
+	"math"
+	"slices"
+)
+
+// Coverage is the share of jobs that should take no more than their bound.
+const Coverage = 0.95
+
+// model is four forests over the same features. Times run from seconds to weeks, so
+// what serves the mean does not serve the typical job.
+type model struct {
+	seconds forest
+	share   forest // of the job's scale
+	median  forest // in log seconds
+	bound   forest // in log seconds above the median
+}
+
+type sample struct {
+	x      *features
+	actual float64
+}
+
+// scale is a job's request or, with none, the longest of its tenant's latest runs.
+func scale(x *features) float64 {
+	const least = 600 // or a share of it could be in the thousands
+	if x[request] > 0 {
+		return float64(x[request])
+	}
+	return least + float64(x[tenantMost])
+}
+
+// learn fits a model to samples, oldest first. The latest count twice as much.
+func learn(samples []sample) *model {
+	n := len(samples)
+	column := func(value func(i int, s sample) float64) []float64 {
+		values := make([]float64, n)
+		for i, s := range samples {
+			values[i] = value(i, s)
+		}
+		return values
+	}
+	rows := make([]*features, n)
+	for i, s := range samples {
+		rows[i] = s.x
+	}
+	g, m, nothing := newGrid(rows), &model{}, slices.Repeat([]float64{0}, n)
+	recency := column(func(i int, _ sample) float64 { return math.Exp2(float64(i) / float64(n)) })
+
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		times := column(func(_ int, s sample) float64 { return min(s.actual, ceilingOf(float64(s.x[request]))) })
+		m.seconds = g.boost(goal{trees: 45, rate: 0.1, target: times, weight: recency}, nothing)
+		m.share = g.boost(goal{
+			trees: 55, rate: 0.09,
+			target: column(func(i int, s sample) float64 { return times[i] / scale(s.x) }),
+			weight: column(func(i int, s sample) float64 { return recency[i] * math.Pow(scale(s.x), 1.5) }),
+		}, nothing)
+	}()
+	logs := column(func(_ int, s sample) float64 { return math.Log1p(s.actual) })
+	m.median = g.boost(goal{trees: 90, rate: 0.08, target: logs, weight: recency}, nothing)
+	typical := column(func(_ int, s sample) float64 { return m.median.predict(s.x) })
+	m.bound = g.boost(goal{trees: 12, rate: 0.3, target: logs, weight: recency, quantile: Coverage}, typical)
+	<-done
+	return m
+}

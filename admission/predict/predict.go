@@ -1,0 +1,122 @@
+// Package predict says how long a job will take, from its tenant's most recent ones.
+//
+// It is pure: runs go in, and predictions come out. It does not care whether its
+// seconds are of wall time or of CPU time, so long as they are not mixed.
+package predict
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// LeastRuns is how many runs a tenant needs before anything is predicted for it.
+	LeastRuns = 5
+	// window is how many of the latest runs, of all tenants, a model is fitted to.
+	window = 36_000
+	// leastSamples is how many a model needs. With fewer, a tenant's own runs speak for themselves.
+	leastSamples = 100
+	// checked is how many of the latest predictions the bound is calibrated on.
+	checked = 3000
+	// MaxUnfinished is how many of a tenant's latest unfinished jobs are looked at.
+	MaxUnfinished = 64
+)
+
+// Job is what is known of a job when it is submitted.
+type Job struct {
+	Tenant, Kind, Queue string
+	CPUs                int
+	Request             float64 // seconds; 0 for none
+	At                  time.Time
+}
+
+// Unfinished is a job that has been submitted and has not ended.
+type Unfinished struct {
+	Job
+	Started time.Time // zero, or later than now, if it has not
+}
+
+// Run is a job that has ended.
+type Run struct {
+	Unfinished
+	Ended  time.Time
+	Actual float64 // seconds
+}
+
+// Prediction is in seconds.
+type Prediction struct {
+	Mean, Median float64
+	Bound        float64 // see Coverage
+	Runs         int     // how many of the tenant's it rests on
+}
+
+// Predictor is what has been learnt. The zero value knows nothing. It is not safe for
+// concurrent use.
+type Predictor struct {
+	runs   map[string][]past // by tenant, in the order that they ended
+	model  *model
+	blend  blend
+	margin float64 // on the model's bound, in log seconds
+}
+
+// Observe adds a run to what is known of its tenant.
+func (p *Predictor) Observe(r Run) {
+	if p.runs == nil {
+		p.runs = map[string][]past{}
+	}
+	runs := p.runs[r.Tenant]
+	p.runs[r.Tenant] = append(runs[max(0, len(runs)-recent+1):], past{r.Job, r.Ended, r.Actual, math.Log1p(r.Actual)})
+}
+
+// Predict takes a job, and the latest of its tenant's that are unfinished.
+func (p *Predictor) Predict(j Job, unfinished []Unfinished) Prediction {
+	prediction, _ := p.predict(&j, describe(&j, p.runs[j.Tenant], unfinished))
+	return prediction
+}
+
+// workings are a prediction before it is calibrated.
+type workings struct {
+	x       *features
+	guesses guesses // zero if there was no model
+	bound   float64 // in log seconds
+}
+
+func (p *Predictor) predict(j *Job, x *features) (Prediction, workings) {
+	runs, m := p.runs[j.Tenant], p.model
+	if m == nil {
+		return plainly(j, runs), workings{x: x}
+	}
+	within := func(seconds float64) float64 { return min(ceilingOf(j.Request), max(1, seconds)) }
+	typical := m.median.predict(x)
+	median := within(math.Expm1(typical))
+	w := workings{x, guesses{within(m.seconds.predict(x)), within(m.share.predict(x) * scale(x)), median}, typical + m.bound.predict(x)}
+	return Prediction{
+		Mean: within(p.blend.of(w.guesses)), Median: median, Bound: within(max(median, math.Expm1(w.bound+p.margin))), Runs: len(runs),
+	}, w
+}
+
+// ceilingOf allows for the grace that schedulers give before they stop a job.
+func ceilingOf(request float64) float64 {
+	if request == 0 {
+		return math.MaxFloat32
+	}
+	return 1.02*request + 300
+}
+
+// plainly predicts from too few runs to fit anything to. The longest of n runs is passed
+// one time in n+1, so the bound adds a margin that shrinks as they grow in number.
+func plainly(j *Job, runs []past) Prediction {
+	times := []float64{max(1, j.Request)}
+	if len(runs) > 0 {
+		times = times[:0]
+	}
+	var total float64
+	for _, r := range runs {
+		times, total = append(times, r.actual), total+r.actual
+	}
+	return Prediction{
+		Mean: max(total/float64(len(times)), slices.Min(times)), Median: quantile(times, 0.5), Runs: len(runs),
+		Bound: min(ceilingOf(j.Request), slices.Max(times)*(1.2+4/float64(len(times)))),
+	}
+}

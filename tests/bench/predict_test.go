@@ -1,0 +1,39 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission/predict"
+	"github.com/pacer-vm/pacer/tests/internal/rig"
+)
+
+// BenchmarkPrediction scores three logs of the Parallel Workloads Archive.
+func BenchmarkPrediction(b *testing.B) {
+	t := table{{"Log", "R², seconds", "R², log seconds", "Bound covers", "Mean bound over mean request", "R², no requests", "R², last two jobs", "Scored in"}}
+	for _, name := range []string{"KTH-SP2", "CTC-SP2", "HPC2N"} {
+		paths, _ := filepath.Glob(filepath.Join(os.Getenv("PACER_LOGS"), name+"*.swf.gz"))
+		if len(paths) != 1 {
+			b.Fatalf("set PACER_LOGS to a directory with one %s*.swf.gz from the Parallel Workloads Archive", name)
+		}
+		score := func(flags string) (s predict.Score) {
+			out, err := exec.CommandContext(b.Context(), rig.Binary(b, "pacer"), append(strings.Fields("history score --json "+flags), paths[0])...).Output()
+			check(b, err)
+			check(b, json.Unmarshal(out, &s))
+			return s
+		}
+		began := time.Now()
+		with := score("")
+		took, without := time.Since(began), score("--hide-requests")
+		figure := func(value float64) string { return fmt.Sprintf("%.3f", value) }
+		t.add(name, figure(with.R2), figure(with.LogR2), percent(with.Coverage, 1), figure(with.MeanBound/with.MeanRequest),
+			figure(without.R2), figure(with.LastTwoR2), fmt.Sprintf("%.0f s", took.Seconds()))
+	}
+	publish(b, "prediction", t, 3)
+}
