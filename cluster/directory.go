@@ -91,9 +91,9 @@ func readIdentity(dir string) (self identity, err error) {
 	return self, nil
 }
 
-func (self identity) write(dir string) error {
-	self.Version = identityVersion
-	text, err := json.Marshal(self)
+func (i identity) write(dir string) error {
+	i.Version = identityVersion
+	text, err := json.Marshal(i)
 	return cmp.Or(err, renameio.WriteFile(filepath.Join(dir, identityFile), text, 0o600))
 }
 

@@ -67,9 +67,16 @@ func only(self identity) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(self.ID), Address: raft.ServerAddress(self.Address)}}}
 }
 
+// newTransport does not pipeline. Raft stops reading a pipeline's answers at the first
+// refusal, and its sender may then block for good: that follower gets no more entries
+// from this leader, and the leader cannot shut down (hashicorp/raft#612).
+func newTransport(peers raft.StreamLayer, logger hclog.Logger) *raft.NetworkTransport {
+	return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{Stream: peers, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 1, Timeout: 3 * time.Second})
+}
+
 // start founds a cluster, unless the server has a log or is joining one.
 func (r *replica) start(self identity, s *state.State, peers raft.StreamLayer) error {
-	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{Stream: peers, Logger: r.logger, MaxPool: 3, Timeout: 3 * time.Second})
+	transport := newTransport(peers, r.logger)
 	if !r.used && !self.Joining {
 		if err := raft.BootstrapCluster(r.config(self), r.store, r.store, r.snapshots, transport, only(self)); err != nil {
 			return errors.Join(err, transport.Close())

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -120,7 +121,7 @@ type screenWriter struct {
 func (w *screenWriter) Write(data []byte) (int, error) {
 	const longest = 256 // of a command worth waiting for
 	var out bytes.Buffer
-	rest := append(w.held, data...)
+	rest := slices.Concat(w.held, data)
 	for utf8.FullRune(rest) && (rest[0] != '\x1b' || len(rest) > longest || !unfinished.Match(rest)) {
 		if command := sequence.Find(rest); command != nil {
 			out.Write(drawing.Find(command))

@@ -109,8 +109,8 @@ func (s *session) scoreHistory(c *cli.Context) error {
 	var predictions []predict.Prediction
 	select {
 	case predictions = <-replayed:
-	case <-c.Context.Done():
-		return c.Context.Err()
+	case <-c.Done():
+		return c.Err()
 	}
 	if first := predict.Unscored(len(runs)); c.IsSet("predictions") {
 		if err := writePredictions(c.String("predictions"), log.Runs[first:], predictions[first:]); err != nil {

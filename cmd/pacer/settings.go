@@ -61,7 +61,7 @@ func dataDirFlag(fallback string) cli.Flag {
 // daemon gives a command its options, and a file to read them from.
 func daemon(command *cli.Command, dir string, options []cli.Flag) *cli.Command {
 	options = slices.Insert(options, 0, dataDirFlag(dir))
-	command.Flags = append(options, option("settings", "read these settings from a YAML `FILE` too", ""))
+	command.Flags = slices.Concat(options, []cli.Flag{option("settings", "read these settings from a YAML `FILE` too", "")})
 	command.Before = func(c *cli.Context) error { return readSettings(c, options) }
 	return command
 }

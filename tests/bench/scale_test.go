@@ -32,8 +32,7 @@ func BenchmarkScale(b *testing.B) {
 				return api.Retry(b.Context(), time.Minute, func() (api.Answer, error) { return client.Submit(b.Context(), key, spec) })
 			}
 			hammer(b, jobs, func(_, n int) error {
-				_, err := accepted(submit(randomJob(n, 1, 0.4, 0.9)))
-				return err
+				return accepted(submit(randomJob(n, 1, 0.4, 0.9)))
 			})
 
 			took := map[bool][]time.Duration{}
@@ -66,7 +65,7 @@ func BenchmarkFailover(b *testing.B) {
 	playHosts(b, servers[0].JoinToken(), 3, false)
 	client := rig.Client(b, servers[0].ClientFile())
 	submit := func() {
-		_, err := accepted(api.Retry(b.Context(), time.Minute, func() (api.Answer, error) {
+		err := accepted(api.Retry(b.Context(), time.Minute, func() (api.Answer, error) {
 			return client.Submit(b.Context(), "", api.JobSpec{Command: []string{"true"}, Deadline: time.Now().Add(time.Hour), Work: 1})
 		}))
 		check(b, err)

@@ -75,8 +75,7 @@ func BenchmarkThroughput(b *testing.B) {
 				each[i] = rig.Client(b, server.ClientFile())
 			}
 			took, rate := hammer(b, jobs, func(client, _ int) error {
-				_, err := accepted(each[client].Submit(b.Context(), "", api.JobSpec{Command: []string{"true"}, Deadline: time.Now().Add(time.Hour), Work: 60}))
-				return err
+				return accepted(each[client].Submit(b.Context(), "", api.JobSpec{Command: []string{"true"}, Deadline: time.Now().Add(time.Hour), Work: 60}))
 			})
 			t.add(title, fmt.Sprintf("%.0f", rate), quantile(took, 0.5), quantile(took, 0.99), fmt.Sprintf("%.1f times as many", rate/nomadRate))
 		})
@@ -84,11 +83,11 @@ func BenchmarkThroughput(b *testing.B) {
 	publish(b, "throughput", t, 3)
 }
 
-func accepted(answer api.Answer, err error) (api.Answer, error) {
+func accepted(answer api.Answer, err error) error {
 	if err == nil && !answer.Accepted {
 		err = errors.New("refused: " + answer.Reason)
 	}
-	return answer, err
+	return err
 }
 
 func post(ctx context.Context, client *http.Client, url, body string) error {

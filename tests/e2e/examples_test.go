@@ -8,10 +8,10 @@ import (
 	"testing"
 )
 
-func (t tenant) runExample(name string) result {
+func (t tenant) runExample(name string) {
 	path, err := filepath.Abs("../../examples/" + name)
 	t.check(err)
-	return t.pacer(0, "run -f "+path)
+	t.pacer(0, "run -f "+path)
 }
 
 func TestAnExample(t *testing.T) {

@@ -47,7 +47,7 @@ func (ownSystem) killRest() { _ = unix.Kill(-1, unix.SIGKILL) } // fails if ther
 func (ownSystem) idle(env []string, stop <-chan struct{}) {
 	go func() {
 		for !closed(stop) {
-			if err := runShell(env); err != nil {
+			if err := runShell(append(env, "TERM=vt220")); err != nil {
 				fmt.Fprintln(os.Stderr, "There is no shell on this console:", err)
 				return
 			}
@@ -71,7 +71,7 @@ func runShell(env []string) error {
 	}
 	defer console.Close()
 	shell := exec.Command("/bin/sh")
-	shell.Env, shell.Stdin, shell.Stdout, shell.Stderr = append(env, "TERM=vt220"), console, console, console
+	shell.Env, shell.Stdin, shell.Stdout, shell.Stderr = env, console, console, console
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	if err := shell.Start(); err != nil {
 		return err

@@ -41,13 +41,14 @@ func (l *Leader) atConsole(ctx context.Context, id api.JobID, visit func(*consol
 		content, changed := visit(c), c.changed
 		l.consolesMu.Unlock()
 
-		if content || job.State.Final() || ctx.Err() != nil {
+		if content || job.State.Final() {
 			return job.State.Final(), nil
 		}
 		select {
 		case <-changed:
 		case <-jobChanged:
 		case <-ctx.Done():
+			return false, nil
 		}
 	}
 }

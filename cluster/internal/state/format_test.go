@@ -13,9 +13,7 @@ import (
 // The files in testdata stand for data directories that people already have.
 // If a change fails these tests, keep the files: give the format a new version,
 // and go on reading this one.
-func fixture(t *testing.T, name string) string { return fixtureOf(t, 1, name) }
-
-func fixtureOf(t *testing.T, version int, name string) string {
+func fixture(t *testing.T, version int, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(fmt.Sprintf("testdata/v%d/%s", version, name))
 	if err != nil {
@@ -31,7 +29,7 @@ func rewritten(text string) string {
 
 func TestEachVersionsLogAddsUpToItsSnapshotFromAnySnapshotOnTheWay(t *testing.T) {
 	for version := 1; version <= Version; version++ {
-		addsUp(t, strings.Split(strings.TrimSpace(fixtureOf(t, version, "log.jsonl")), "\n"), rewritten(fixtureOf(t, version, "snapshot.jsonl")))
+		addsUp(t, strings.Split(strings.TrimSpace(fixture(t, version, "log.jsonl")), "\n"), rewritten(fixture(t, version, "snapshot.jsonl")))
 	}
 }
 
@@ -56,7 +54,7 @@ func TestTheLogsHaveEveryKindOfCommandAndLoseNothingInReading(t *testing.T) {
 	seen := map[string]bool{}
 	var all string
 	for version := 1; version <= Version; version++ {
-		all += fixtureOf(t, version, "log.jsonl")
+		all += fixture(t, version, "log.jsonl")
 	}
 	for entry := range strings.Lines(all) {
 		cmd, err := decode([]byte(entry))
@@ -87,7 +85,7 @@ func restored(t *testing.T, snapshot string) *State {
 }
 
 func TestASnapshotReplacesTheStateAndSavesAsTheSameBytes(t *testing.T) {
-	r, want := newReplay(t), fixture(t, "snapshot.jsonl")
+	r, want := newReplay(t), fixture(t, 1, "snapshot.jsonl")
 	r.submit("forgotten", 1)
 	if err := r.Restore(strings.NewReader(want)); err != nil {
 		t.Fatal(err)
@@ -98,7 +96,7 @@ func TestASnapshotReplacesTheStateAndSavesAsTheSameBytes(t *testing.T) {
 }
 
 func TestVersion1JobsAreStillFoundByKeyAndSignature(t *testing.T) {
-	view := restored(t, fixture(t, "snapshot.jsonl")).View()
+	view := restored(t, fixture(t, 1, "snapshot.jsonl")).View()
 	job, found := view.JobByKey("ann", "monday")
 	if !found {
 		t.Fatal("the key finds no job")
@@ -121,7 +119,7 @@ func refuses(t *testing.T, r *replay, why string, read func() error) {
 }
 
 func TestATruncatedSnapshotIsRefused(t *testing.T) {
-	r, whole := newReplay(t), strings.TrimSpace(fixture(t, "snapshot.jsonl"))
+	r, whole := newReplay(t), strings.TrimSpace(fixture(t, 1, "snapshot.jsonl"))
 	r.submit("kept", 1)
 	start := 0
 	for line := range strings.Lines(whole) {
@@ -135,7 +133,7 @@ func TestATruncatedSnapshotIsRefused(t *testing.T) {
 var newer = fmt.Sprintf(`{"v":%d`, Version+1)
 
 func TestANewerOrDamagedSnapshotIsRefused(t *testing.T) {
-	whole := fixture(t, "snapshot.jsonl")
+	whole := fixture(t, 1, "snapshot.jsonl")
 	_, headless, _ := strings.Cut(whole, "\n")
 	for name, c := range map[string]struct{ snapshot, why string }{
 		"newer":             {newer + "}\n" + headless, fmt.Sprint("version ", Version+1)},
