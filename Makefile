@@ -4,7 +4,7 @@ AS_ROOT := $(if $(SUDO),-exec 'sudo -E')
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build deps run test test-slow lint bench clean
+.PHONY: build deps run test test-slow chaos lint bench clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -15,17 +15,25 @@ deps:
 run: deps build
 	@$(SUDO) examples/demo.sh
 
-# Real guests come last and alone, since they need the CPU.
+# Real servers and guests come last and alone, since they need the CPU.
 test: deps
-	go test -race $$(go list ./... | grep -v /tests/e2e)
+	go test -race $$(go list ./... | grep -v -e /tests/e2e -e /tests/chaos)
 	go build -race -o bin/race/ ./cmd/pacer
 	$(BUILD) -o bin/race/ ./cmd/pacer-guest ./tests/internal/spin
-	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 9m $(AS_ROOT) ./tests/e2e
+	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 9m -p 1 $(AS_ROOT) ./tests/chaos ./tests/e2e
 
 # Builds a Debian cloud image, once, and boots it under Pacer.
 test-slow: build
 	@packaging/install-deps mmdebstrap openssh-client
 	go test -tags slow -run VMImage -count=1 -timeout 40m -v $(AS_ROOT) ./tests/e2e
+
+# Takes about seven minutes. PACER_CHAOS_SERVERS=5 is a larger cluster, and
+# PACER_CHAOS_SEED repeats the faults of an earlier run.
+chaos: export PACER_CONDA := $(CURDIR)/bin/conda
+chaos: deps build
+	@packaging/install-conda seaweedfs
+	go test -tags chaos -run Seaweed -count=1 ./cluster/internal/blobs
+	go test -tags chaos -run TwoHundredFaults -count=1 -timeout 30m -v $(AS_ROOT) ./tests/chaos
 
 lint: bin/golangci-lint
 	go vet ./...
