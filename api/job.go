@@ -89,6 +89,8 @@ type Decision struct {
 	// EarliestStart is the counter-offer to a lease, which would then end at
 	// EarliestDeadline.
 	EarliestStart *time.Time `json:"earliest_start,omitempty"`
+	// RetryAt is set in place of a counter-offer if the job was turned away as part of a storm.
+	RetryAt *time.Time `json:"retry_at,omitempty"`
 
 	Host        HostID       `json:"host,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`

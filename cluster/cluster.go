@@ -47,7 +47,9 @@ type Config struct {
 	Retention time.Duration
 	// LostAfter is how long a host may be silent before its jobs go elsewhere.
 	LostAfter time.Duration
-	Log       *slog.Logger
+	// NoBroker lets a storm of submissions have all that fits.
+	NoBroker bool
+	Log      *slog.Logger
 }
 
 // Server is a running server.

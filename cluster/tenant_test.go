@@ -77,6 +77,26 @@ func TestAQuotaRefusesUntilThereIsRoomUnderIt(t *testing.T) {
 	}
 }
 
+func TestAStormIsToldWhenToRetryAndLeavesRoomForAnother(t *testing.T) {
+	t.Parallel()
+	c, _ := withHost(t)
+	ann := granted(t, c, api.RoleTenant, "ann")
+	submit := func(client *api.Client) api.Answer {
+		answer, err := client.Submit(t.Context(), "", due(time.Hour, 60))
+		check(t, err)
+		return answer
+	}
+	submit(ann)
+	c.Restart() // the next leader must know of her too
+	var last api.Answer
+	for range 150 {
+		last = submit(c.Client)
+	}
+	if last.Accepted || last.RetryAt == nil || !strings.Contains(last.Reason, "against its usual") || !submit(ann).Accepted {
+		t.Errorf("%+v", last.Decision)
+	}
+}
+
 func TestATenantThatIsRemovedLeavesNothingToItsNamesake(t *testing.T) {
 	t.Parallel()
 	c, _ := withHost(t)

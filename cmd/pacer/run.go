@@ -66,7 +66,9 @@ func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
 func (s *session) refused(d api.Decision, print func(string, ...any)) error {
 	if err := answer(s.console, d, func() {
 		print("refused: %s", d.Reason)
-		if offer := d.EarliestStart; offer != nil {
+		if d.RetryAt != nil {
+			print("try again in %s", api.FormatDuration(time.Until(*d.RetryAt).Round(time.Second)))
+		} else if offer := d.EarliestStart; offer != nil {
 			print("earliest that fits: --start %s --end %s", offer.Local().Format(time.RFC3339), d.EarliestDeadline.Local().Format(time.RFC3339))
 		} else if offer := d.EarliestDeadline; offer != nil {
 			print("earliest deadline that fits: %s (in %s)", offer.Local().Format(time.RFC3339), api.FormatDuration(time.Until(*offer).Round(time.Second)))

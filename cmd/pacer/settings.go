@@ -40,6 +40,7 @@ func serverFlags() []cli.Flag {
 		option("blobs", "keep files in `STORE`, a directory or s3://BUCKET?endpoint=URL, which all servers share", "the last one, or DIR/blobs"),
 		option("retention", "keep a job, its logs and its files for `DURATION` after its end", "7d"),
 		option("lost-after", "place a host's jobs again when it has been silent for `DURATION`", "1m"),
+		option("broker", "`on` or off: hold a tenant that floods the cluster to a fair share", "on"),
 	}
 }
 
@@ -120,6 +121,12 @@ func (s *session) serverConfig(c *cli.Context) (cluster.Config, error) {
 		}),
 		parsed(c, "retention", &config.Retention, atLeast(time.Minute)), // for an upload to become a job's input
 		parsed(c, "lost-after", &config.LostAfter, atLeast(2*time.Second)),
+		parsed(c, "broker", &config.NoBroker, func(text string) (bool, error) {
+			if !strings.EqualFold(text, "on") && !strings.EqualFold(text, "off") {
+				return false, fmt.Errorf("%q is neither on nor off", text)
+			}
+			return strings.EqualFold(text, "off"), nil
+		}),
 	)
 	return config, err
 }

@@ -17,7 +17,7 @@ import (
 
 // playHosts joins hosts that have no guests, and otherwise do all that an agent does:
 // each has a connection and a certificate, follows its assignments, and reports them
-// as running at their reserved rates. Idle ones only report.
+// as running at their reserved rates to the end. Idle ones only report.
 func playHosts(b *testing.B, joinToken string, n int, idle bool) {
 	token, err := join.Parse(joinToken)
 	check(b, err)
@@ -71,6 +71,12 @@ func (h *playedHost) follow(ctx context.Context) {
 func (h *playedHost) report(ctx context.Context) (next time.Duration, err error) {
 	r := agentapi.Report{Machine: h.machine, Costs: api.Costs{Boot: 1, Staging: api.GiB}, Delivered: 16}
 	for _, a := range h.assigned.Load().List {
+		if a.Reservation.After(time.Now()) == 0 {
+			if err := h.Finish(ctx, agentapi.Result{AttemptID: a.AttemptID, Ending: agentapi.Exited, Usage: api.Usage{CPUTime: a.Spec.Work}}); err != nil {
+				return 250 * time.Millisecond, err
+			}
+			continue
+		}
 		r.Attempts = append(r.Attempts, agentapi.AttemptStatus{
 			AttemptID: a.AttemptID, Milestones: agentapi.Milestones{StartedAt: a.Reservation.Start},
 			GuestCPU: a.Reservation.Total - a.Reservation.After(time.Now()),

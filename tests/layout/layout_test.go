@@ -45,7 +45,7 @@ var theirs = map[string]string{
 
 // pure packages take the time as an argument and do no I/O.
 var (
-	pure   = []string{"admission", "admission/predict", "controller", "cluster/simulator"}
+	pure   = []string{"admission", "admission/broker", "admission/predict", "controller", "cluster/simulator"}
 	impure = []string{"os", "net", "io", "log", "syscall", "context", "sync", "crypto/rand"}
 )
 

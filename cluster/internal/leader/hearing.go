@@ -88,12 +88,16 @@ func (l *Leader) expecting() bool {
 
 func (l *Leader) countHosts(view state.View) {
 	var n int64
+	var capacity api.Rate
 	for host := range view.Hosts() {
 		if inService(host) {
-			n++
+			n, capacity = n+1, capacity+host.Machine.Capacity
 		}
 	}
 	l.hosts.Store(n)
+	l.gate.mu.Lock()
+	defer l.gate.mu.Unlock()
+	l.gate.capacity = capacity
 }
 
 // inService reports whether a host has ever reported, and is not known to be gone.

@@ -59,6 +59,7 @@ type Config struct {
 	Retention time.Duration
 	// LostAfter is how long a host may be silent before its jobs go elsewhere.
 	LostAfter time.Duration
+	NoBroker  bool
 	Logger    *slog.Logger
 }
 
@@ -67,6 +68,7 @@ type Leader struct {
 	Config
 	planner
 	hearing
+	gate        gate
 	learner     learner
 	dispatchNow signal
 
@@ -86,6 +88,7 @@ func New(config Config) *Leader {
 	}
 	l.learner.recall(config.State.View())
 	l.countHosts(config.State.View())
+	l.gate.recall(config.State.View())
 	return l
 }
 

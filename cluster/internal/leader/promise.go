@@ -119,10 +119,12 @@ func (l *Leader) promise(ctx context.Context, action, key string, draft func(sta
 	defer l.pinning.RUnlock()
 	tenant := Caller(ctx).Subject
 	job, unfit := draft(l.State.View(), tenant)
-	if unfit == nil {
+	if job.Key = key; unfit == nil {
+		if refusal, excess := l.excess(l.State.View(), &job); excess {
+			return refusal, "", nil
+		}
 		unfit = l.requireBlobs(ctx, tenant, "input %q has not been uploaded", job.Spec.Inputs)
 	}
-	job.Key = key
 	decision, err := l.ask(ctx, func(r *round) (api.Decision, error) {
 		if earlier, found := r.JobByKey(tenant, key); found {
 			job = earlier

@@ -1,0 +1,55 @@
+package leader
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission/broker"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+)
+
+// gate is the broker. It stands before the planner, so a storm's excess costs that nothing.
+type gate struct {
+	mu       sync.Mutex
+	broker   broker.Broker
+	capacity api.Rate // of the hosts in service
+}
+
+func arrivalOf(job *state.Job, at time.Time) broker.Job {
+	arrival := broker.Job{Tenant: job.Tenant, Work: job.Need}
+	if !job.Spec.BestEffort() {
+		arrival.Window = max(time.Second, job.Spec.Deadline.Sub(at))
+	}
+	return arrival
+}
+
+// recall learns each tenant's habit from the jobs that earlier leaders accepted.
+func (g *gate) recall(view state.View) {
+	var latest []*state.Job
+	for job := range view.Latest() {
+		if time.Since(job.SubmittedAt) > 3*time.Hour {
+			break
+		}
+		latest = append(latest, job)
+	}
+	for _, job := range slices.Backward(latest) {
+		g.broker.Arrive(job.SubmittedAt, arrivalOf(job, job.SubmittedAt), broker.Supply{CPU: g.capacity, Queue: MaxQueued})
+	}
+}
+
+// excess returns the refusal of a job that is part of a storm, and beyond its tenant's share.
+func (l *Leader) excess(view state.View, job *state.Job) (refusal api.Decision, is bool) {
+	if _, again := view.JobByKey(job.Tenant, job.Key); again || l.NoBroker {
+		return refusal, false
+	}
+	tenant, _ := view.Tenant(job.Tenant)
+	l.gate.mu.Lock()
+	defer l.gate.mu.Unlock()
+	at := now()
+	arrival := arrivalOf(job, at)
+	arrival.Queued = tenant.Used.Queued
+	verdict := l.gate.broker.Arrive(at, arrival, broker.Supply{CPU: l.gate.capacity, Queue: MaxQueued})
+	return api.Decision{Reason: verdict.Reason, RetryAt: new(at.Add(verdict.Retry))}, verdict.Retry > 0
+}
