@@ -51,7 +51,11 @@ func hammer(b *testing.B, calls int, call func(client, n int) error) (took []tim
 
 // quantile is of times that are sorted.
 func quantile(times []time.Duration, q float64) string {
-	return fmt.Sprintf("%.3g ms", times[int(q*float64(len(times)-1))].Seconds()*1000)
+	seconds := times[int(q*float64(len(times)-1))].Seconds()
+	if seconds >= 1 {
+		return fmt.Sprintf("%.3g s", seconds)
+	}
+	return fmt.Sprintf("%.3g ms", seconds*1000)
 }
 
 // BenchmarkThroughput has each system store the same number of jobs, from empty.
