@@ -1,0 +1,76 @@
+package reliability
+
+import (
+	"iter"
+	"math"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+// Memory is how far back the model looks. An outage that ended longer ago has no effect.
+const Memory = 730 * day
+
+// halfLife is the age, in days, at which history counts half.
+const halfLife = 365.0
+
+// Outage is a time that a host was down.
+type Outage struct {
+	Down, Up time.Time // Up is zero while it lasts
+}
+
+// Record is one host's history. Outages that overlap or touch are one failure. Whatever
+// it says of the time after now is ignored.
+type Record struct {
+	Since   time.Time // when watching began, unless an outage shows that it was earlier
+	Outages []Outage  // in order of Down
+}
+
+// spell is a time that a host was up, in days from now, so never above 0.
+type spell struct {
+	from, to float64
+	repaired bool // it began with a repair, and not with the record or the memory
+	failed   bool // it ended in a failure; if not, it is censored
+}
+
+// spells yields those within Memory, in order. There is always a last one, which is
+// censored at now. For a host that is down, that is an empty one that follows a repair.
+func (r Record) spells(now time.Time) iter.Seq[spell] {
+	return func(yield func(spell) bool) {
+		horizon := -days(Memory)
+		s := spell{from: min(0, max(horizon, days(r.Since.Sub(now))))}
+		for _, o := range r.Outages {
+			down, up := days(o.Down.Sub(now)), 0.0
+			if down > 0 {
+				break
+			}
+			if !o.Up.IsZero() {
+				up = min(0, max(down, days(o.Up.Sub(now))))
+			}
+			if up < horizon {
+				continue
+			}
+			if s.repaired && down <= s.from {
+				s.from = max(s.from, up)
+				continue
+			}
+			if down >= horizon && !yield(spell{min(s.from, down), down, s.repaired, true}) {
+				return
+			}
+			s = spell{from: up, repaired: true}
+		}
+		yield(s)
+	}
+}
+
+// weights gives what the spell's time counts for on average, and what its end does.
+func (s spell) weights() (mean, end float64) {
+	fade := math.Ln2 / halfLife
+	end = math.Exp(fade * s.to)
+	if x := fade * (s.to - s.from); x > 0 {
+		return end * -math.Expm1(-x) / x, end
+	}
+	return end, end
+}
+
+func days(d time.Duration) float64 { return float64(d) / float64(day) }
