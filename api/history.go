@@ -29,6 +29,13 @@ type Run struct {
 	CPUTime     CPUTime   `json:"cpu_seconds,omitempty" minimum:"0" doc:"Of all its CPUs together, if that is known."`
 }
 
+// Outage is a time that a host was down. Up is zero while it lasts.
+type Outage struct {
+	Host string    `json:"host" maxLength:"255" doc:"Its name, or its ID."`
+	Down time.Time `json:"down"`
+	Up   time.Time `json:"up,omitzero" required:"false"`
+}
+
 // Prediction is the work that a job is expected to take. Its bound is reserved. A job
 // that takes more runs on, as one does that has declared too little.
 type Prediction struct {

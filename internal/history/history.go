@@ -1,4 +1,4 @@
-// Package history reads other systems' logs of jobs.
+// Package history reads other systems' logs of jobs and outages.
 package history
 
 import (
@@ -14,9 +14,10 @@ import (
 
 // Log is what a file held.
 type Log struct {
-	Runs    []api.Run // in submit order
-	Format  string    // "swf" or "sacct"
-	CPUs    int       // the machine's size from an SWF header, or 0
+	Runs    []api.Run    // in submit order
+	Outages []api.Outage // in order of Down
+	Format  string       // "swf", "sacct" or "outages"
+	CPUs    int          // the machine's size from an SWF header, or 0
 	Skipped []Skip
 }
 
@@ -26,7 +27,8 @@ type Skip struct {
 	Cause string `json:"cause"`
 }
 
-var errFormat = errors.New("not a known log: give a Standard Workload Format file, or the output of `" + sacctCommand + "`")
+var errFormat = errors.New("not a known log: give a Standard Workload Format file, " +
+	"a table with the header host,down,up, or the output of `" + sacctCommand + "`")
 
 // Read tells a log's format from its content, which may be gzipped.
 // Times that have no zone are taken to be in zone, or in UTC if that is nil.
@@ -47,10 +49,11 @@ func Read(r io.Reader, zone *time.Location) (Log, error) {
 	if err != nil {
 		return Log{}, err
 	}
-	if len(log.Runs) == 0 {
+	if len(log.Runs)+len(log.Outages) == 0 {
 		return Log{}, log.unusable()
 	}
 	slices.SortStableFunc(log.Runs, func(a, b api.Run) int { return a.SubmittedAt.Compare(b.SubmittedAt) })
+	slices.SortStableFunc(log.Outages, func(a, b api.Outage) int { return a.Down.Compare(b.Down) })
 	return log, nil
 }
 
@@ -64,6 +67,11 @@ func (l *Log) read(in *lines, zone *time.Location) error {
 		}
 		if isSWFRow(in.text) {
 			return l.readSWF(in, swf)
+		}
+		if h, err := parseOutageHeader(in.text); err == nil {
+			return l.readOutages(in, h, zone)
+		} else if !errors.Is(err, errFormat) {
+			refusal = atLine(in.number, err)
 		}
 		if h, err := parseSacctHeader(in.text); err == nil {
 			return l.readSacct(in, h, zone)

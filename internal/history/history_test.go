@@ -31,6 +31,11 @@ const (
 9|x|bob|c||1970-01-01T01:00:10|None|1970-01-01T01:00:30|10:00|1|||
 10|x|bob|c||1970-01-01T01:00:10|1970-01-01T01:00:10|Unknown|10:00|1|||
 `
+	outageSample = `Up;HOST;down
+;"a;1";1970-01-01 01:02
+1970-01-01T00:01:00Z;b;1970-01-01 01:01:00
+1970-01-01 01:01;c;1970-01-01 01:02
+`
 )
 
 var zone = time.FixedZone("", 3600)
@@ -67,6 +72,9 @@ func TestFormats(t *testing.T) {
 			{ID: "c/8_1", Tenant: "bob", Kind: `"x`, CPUs: 1, SubmittedAt: at(10), EndedAt: at(30), Wall: 20},
 			{ID: "c/7", Tenant: "ann", Kind: "a|b", Queue: "long", CPUs: 4, SubmittedAt: at(60), EndedAt: at(180), Wall: 60, Requested: 93600, CPUTime: 90.5},
 		}, Skipped: []Skip{{3, "a job step, not a job"}, {5, "the job never started"}, {6, "the job has not ended"}}},
+		outageSample: {Format: "outages", Outages: []api.Outage{
+			{Host: "b", Down: at(60), Up: at(60)}, {Host: "a;1", Down: at(120)},
+		}, Skipped: []Skip{{4, "up is before down"}}},
 	} {
 		if got := mustRead(t, text); !reflect.DeepEqual(got, want) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
@@ -77,7 +85,8 @@ func TestFormats(t *testing.T) {
 			"CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "empty rows": strings.ReplaceAll(text, "\n", "\n\n;;\n"),
 			"no last newline": strings.TrimSpace(text),
 		} {
-			if got := mustRead(t, saved); !reflect.DeepEqual(got.Runs, want.Runs) || len(got.Skipped) != len(want.Skipped) {
+			if got := mustRead(t, saved); !reflect.DeepEqual(got.Runs, want.Runs) || !reflect.DeepEqual(got.Outages, want.Outages) ||
+				len(got.Skipped) != len(want.Skipped) {
 				t.Errorf("%s with %s: got %+v", want.Format, name, got)
 			}
 		}
@@ -94,7 +103,7 @@ func TestElapsedWinsAndBarsOutsideTheName(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	const header = "JobID|User|Submit|Start|End|NCPUS"
-	swf := zipped(swfSample)
+	swf, outages := zipped(swfSample), zipped(outageSample)
 	for _, c := range []struct{ text, want string }{
 		{"", "not a known log"},
 		{"JobID|User|Submit|Start|NCPUS\n", "lacks End: export with `sacct "},
@@ -102,6 +111,13 @@ func TestRefusals(t *testing.T) {
 		{header + "\n", "no rows"},
 		{header + "\n1|ann|soon|2024-01-01|2024-01-02|1\n", `no usable row (1 skipped): line 2:`},
 		{header + "\n1|ann|01/02/2024|2024-03-01|2024-03-02|1\n", `"01/02/2024" could have the day or the month first`},
+		{"host,down,up\ra,2024-01-01,\r", "LF or CRLF"},
+		{"host,down\n", "lacks up"},
+		{"host,down,up\n", "no rows"},
+		{"host,down,up\na,soon,\n", `no usable row (1 skipped): line 2: column down: "soon"`},
+		{"host,down,up\na,13/02/2024,\na,01/02/2024,\n", `line 3: column down: "01/02/2024" could have the day or the month first`},
+		{"host,down,up\n\"a,2024-01-01,\nb,2024-01-01,\n", "line 2: extraneous or missing"},
+		{outages[:len(outages)-4], "cut short"},
 		{swf[:len(swf)-4], "cut short"},
 		{strings.Repeat("x", MaxLine+1), "line 1 is longer"},
 		{strings.Repeat("\n", MaxRows+1), "more than 2000000 rows"},

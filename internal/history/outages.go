@@ -1,0 +1,99 @@
+package history
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+type outageHeader struct {
+	columns
+	separator rune
+	width     int
+}
+
+// parseOutageHeader returns errFormat if line does not look like one.
+func parseOutageHeader(line string) (outageHeader, error) {
+	for _, separator := range ",;\t|" {
+		names, err := newCSV(strings.NewReader(line), separator).Read()
+		if err != nil {
+			continue
+		}
+		h := outageHeader{newColumns(names), separator, len(names)}
+		missing := slices.DeleteFunc([]string{"host", "down", "up"}, func(name string) bool { return h.has(name) })
+		switch len(missing) {
+		case 0:
+			return h, nil
+		case 1:
+			return h, fmt.Errorf("the header lacks %s: name the columns host,down,up", missing[0])
+		}
+	}
+	return outageHeader{}, errFormat
+}
+
+func newCSV(r io.Reader, separator rune) *csv.Reader {
+	c := csv.NewReader(r)
+	c.Comma, c.FieldsPerRecord = separator, -1
+	// Trimming would swallow an empty field between tabs.
+	c.TrimLeadingSpace = separator != '\t'
+	return c
+}
+
+func (l *Log) readOutages(in *lines, h outageHeader, zone *time.Location) error {
+	l.Format = "outages"
+	rows := newCSV(in.rest, h.separator)
+	for {
+		row, err := rows.Read()
+		var syntax *csv.ParseError
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.As(err, &syntax):
+			// Not a skip: an open quote swallows the rows after it.
+			return atLine(in.number+syntax.StartLine, fmt.Errorf("%w: quote the whole field, and double the quotes in it", syntax.Err))
+		case err != nil:
+			return err
+		case blank(row), strings.EqualFold(h.get(row, "down"), "down"):
+			continue
+		}
+		line, _ := rows.FieldPos(0)
+		if outage, err := h.outage(row, zone); err == nil {
+			l.Outages = append(l.Outages, outage)
+		} else if err := l.skip(in.number+line, err); err != nil {
+			return err
+		}
+	}
+}
+
+func blank(row []string) bool {
+	return !slices.ContainsFunc(row, func(s string) bool { return strings.TrimSpace(s) != "" })
+}
+
+func (h outageHeader) outage(row []string, zone *time.Location) (o api.Outage, err error) {
+	if len(row) > h.width && !blank(row[h.width:]) {
+		return o, fmt.Errorf("has %d columns, but the header has %d: quote fields that hold %q", len(row), h.width, h.separator)
+	}
+	if o.Host = clip(h.get(row, "host")); o.Host == "" {
+		return o, errors.New("the host is empty")
+	}
+	if o.Down, err = parseTime(h.get(row, "down"), zone); err != nil {
+		return o, fmt.Errorf("column down: %w", err)
+	}
+	up := h.get(row, "up")
+	if up == "" {
+		return o, nil
+	}
+	if o.Up, err = parseTime(up, zone); err != nil {
+		return o, fmt.Errorf("column up: %w", err)
+	}
+	if o.Up.Before(o.Down) {
+		return o, errors.New("up is before down")
+	}
+	return o, nil
+}
