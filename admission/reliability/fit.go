@@ -18,6 +18,9 @@ const (
 	minLikeness, maxLikeness = 0.05, 50.0
 	// minSettled, in days, tells a newcomer from a repaired host even in a fleet that fails daily.
 	minSettled = 7
+
+	// The level is measured over a season of so many days, and held toward 1 by so many failures.
+	season, steady = 90, 10.0
 )
 
 // Fit finds the model that makes the fleet's records likeliest, whatever each host's frailty is.
@@ -50,25 +53,47 @@ func Fit(now time.Time, fleet []Record) Model {
 	m.shape = peak(minShape, maxShape, profile)
 	profile(m.shape)
 	m.scale = d.scale(m.likeness)
+	m.level = m.lately(fleet, d)
 	return m
+}
+
+// lately finds the level. Telling hosts apart takes years of history, but a whole fleet
+// changes within months, as when a new one gets over its early faults.
+func (m Model) lately(fleet []Record, d *sample) float64 {
+	actual, expected := steady, steady
+	for i, r := range fleet {
+		frailty := (m.likeness + d.hosts[i].failures) / (m.likeness + m.scale*d.hosts[i].exposure)
+		for s := range r.spells(m.at) {
+			if s.to < -season {
+				continue
+			}
+			young, old := m.ages(s)
+			young = max(young, old-(s.to+season))
+			expected += frailty * m.scale * (power(old, m.shape) - power(young, m.shape))
+			if s.failed {
+				actual++
+			}
+		}
+	}
+	return actual / expected
 }
 
 // sample is a fleet's records, with all that does not depend on the parameters worked out.
 type sample struct {
 	spans []span
 	hosts []evidence
-	// The weighted count of failures, and the weighted sum of the logarithms of their ages.
+	// The count of failures, and the sum of the logarithms of their ages.
 	failures, logAges float64
 	shape             float64
 }
 
 // span is a spell between two ages, given as logarithms.
 type span struct {
-	host               int
-	young, old, weight float64
+	host       int
+	young, old float64
 }
 
-// evidence is a host's failures, and the hazard it has met at a scale of 1, both weighted.
+// evidence is a host's failures, and the hazard it has met at a scale of 1.
 type evidence struct{ failures, exposure float64 }
 
 func (m Model) sample(fleet []Record) *sample {
@@ -76,12 +101,11 @@ func (m Model) sample(fleet []Record) *sample {
 	for i, r := range fleet {
 		for s := range r.spells(m.at) {
 			young, old := m.ages(s)
-			mean, end := s.weights()
-			d.spans = append(d.spans, span{i, math.Log(young), math.Log(old), mean})
+			d.spans = append(d.spans, span{i, math.Log(young), math.Log(old)})
 			if s.failed {
-				d.hosts[i].failures += end
-				d.failures += end
-				d.logAges += end * math.Log(old)
+				d.hosts[i].failures++
+				d.failures++
+				d.logAges += math.Log(old)
 			}
 		}
 	}
@@ -95,7 +119,7 @@ func (d *sample) expose(shape float64) {
 		d.hosts[i].exposure = 0
 	}
 	for _, s := range d.spans {
-		d.hosts[s.host].exposure += s.weight * (math.Exp(shape*s.old) - math.Exp(shape*s.young))
+		d.hosts[s.host].exposure += math.Exp(shape*s.old) - math.Exp(shape*s.young)
 	}
 }
 
@@ -133,7 +157,7 @@ func (d *sample) likelihood(likeness float64) float64 {
 	return sum
 }
 
-// peak finds where f is highest, to about a 200th of the range, by golden section.
+// peak finds where f is highest, to about a 100th of the range, by golden section.
 func peak(low, high float64, f func(float64) float64) float64 {
 	const cut = math.Phi - 1
 	a, b := high-cut*(high-low), low+cut*(high-low)

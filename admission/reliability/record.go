@@ -2,17 +2,14 @@ package reliability
 
 import (
 	"iter"
-	"math"
 	"time"
 )
 
 const day = 24 * time.Hour
 
 // Memory is how far back the model looks. An outage that ended longer ago has no effect.
-const Memory = 730 * day
-
-// halfLife is the age, in days, at which history counts half.
-const halfLife = 365.0
+// It is long because most hosts fail about once a year, and a few failures say little.
+const Memory = 3 * 365 * day
 
 // Outage is a time that a host was down.
 type Outage struct {
@@ -61,16 +58,6 @@ func (r Record) spells(now time.Time) iter.Seq[spell] {
 		}
 		yield(s)
 	}
-}
-
-// weights gives what the spell's time counts for on average, and what its end does.
-func (s spell) weights() (mean, end float64) {
-	fade := math.Ln2 / halfLife
-	end = math.Exp(fade * s.to)
-	if x := fade * (s.to - s.from); x > 0 {
-		return end * -math.Expm1(-x) / x, end
-	}
-	return end, end
 }
 
 func days(d time.Duration) float64 { return float64(d) / float64(day) }

@@ -22,6 +22,8 @@ type Model struct {
 	shape, scale float64
 	// likeness is 1 over the frailties' variance: the failures' worth of trust put in the fleet.
 	likeness float64
+	// level is how the fleet has failed lately, against what the rest of the model expects.
+	level float64
 	// settled is the age, in days, that a host starts with when no repair of it is known.
 	settled float64
 
@@ -44,22 +46,20 @@ type Estimate struct {
 // the model. A host that is down is taken to be repaired now.
 func (m Model) Of(now time.Time, r Record) Estimate {
 	var e Estimate
-	var failures, exposure float64
+	var exposure float64
 	for s := range r.spells(now) {
-		mean, end := s.weights()
 		if s.failed {
 			e.Failures++
-			failures += end
 		}
 		young, old := m.ages(s)
-		exposure += mean * (power(old, m.shape) - power(young, m.shape))
+		exposure += power(old, m.shape) - power(young, m.shape)
 		e.age = old
 	}
 	if m.scale == 0 {
 		return Estimate{Failures: e.Failures}
 	}
-	e.at, e.shape, e.evidence = now, m.shape, m.likeness+failures
-	e.scale = m.scale * e.evidence / (m.likeness + m.scale*exposure)
+	e.at, e.shape, e.evidence = now, m.shape, m.likeness+float64(e.Failures)
+	e.scale = m.level * m.scale * e.evidence / (m.likeness + m.scale*exposure)
 	e.Offender = e.Failures >= repeats && m.offends(now, r)
 	return e
 }
@@ -97,5 +97,5 @@ func (e Estimate) hazard(from time.Time, length time.Duration) float64 {
 	return e.scale * power(age, e.shape) * math.Expm1(e.shape*math.Log1p(days(length)/age))
 }
 
-// power is math.Pow at half the cost, for x that is not negative.
+// power is a cheaper math.Pow, for x above 0.
 func power(x, y float64) float64 { return math.Exp(y * math.Log(x)) }
