@@ -139,7 +139,7 @@ func (h *Host) Step(now time.Time, idle api.CPUTime, guests []Guest) []Setting {
 	}
 	for i := range bids {
 		bids[i].contested = h.supply.contested()
-		bids[i].want = law(now, &bids[i], capacity-(reserved-bids[i].reserved))
+		bids[i].want = law(now, &bids[i], bids[i].room(capacity, reserved, bids))
 	}
 	allocate(now, capacity, bids)
 

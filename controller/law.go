@@ -44,7 +44,7 @@ func pace(left api.CPUTime, until time.Duration) api.Rate {
 }
 
 // law decides what a job wants. free is the host's CPU that no other job has
-// reserved.
+// a claim to.
 func law(now time.Time, b *bid, free api.Rate) want {
 	vCPUs := api.Rate(b.CPUs)
 	if b.bestEffort() {
@@ -66,7 +66,7 @@ func law(now time.Time, b *bid, free api.Rate) want {
 	// job is paced to have a little left, and does that at full speed. The
 	// sprint starts early enough for an error of two deviations.
 	held := holdBack + b.left.blind
-	sprint := max(0.7*min(1, b.plant.topSpeed(), max(free, b.reserved)), min(b.plant.rate, b.plant.topSpeed()))
+	sprint := max(0.7*min(1, b.plant.topSpeed(), max(free, b.Reservation.RateAt(end))), min(b.plant.rate, b.plant.topSpeed()))
 	lift := end.Add(-(held + 2*b.left.blind + exitCost).At(sprint))
 	if !lift.After(now) {
 		return flatOut
@@ -77,6 +77,26 @@ func law(now time.Time, b *bid, free api.Rate) want {
 		return want{need: vCPUs, ceiling: vCPUs, pace: rate, lift: lift}
 	}
 	return want{need: rate, ceiling: rate, pace: rate, lift: lift}
+}
+
+// room is the CPU that b can count on for a sprint, when the host's jobs have
+// reserved this much now. The sprint comes as b's own reservation passes to
+// others, and jobs that end together share what is over.
+func (b *bid) room(capacity, reserved api.Rate, all []bid) api.Rate {
+	free := capacity - (reserved - b.reserved)
+	if b.Finish != api.FinishAt {
+		return free
+	}
+	var sprinters api.Rate
+	for i := range all {
+		other := &all[i]
+		if other.Finish == api.FinishAt && other.Deadline.Sub(b.Deadline).Abs() < lastSecond {
+			sprinters++
+		} else {
+			capacity -= other.Reservation.RateAt(b.Deadline.Add(-storeTime))
+		}
+	}
+	return min(free, capacity/sprinters)
 }
 
 // margin is how long before its deadline a job's program should end.

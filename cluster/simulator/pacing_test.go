@@ -139,3 +139,14 @@ func TestTheLimitsOfADeadAgentAreEnough(t *testing.T) {
 		}
 	}
 }
+
+func TestJobsThatEndTogetherShareTheSprint(t *testing.T) {
+	jobs := slices.Repeat([]Job{paced(5, Steady(4))}, 8)
+	for seed := range uint64(20) {
+		for i, got := range Run(Scenario{Seed: seed, CPUs: 1, Boot: 1, Jobs: jobs}) {
+			if got.Took > minute || got.Took < minute*97/100 {
+				t.Errorf("with seed %d, job %d took %v", seed, i, got.Took)
+			}
+		}
+	}
+}
