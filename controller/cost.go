@@ -14,6 +14,9 @@ const (
 	setback = 0.02
 	// strideMemory is how much progress the stride and its scatter are taken over.
 	strideMemory = 0.25
+	// upkeep is the most CPU that a guest takes for its timers and heartbeats,
+	// however slowly its program runs. Emulated guests take 0.03 to 0.05.
+	upkeep api.Rate = 0.05
 )
 
 // mark is a report of progress, paired with the CPU time that it took.
@@ -22,6 +25,7 @@ type mark struct {
 	done     float64 // the share of the work: progress, through an earlier run's curve
 	cpu      api.CPUTime
 	at       time.Time
+	lull     api.CPUTime // for which progress had stood still
 }
 
 // costModel identifies what the whole job would cost at its recent pace, and
@@ -31,12 +35,13 @@ type costModel struct {
 	prior     api.CPUTime // the cost, until the marks say otherwise
 	marks     []mark      // progress rises strictly
 	reported  float64
+	moved     api.CPUTime // the CPU time when reported last changed
 	heard     bool
 	restarted bool
-	midBurst  bool
 
 	stride  api.CPUTime   // the usual CPU time between reports
 	gap     time.Duration // the usual time between them
+	step    float64       // the usual progress between them
 	scatter float64       // the mean square of a stride's relative error
 }
 
@@ -55,19 +60,20 @@ func (m *costModel) observe(progress float64, cpu api.CPUTime, at time.Time) {
 	if progress < m.reported-setback {
 		m.prior, m.restarted, m.reported = m.cost(), true, progress
 		m.job.Earlier.Curve = nil
-		m.marks = append(m.marks[:0], mark{progress, progress, cpu, at})
+		m.marks = append(m.marks[:0], mark{progress, progress, cpu, at, 0})
+		m.moved = cpu
 	}
 	if progress <= m.reported {
 		return
 	}
-	before := m.reported
-	m.reported = progress
+	before, lull := m.reported, cpu-m.moved
+	m.reported, m.moved = progress, cpu
 	if m.job.ReadsAhead {
 		// That the program reads on shows only that it has dealt with what it
 		// had read before.
 		progress = before
 	}
-	m.add(mark{progress, m.job.Earlier.Curve.at(progress), cpu, at})
+	m.add(mark{progress, m.job.Earlier.Curve.at(progress), cpu, at, lull})
 }
 
 func (m *costModel) add(next mark) {
@@ -76,9 +82,7 @@ func (m *costModel) add(next mark) {
 		return
 	}
 	took, expected := max(0, next.cpu-last.cpu), m.cost()*api.CPUTime(next.done-last.done)
-	// A heartbeat can catch a program halfway through reading a block. The next
-	// one then seems to show that half as done, at almost no cost.
-	if m.midBurst = m.job.ReadsAhead && !m.midBurst && len(m.marks) > 2 && took < expected/2; m.midBurst {
+	if m.job.ReadsAhead && m.midRead(next, took < expected/2) {
 		return
 	}
 
@@ -86,9 +90,12 @@ func (m *costModel) add(next mark) {
 	// flurry of reports does not hide the silences between flurries.
 	weight := min(1, (next.progress-last.progress)/min(strideMemory, next.progress))
 	m.stride += (took - m.stride) * api.CPUTime(weight)
+	m.step += (next.progress - last.progress - m.step) * weight
 	if !last.at.IsZero() {
 		m.gap += time.Duration(float64(next.at.Sub(last.at)-m.gap) * weight)
-		miss := min(1, math.Abs(float64(took-expected))/max(float64(m.stride), 1e-3))
+		// Upkeep has its own allowance, so an excess that it explains is no scatter.
+		off := max(0, expected-took, took-expected-m.hollow(next.at, took))
+		miss := min(1, float64(off)/max(float64(m.stride), 1e-3))
 		m.scatter += (miss*miss - m.scatter) * weight
 	}
 
@@ -96,6 +103,19 @@ func (m *costModel) add(next mark) {
 		m.marks = m.marks[:n-1]
 	}
 	m.marks = append(m.marks, next)
+}
+
+// midRead reports whether the program is still reading the block that it began
+// at the last mark.
+//
+// The slower it runs, the more heartbeats catch it at that, and each seems to
+// show the part before as done. They give themselves away by being cheap, or by
+// coming close together after a lull. So would a cheaper phase, but that goes on
+// past the block.
+func (m *costModel) midRead(next mark, cheap bool) bool {
+	last := m.last()
+	flurry := last.lull > m.stride/2 && next.lull < last.lull/3
+	return (cheap || flurry) && m.reported-last.progress < 1.5*m.step
 }
 
 // window returns the recent stretch of marks that the cost is measured over.
@@ -125,6 +145,7 @@ type estimate struct {
 	mean   api.CPUTime
 	spread api.CPUTime // its standard deviation
 	blind  api.CPUTime // the spread that will remain after the last report
+	hollow api.CPUTime // how much of the CPU time counted as work may have been upkeep
 	whole  api.CPUTime // the whole job at its recent pace; 0 if mean is only its declared work
 }
 
@@ -156,7 +177,18 @@ func (m *costModel) estimate(now time.Time, used api.CPUTime) estimate {
 		return stride * api.CPUTime(math.Sqrt(max(m.scatter, 0.03*0.03)*(strides+strides*float64(cpu/max(measured, stride)))))
 	}
 	blind := spread(min(ahead, stride))
-	return estimate{mean, max(blind, min(spread(ahead), mean/2)), blind, whole}
+	return estimate{
+		mean: mean, spread: max(blind, min(spread(ahead), mean/2)), blind: blind,
+		hollow: m.hollow(now, since), whole: whole,
+	}
+}
+
+// hollow bounds the part of the CPU time since the last mark that did no work.
+// The cost includes the upkeep of the usual pace, so only the time lost against
+// that pace counts. At a crawl it is all of the CPU time.
+func (m *costModel) hollow(now time.Time, since api.CPUTime) api.CPUTime {
+	usual := time.Duration(float64(m.gap) * min(1, float64(since/max(m.stride, 1e-3))))
+	return min(since, upkeep.For(max(0, now.Sub(m.last().at)-usual)))
 }
 
 // progress is what to show people.

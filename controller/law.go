@@ -64,10 +64,11 @@ func law(now time.Time, b *bid, free api.Rate) want {
 
 	// At a slow pace, a small error in CPU time is a large one in time. So the
 	// job is paced to have a little left, and does that at full speed. The
-	// sprint starts early enough for an error of two deviations.
+	// sprint starts early enough for an error of two deviations, and to do again
+	// what a crawl since the last report may only have seemed to do.
 	held := holdBack + b.left.blind
 	sprint := max(0.7*min(1, b.plant.topSpeed(), max(free, b.Reservation.RateAt(end))), min(b.plant.rate, b.plant.topSpeed()))
-	lift := end.Add(-(held + 2*b.left.blind + exitCost).At(sprint))
+	lift := end.Add(-(held + 2*b.left.blind + b.left.hollow + exitCost).At(sprint))
 	if !lift.After(now) {
 		return flatOut
 	}

@@ -153,7 +153,7 @@ func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {
 	case controller.Running:
 		keep := math.Exp(-float64(length) / float64(wanderMemory))
 		g.drift = keep*g.drift + wander*math.Sqrt(1-keep*keep)*rng.NormFloat64()
-		work := min(cpu, g.cpu-g.boot) * api.CPUTime(g.speed+g.drift)
+		work := max(0, min(cpu, g.cpu-g.boot)-g.program.Upkeep.For(length)) * api.CPUTime(g.speed+g.drift)
 		if part := rng.Float64(); now.Sub(g.progressAt) >= max(g.program.Every, g.spacing()-controller.Tick) {
 			if said := g.program.report(g.done + work*api.CPUTime(part)); said >= 0 {
 				g.progress, g.progressAt = said, now.Add(time.Duration(part*float64(length)))

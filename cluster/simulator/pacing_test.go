@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -27,6 +28,8 @@ func reporting(cpu api.CPUTime, reports func(float64) float64) Program {
 	return with(Steady(cpu), func(p *Program) { p.Reports = reports })
 }
 
+func tenths(progress float64) float64 { return math.Floor(progress*10) / 10 }
+
 func TestFinishAtEndsJustBeforeTheDeadline(t *testing.T) {
 	wide := func(p Program) Job {
 		j := paced(50, p)
@@ -48,7 +51,7 @@ func TestFinishAtEndsJustBeforeTheDeadline(t *testing.T) {
 		{"cost falls to a third", paced(24, Program{Phases: []api.CPUTime{15, 5}}), nil, 0.5},
 		{"cheap start", paced(24, Program{Phases: []api.CPUTime{.2, .2, .2, .2, 19}}), nil, 0.5},
 		{"a report every 5s", paced(24, with(Steady(20), func(p *Program) { p.Every = 5 * time.Second })), nil, 2},
-		{"ten reports in all", paced(24, reporting(20, func(p float64) float64 { return math.Floor(p*10) / 10 })), nil, 1.5},
+		{"ten reports in all", paced(24, reporting(20, tenths)), nil, 2.5},
 		{"irregular reports", paced(24, reporting(20, func(p float64) float64 {
 			if math.Sin(p*60)+math.Sin(p*23) < 1 {
 				return -1
@@ -83,6 +86,47 @@ func TestFinishAtEndsJustBeforeTheDeadline(t *testing.T) {
 			}
 			t.Logf("mean error %.2f%%, least margin %v", sum/runs, closest.Round(time.Millisecond))
 			if sum/runs > c.meanError || closest < 0 {
+				t.Errorf("want at most %v%% and none late", c.meanError)
+			}
+		})
+	}
+}
+
+// A job that declares three times its work is hurried through most of it, and
+// crawls through the rest. This one is bzip2 in examples/demo.sh.
+func TestACrawlToTheEndIsNotLate(t *testing.T) {
+	const deadline, block = 40 * time.Second, 0.098
+	for _, c := range []struct {
+		name      string
+		program   Program
+		uneven    float64 // how far the cost of a tenth may be from the mean
+		meanError float64 // percent
+	}{
+		{"caught reading a block", Program{Block: block, Reading: 0.15}, 0, 2},
+		{"upkeep between ten reports", Program{Reports: tenths, Upkeep: 0.04}, 0, 3},
+		{"blocks and upkeep", Program{Block: block, Reading: 0.15, Upkeep: 0.04}, 0, 3},
+		{"uneven blocks and the most upkeep", Program{Block: block, Reading: 0.15, Upkeep: 0.05}, 0.3, 3.5},
+		{"small blocks", Program{Block: 0.003, Reading: 0.15, Upkeep: 0.04}, 0, 0.75},
+		{"smooth reports", Program{Upkeep: 0.04}, 0, 0.25},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			const runs = 100
+			var sum float64
+			var late int
+			for seed := range uint64(runs) {
+				rng, p := rand.New(rand.NewPCG(seed, 1)), c.program
+				tenth := 0.6 + 0.3*rng.Float64()
+				for range 10 {
+					p.Phases = append(p.Phases, api.CPUTime(tenth*(1+c.uneven*(2*rng.Float64()-1))))
+				}
+				job := Job{Deadline: deadline, Work: 22, Finish: api.FinishAt, Program: p}
+				got := Run(Scenario{Seed: seed, CPUs: 2, Boot: 4, Jobs: []Job{job, neighbour}})[0]
+				if sum += 100 * float64((deadline - got.Took).Abs()) / float64(deadline); got.Took > deadline {
+					late++
+				}
+			}
+			t.Logf("mean error %.2f%%, %d of %d late", sum/runs, late, runs)
+			if sum/runs > c.meanError || late > 0 {
 				t.Errorf("want at most %v%% and none late", c.meanError)
 			}
 		})

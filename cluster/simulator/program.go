@@ -21,6 +21,12 @@ type Program struct {
 	// Block, if set, is the share of its input that it reads at a time, and its
 	// progress is then its read offset.
 	Block float64
+	// Reading is the share of each block's CPU time that goes on reading it. The
+	// offset climbs meanwhile.
+	Reading float64
+	// Upkeep is the CPU that its guest takes to stay alive and watch it, which
+	// does none of its work.
+	Upkeep api.Rate
 	// Reports, if set, turns its true progress into what it says, or into a
 	// negative number for silence.
 	Reports func(progress float64) float64
@@ -45,7 +51,12 @@ func (p Program) report(done api.CPUTime) float64 {
 	}
 	progress /= float64(len(p.Phases))
 	if p.Block > 0 {
-		progress = min(1, (math.Floor(progress/p.Block)+1)*p.Block)
+		blocks, part := math.Modf(progress / p.Block)
+		read := 1.0
+		if part < p.Reading {
+			read = part / p.Reading
+		}
+		progress = min(1, (blocks+read)*p.Block)
 	}
 	if p.Reports != nil {
 		return p.Reports(progress)
