@@ -1,13 +1,14 @@
 // Package admission decides whether a promise can be kept, and where.
 //
-// It is pure: hosts and the time go in, a plan comes out. It may import only
-// api, so the server and the simulator run the very same decisions.
+// It is pure: hosts and the time go in, a plan comes out. It imports no more of
+// Pacer than api, so the server and the simulator run the very same decisions.
 package admission
 
 import (
 	"slices"
 	"time"
 
+	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
 )
 
@@ -28,6 +29,9 @@ type Request struct {
 	Deadline time.Time // zero for best-effort
 	Finish   api.Finish
 	Work     api.CPUTime
+	Typical  api.CPUTime // what it will probably take; 0 for Work
+	LastTry  bool        // it may not be run again
+	Siblings int         // the other tasks of its job
 	CPUs     int
 	Memory   api.Bytes
 	Staged   api.Bytes // its inputs, which the host must fetch before the guest can boot
@@ -67,8 +71,10 @@ type Host struct {
 	Images     map[api.Digest]api.CPUTime
 	ImageCache api.Bytes
 
-	Promises []Promise   // whose reservations have not ended
-	Visitors []api.Bytes // the memory of each guest that has no reservation
+	Reliability reliability.Estimate
+
+	Promises []Promise // whose reservations have not ended
+	Visitors []Visitor
 }
 
 // Plan is a decision and the reservations that carry it out: the request's
@@ -103,14 +109,15 @@ func Extend(now time.Time, h Host, p Promise, deadline time.Time) Plan {
 	s := fleetOf(now, h).search(now, p.Request)
 	s.extended = &p
 	if plan, ok := s.accept(); ok {
+		plan.Reason = acceptance(now, &p.Request, plan.Reservation)
 		return plan
 	}
 	return s.refuse()
 }
 
-// Place is [Fleet.Place] for a caller that keeps no fleet.
+// Place is [Backfill.Place] for a caller that keeps no fleet and no queue.
 func Place(now time.Time, hosts []Host, r Request) (api.HostID, bool) {
-	return fleetOf(now, hosts...).Place(now, r)
+	return fleetOf(now, hosts...).Backfill().Place(now, &Waiter{Request: r})
 }
 
 // Advance starts now every waiting FinishBy job whose memory has come free, so
@@ -137,7 +144,7 @@ func (h *Host) Add(now time.Time, p Promise) {
 	if p.Reservation.End.After(now) {
 		h.Promises = append(h.Promises, p)
 	} else {
-		h.Visitors = append(h.Visitors, p.Memory)
+		h.Visitors = append(h.Visitors, p.visitor(now))
 	}
 }
 

@@ -181,7 +181,7 @@ func TestBestEffortGuestsWaitForMemoryButNeverBlockAPromise(t *testing.T) {
 	if _, ok := Place(epoch, []Host{h}, bestEffort); !ok {
 		t.Error("no room on an empty host")
 	}
-	h.Visitors = []api.Bytes{api.DefaultMemory}
+	h.Visitors = []Visitor{{Memory: api.DefaultMemory}}
 	if _, ok := Place(epoch, []Host{h}, bestEffort); ok {
 		t.Error("placed on a full host")
 	}

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -13,8 +14,12 @@ import (
 //
 // No call may give a time before that of an earlier Set.
 type Fleet struct {
+	// Blind, if it is set, chooses among the hosts that fit. It is what a simulation compares Pacer's choice with.
+	Blind *rand.Rand
+
 	members map[api.HostID]*member
 	order   []*member // by preference
+	ranking ranking
 	joined  int
 	scratch scratch
 }
@@ -22,12 +27,13 @@ type Fleet struct {
 // member is a host and what was worked out about it when it was last set.
 type member struct {
 	outlook
+	tenancy
 	Host
 	load      api.Rate
 	seniority int
 }
 
-// preference orders the hosts that fit. It has no part in whether one does.
+// preference orders hosts that are equally reliable. It has no part in whether one does.
 func preference(a, b *member) int {
 	return cmp.Or(cmp.Compare(a.load, b.load), cmp.Compare(a.seniority, b.seniority))
 }
@@ -38,6 +44,8 @@ func fleetOf(now time.Time, hosts ...Host) *Fleet {
 	for i, h := range hosts {
 		f.order[i] = &member{seniority: i}
 		f.order[i].set(now, h, &f.scratch)
+		f.ranking.count(now, f.order[i])
+		f.ranking.add(now, f.order[i])
 	}
 	slices.SortFunc(f.order, preference)
 	return f
@@ -47,25 +55,48 @@ func fleetOf(now time.Time, hosts ...Host) *Fleet {
 // which must not change until the host is set again or removed.
 func (f *Fleet) Set(now time.Time, h Host) {
 	m, known := f.members[h.ID]
+	ranked := known && m.Reliability == h.Reliability
+	was := len(f.order)
 	if known {
-		f.unlist(m)
+		was, _ = slices.BinarySearchFunc(f.order, m, preference)
+		if f.ranking.discount(m); !ranked {
+			f.ranking.remove(m)
+		}
 	} else {
 		if f.members == nil {
 			f.members = map[api.HostID]*member{}
 		}
 		f.joined++
 		m = &member{seniority: f.joined}
-		f.members[h.ID] = m
+		f.members[h.ID], f.order = m, append(f.order, m)
 	}
 	m.set(now, h, &f.scratch)
-	i, _ := slices.BinarySearchFunc(f.order, m, preference)
-	f.order = slices.Insert(f.order, i, m)
+	if f.ranking.count(now, m); !ranked {
+		f.ranking.add(now, m)
+	}
+	f.reorder(was)
+}
+
+// reorder moves the host at an index to its place, and only those between.
+func (f *Fleet) reorder(was int) {
+	m, at := f.order[was], was
+	if was > 0 && preference(m, f.order[was-1]) < 0 {
+		at, _ = slices.BinarySearchFunc(f.order[:was], m, preference)
+		copy(f.order[at+1:], f.order[at:was])
+	} else if was+1 < len(f.order) && preference(m, f.order[was+1]) > 0 {
+		passed, _ := slices.BinarySearchFunc(f.order[was+1:], m, preference)
+		at += copy(f.order[was:], f.order[was+1:was+1+passed])
+	}
+	f.order[at] = m
 }
 
 // Remove forgets a host, if it is there.
 func (f *Fleet) Remove(id api.HostID) {
 	if m, known := f.members[id]; known {
-		f.unlist(m)
+		i, _ := slices.BinarySearchFunc(f.order, m, preference)
+		f.order = slices.Delete(f.order, i, i+1)
+		f.ranking.discount(m)
+		f.ranking.remove(m)
 		delete(f.members, id)
 	}
 }
@@ -77,6 +108,7 @@ func (f *Fleet) Len() int { return len(f.order) }
 // reservation, if any host could ever run it.
 func (f *Fleet) Admit(now time.Time, r Request) Plan {
 	if plan, ok := f.Fits(now, r); ok {
+		plan.Reason = acceptance(now, &r, plan.Reservation)
 		return plan
 	}
 	if reason := f.unable(&r); reason != "" {
@@ -88,7 +120,7 @@ func (f *Fleet) Admit(now time.Time, r Request) Plan {
 	return f.search(now, r).refuse()
 }
 
-// Fits is Admit without the cost of a refusal's reason and counter-offer.
+// Fits is Admit without the cost of a reason and a counter-offer.
 func (f *Fleet) Fits(now time.Time, r Request) (Plan, bool) {
 	switch {
 	case r.leased():
@@ -98,25 +130,7 @@ func (f *Fleet) Fits(now time.Time, r Request) (Plan, bool) {
 	case f.unable(&r) != "":
 		return Plan{}, false
 	}
-	return Plan{Decision: api.Decision{Accepted: true, Reason: "a best-effort job runs on what is left"}}, true
-}
-
-// Place finds a host with room for a guest that has no reservation.
-func (f *Fleet) Place(now time.Time, r Request) (api.HostID, bool) {
-	for _, m := range f.order {
-		if m.vacant < Footprint(r.Memory) && m.intact(now) || m.lacks(&r) != nothing {
-			continue
-		}
-		if m.current(now).vacancy(now) >= Footprint(r.Memory) {
-			return m.ID, true
-		}
-	}
-	return "", false
-}
-
-func (f *Fleet) unlist(m *member) {
-	i, _ := slices.BinarySearchFunc(f.order, m, preference)
-	f.order = slices.Delete(f.order, i, i+1)
+	return Plan{Decision: api.Decision{Accepted: true}}, true
 }
 
 func (m *member) set(now time.Time, h Host, s *scratch) {

@@ -75,7 +75,7 @@ func BenchmarkFleet(b *testing.B) {
 			timed(b, "refuse", func() bool { return f.Admit(benchNow, c.tight(rng)).Accepted })
 			timed(b, "misfit", func() bool { _, ok := f.Fits(benchNow, c.tight(rng)); return ok })
 			timed(b, "lease", func() bool { return f.Admit(benchNow, benchRequest("x", 16, 0, 1500).Leased(benchNow, 14)).Accepted })
-			timed(b, "place", func() bool { _, ok := f.Place(benchNow, c.easy(rng)); return ok })
+			timed(b, "place", func() bool { _, ok := f.Backfill().Place(benchNow, &Waiter{Request: c.easy(rng)}); return ok })
 			timed(b, "set", func() bool { f.Set(benchNow, hosts[rng.IntN(len(hosts))]); return true })
 			n := 0
 			timed(b, "burst", func() bool {

@@ -82,7 +82,7 @@ func churn(seed uint64, check func(now time.Time, f *Fleet, hosts []Host, r Requ
 		h := newHost(api.Rate(1+2*rng.Float64()), []int{100, 3 + rng.IntN(5)}[min(seed%3, 1)])
 		h.ID, h.ImageCache, h.Costs.Boot = api.HostID(fmt.Sprint(i)), api.TiB, api.CPUTime(3*rng.Float64())
 		h.Images = map[api.Digest]api.CPUTime{api.Digest(fmt.Sprint(rng.IntN(3))): 3}
-		h.Networks, h.Visitors = []string{"lab"}[:rng.IntN(2)], make([]api.Bytes, rng.IntN(3))
+		h.Networks, h.Visitors = []string{"lab"}[:rng.IntN(2)], make([]Visitor, rng.IntN(3))
 		hosts[i] = h
 		f.Set(now, h)
 	}
@@ -183,7 +183,7 @@ func TestAFleetPlacesAGuestIfAnyHostHasRoom(t *testing.T) {
 	for seed := range uint64(20) {
 		churn(seed, func(now time.Time, f *Fleet, hosts []Host, r Request) {
 			roomy := func(h Host) bool { return h.lacks(&r) == nothing && h.At(now).vacancy(now) >= Footprint(r.Memory) }
-			id, ok := f.Place(now, r)
+			id, ok := f.Backfill().Place(now, &Waiter{Request: r})
 			if ok != slices.ContainsFunc(hosts, func(h Host) bool { return roomy(h) && (!ok || h.ID == id) }) {
 				t.Fatalf("seed %d: %s is placed on %q", seed, r.Job, id)
 			}
@@ -221,7 +221,7 @@ func TestAFullHostTakesAJobOnceAPromiseEnds(t *testing.T) {
 	f.Set(epoch, h)
 	for now, want := range map[float64]bool{9: false, 10: true} {
 		plan := f.Admit(at(now), request("x", 5, 100))
-		if _, placed := f.Place(at(now), request("x", 0, 0)); plan.Accepted != want || placed != want || plan.EarliestDeadline != nil {
+		if _, placed := f.Backfill().Place(at(now), &Waiter{Request: request("x", 0, 0)}); plan.Accepted != want || placed != want || plan.EarliestDeadline != nil {
 			t.Errorf("at %vs placed is %v, and %+v", now, placed, plan.Decision)
 		}
 	}

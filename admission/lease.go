@@ -51,13 +51,9 @@ func (s *search) book() (Plan, bool) {
 	if term.untimely(s.now) != "" {
 		return Plan{}, false
 	}
-	for m := range s.hosts {
-		if !s.mayFit(m) {
-			continue
-		}
+	for m := range s.fleet.candidates(s.now, &s.Request, func(m *member) bool { return s.open(m) && s.mayFit(m) }) {
 		if changes := m.current(s.now).fitLease(s.now, s.promise(m)); changes != nil {
-			reason := fmt.Sprintf("%s and %s are free for the whole %s", s.Lease.Rate, s.Memory, api.FormatDuration(term.length()))
-			return Plan{api.Decision{Accepted: true, Reason: reason, Host: m.ID, Reservation: new(changes[s.Job])}, changes}, true
+			return Plan{api.Decision{Accepted: true, Host: m.ID, Reservation: new(changes[s.Job])}, changes}, true
 		}
 	}
 	return Plan{}, false

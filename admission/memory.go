@@ -24,8 +24,8 @@ func (h Host) ReservedMemory(t time.Time) api.Bytes {
 
 func (h Host) revocable() api.Bytes {
 	var total api.Bytes
-	for _, memory := range h.Visitors {
-		total += Footprint(memory)
+	for _, v := range h.Visitors {
+		total += Footprint(v.Memory)
 	}
 	return total
 }

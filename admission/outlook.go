@@ -37,6 +37,7 @@ type scratch struct {
 	points    []point
 	leftovers leftovers
 	started   []Promise
+	shuffled  []*member
 }
 
 func (o *outlook) survey(now time.Time, h *Host, s *scratch) {

@@ -21,7 +21,13 @@ func untimely(now, deadline time.Time) string {
 	return ""
 }
 
-func acceptance(now time.Time, p Promise, r api.Reservation) string {
+func acceptance(now time.Time, p *Request, r *api.Reservation) string {
+	switch {
+	case p.Deadline.IsZero():
+		return "a best-effort job runs on what is left"
+	case p.leased():
+		return fmt.Sprintf("%s and %s are free for the whole %s", p.Lease.Rate, p.Memory, api.FormatDuration(p.term(now).length()))
+	}
 	reason := fmt.Sprintf("%s of work fits in the %s before the deadline", p.Work, api.FormatDuration(p.Deadline.Sub(now)))
 	if r.Start.After(now) {
 		reason += ", starting in " + api.FormatDuration(r.Start.Sub(now))

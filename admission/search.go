@@ -52,17 +52,16 @@ func (s *search) accept() (best Plan, ok bool) {
 		return Plan{}, false
 	}
 	looks := 0
-	for _, m := range s.fleet.order {
-		if best.Accepted && !s.mayStartSooner(m, best.Reservation.Start, looks) || !s.open(m) || !s.mayFit(m) {
-			continue
-		}
+	for m := range s.fleet.candidates(s.now, &s.Request, func(m *member) bool {
+		return (!best.Accepted || s.mayStartSooner(m, best.Reservation.Start, looks)) && s.open(m) && s.mayFit(m)
+	}) {
 		if best.Accepted {
 			looks++
 		}
 		p := s.promise(m)
 		changes := m.current(s.now).fit(s.now, p)
 		if own, fits := changes[p.Job]; fits && (!best.Accepted || own.Start.Before(best.Reservation.Start)) {
-			best = Plan{api.Decision{Accepted: true, Reason: acceptance(s.now, p, own), Host: m.ID, Reservation: &own}, changes}
+			best = Plan{api.Decision{Accepted: true, Host: m.ID, Reservation: &own}, changes}
 		}
 		// A FinishAt job starts late by choice, so free memory would not bring it forward.
 		enough := looks == secondLooks+lastLooks || looks == secondLooks && s.Finish == api.FinishAt

@@ -10,6 +10,8 @@ import (
 const (
 	// MaxRuns is how many of the latest are kept, beside a few of every tenant's.
 	MaxRuns = 50_000
+	// MaxOutages is how many of the latest are kept.
+	MaxOutages = 100_000
 	// MaxImport is the most records in one call.
 	MaxImport = 2000
 )
@@ -55,7 +57,8 @@ func (p Prediction) String() string {
 
 // History is records to learn from.
 type History struct {
-	Runs []Run `json:"runs,omitempty"`
+	Runs    []Run    `json:"runs,omitempty"`
+	Outages []Outage `json:"outages,omitempty"`
 }
 
 // Imported says what became of them.

@@ -56,7 +56,8 @@ type Host struct {
 	ID    HostID    `json:"id"`
 	State HostState `json:"state"`
 	Machine
-	Costs Costs `json:"costs"`
+	Costs       Costs       `json:"costs"`
+	Reliability Reliability `json:"reliability"`
 
 	Delivered      Rate  `json:"delivered_cpus" doc:"The CPU that guests can really get, after other processes."`
 	Reserved       Rate  `json:"reserved_cpus"`

@@ -39,7 +39,7 @@ type Job struct {
 	Name       string      `json:"name"`
 	Tenant     string      `json:"tenant"`
 	Spec       JobSpec     `json:"spec"`
-	Prediction *Prediction `json:"prediction,omitempty" doc:"Of its work, if it has a deadline and declared none."`
+	Prediction *Prediction `json:"prediction,omitempty" doc:"Of its work, if it declared none or is best-effort."`
 	Root       *Root       `json:"root,omitempty" doc:"What the spec's image was when the job was submitted."`
 
 	State  State  `json:"state" enum:"queued,starting,running,succeeded,failed,cancelled,lost"`
@@ -53,6 +53,7 @@ type Job struct {
 	AtRisk      bool       `json:"at_risk" doc:"The job is not expected to meet its deadline."`
 
 	Host        HostID       `json:"host,omitempty"`
+	Placement   *Placement   `json:"placement,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`
 	Address     string       `json:"address,omitempty" doc:"The guest's IP address, by its own account."`
 	Attempts    int          `json:"attempts" doc:"How many guests have been started for the job."`
@@ -93,6 +94,7 @@ type Decision struct {
 	RetryAt *time.Time `json:"retry_at,omitempty"`
 
 	Host        HostID       `json:"host,omitempty"`
+	Placement   *Placement   `json:"placement,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`
 	Prediction  *Prediction  `json:"prediction,omitempty"`
 	Took        float64      `json:"decided_in_seconds,omitempty" doc:"How long admission took, without waiting or storing."`

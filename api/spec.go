@@ -40,6 +40,9 @@ const (
 	MaxPathBytes = 1024      // a file's whole name, or a progress source
 )
 
+// MaxQueued is the most best-effort jobs that may be waiting for a host.
+const MaxQueued = 10_000
+
 // Finish says when a job should end.
 type Finish string
 

@@ -64,5 +64,7 @@ func FormatDuration(d time.Duration) string {
 	default:
 		d = d.Round(time.Millisecond)
 	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+	return withoutZeros.Replace(d.String())
 }
+
+var withoutZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")

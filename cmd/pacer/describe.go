@@ -155,6 +155,9 @@ func details(job api.Job) [][]string {
 		add("reserved", fmt.Sprintf("%s of CPU with boot, from %s", r.Total, fullTime(r.Start)))
 	}
 	add("host", string(job.Host))
+	if job.Placement != nil {
+		add("placement", job.Placement.String())
+	}
 	add("guest", fmt.Sprintf("%d vCPU, %s of memory, %s of scratch", job.Spec.CPUs, job.Spec.Memory, job.Spec.ScratchSize()))
 	add("attempts", strconv.Itoa(job.Attempts))
 	for _, output := range job.Outputs {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/csv"
 	"fmt"
 	"os"
@@ -22,9 +24,10 @@ func (s *session) historyCommand() *cli.Command {
 	const formats = "FILE is in the Standard Workload Format, or is what sacct -P prints with its header. It may be gzipped."
 	return &cli.Command{Name: "history", Usage: "learn from another scheduler's log", Subcommands: []*cli.Command{
 		{
-			Name: "import", Usage: "add a log's jobs to those that work is predicted from", ArgsUsage: "FILE", Action: connected(s.importHistory),
-			Description: formats + "\nEach user's jobs count for the tenant of the same name.",
-			Flags:       []cli.Flag{&cli.StringFlag{Name: "tenant", Usage: "count them all for the tenant `NAME`"}},
+			Name: "import", Usage: "add a log of jobs to predict work from, or of outages to judge hosts by", ArgsUsage: "FILE", Action: connected(s.importHistory),
+			Description: formats + "\nEach user's jobs count for the tenant of the same name.\n" +
+				"FILE may also be a table of outages, with the columns host, down and up.",
+			Flags: []cli.Flag{&cli.StringFlag{Name: "tenant", Usage: "count them all for the tenant `NAME`"}},
 		},
 		{
 			Name: "score", Usage: "show how well a log's run times can be predicted", ArgsUsage: "FILE", Action: s.scoreHistory,
@@ -37,8 +40,8 @@ func (s *session) historyCommand() *cli.Command {
 	}}
 }
 
-// readJobLog also tells of every row that it skips.
-func (s *session) readJobLog(path string) (history.Log, error) {
+// readLog also tells of every row that it skips.
+func (s *session) readLog(path string) (history.Log, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return history.Log{}, err
@@ -54,66 +57,124 @@ func (s *session) readJobLog(path string) (history.Log, error) {
 	return log, nil
 }
 
+func (s *session) readJobs(path string) ([]api.Run, error) {
+	log, err := s.readLog(path)
+	if err == nil && len(log.Runs) == 0 {
+		err = fmt.Errorf("%s is a log of outages, and this needs one of jobs", path)
+	}
+	return log.Runs, err
+}
+
+// imported is the answer of history import.
+type imported struct {
+	api.Imported
+	WallOnly  int            `json:"without_cpu_time"`
+	Strangers []string       `json:"unknown_hosts,omitempty"`
+	Skipped   []history.Skip `json:"skipped"`
+}
+
 func (s *session) importHistory(c *cli.Context, client *api.Client) error {
-	log, err := s.readJobLog(c.Args().First())
+	log, err := s.readLog(c.Args().First())
 	if err != nil {
 		return err
 	}
-	runs := log.Runs
-	slices.SortStableFunc(runs, func(a, b api.Run) int { return b.EndedAt.Compare(a.EndedAt) })
-	result := struct {
-		api.Imported
-		WallOnly int            `json:"without_cpu_time"`
-		Skipped  []history.Skip `json:"skipped"`
-	}{Imported: api.Imported{Old: max(0, len(runs)-api.MaxRuns)}, Skipped: append([]history.Skip{}, log.Skipped...)}
-	runs = runs[:len(runs)-result.Old]
-	for i := range runs {
-		if runs[i].Tenant = strings.ToLower(runs[i].Tenant); c.IsSet("tenant") {
-			runs[i].Tenant = c.String("tenant")
+	result, kind := imported{Skipped: append([]history.Skip{}, log.Skipped...)}, "jobs"
+	parts := result.ofRuns(log.Runs, c.String("tenant"))
+	if len(log.Outages) > 0 {
+		hosts, err := api.Retry(c.Context, briefly, func() ([]api.Host, error) { return client.Hosts(c.Context) })
+		if err != nil {
+			return err
 		}
-		if runs[i].CPUTime == 0 {
-			result.WallOnly++
-		}
+		parts, kind = result.ofOutages(log.Outages, hosts), "outages"
 	}
-	for some := range slices.Chunk(runs, api.MaxImport) {
-		part, err := api.Retry(c.Context, briefly, func() (api.Imported, error) { return client.ImportHistory(c.Context, api.History{Runs: some}) })
+	for _, some := range parts {
+		part, err := api.Retry(c.Context, briefly, func() (api.Imported, error) { return client.ImportHistory(c.Context, some) })
 		if err != nil {
 			return err
 		}
 		result.Added, result.Known, result.Old = result.Added+part.Added, result.Known+part.Known, result.Old+part.Old
 	}
 	return answer(s.console, result, func() {
-		s.line("added %d jobs; %d were known already, %d are too old to keep, and %d rows were skipped", result.Added, result.Known, result.Old, len(log.Skipped))
+		s.line("added %d %s; %d were known already, %d are too old to keep, and %d rows were skipped", result.Added, kind, result.Known, result.Old, len(log.Skipped))
 		if result.WallOnly > 0 {
 			s.line("the log has no CPU time for %d of them, so each is taken to have kept all its CPUs busy", result.WallOnly)
+		}
+		if n := len(result.Strangers); n > 0 {
+			s.line("the cluster lacks %d of the log's hosts, such as %q; their outages count once a host of that name joins", n, result.Strangers[0])
 		}
 	})
 }
 
+// ofRuns returns the calls that import the latest runs, each for its own user or all for one tenant.
+func (result *imported) ofRuns(runs []api.Run, tenant string) (parts []api.History) {
+	slices.SortStableFunc(runs, func(a, b api.Run) int { return b.EndedAt.Compare(a.EndedAt) })
+	result.Old = max(0, len(runs)-api.MaxRuns)
+	runs = runs[:len(runs)-result.Old]
+	for i := range runs {
+		if runs[i].Tenant = cmp.Or(tenant, strings.ToLower(runs[i].Tenant)); runs[i].CPUTime == 0 {
+			result.WallOnly++
+		}
+	}
+	for some := range slices.Chunk(runs, api.MaxImport) {
+		parts = append(parts, api.History{Runs: some})
+	}
+	return parts
+}
+
+// ofOutages returns the calls that import the latest outages.
+func (result *imported) ofOutages(outages []api.Outage, hosts []api.Host) (parts []api.History) {
+	slices.SortStableFunc(outages, func(a, b api.Outage) int { return b.Down.Compare(a.Down) })
+	result.Old = max(0, len(outages)-api.MaxOutages)
+	outages = outages[:len(outages)-result.Old]
+	seen := map[string]bool{}
+	for _, h := range hosts {
+		seen[string(h.ID)], seen[strings.ToLower(h.Name)] = true, true
+	}
+	for _, o := range outages {
+		if name := strings.ToLower(o.Host); !seen[name] {
+			result.Strangers, seen[name] = append(result.Strangers, o.Host), true
+		}
+	}
+	for some := range slices.Chunk(outages, api.MaxImport) {
+		parts = append(parts, api.History{Outages: some})
+	}
+	return parts
+}
+
+// untilInterrupted does work that heeds no context. After Ctrl-C it ends with the program.
+func untilInterrupted[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
 func (s *session) scoreHistory(c *cli.Context) error {
-	log, err := s.readJobLog(c.Args().First())
+	log, err := s.readJobs(c.Args().First())
 	if err != nil {
 		return err
 	}
-	runs := make([]predict.Run, len(log.Runs))
-	for i, r := range log.Runs {
-		job := predict.Job{Tenant: r.Tenant, Kind: r.Kind, Queue: r.Queue, CPUs: r.CPUs, Request: r.Requested, At: r.SubmittedAt}
-		if c.Bool("hide-requests") { // a queue is a request too, in coarser words
-			job.Request, job.Queue = 0, ""
+	runs := predict.WallTimes(log)
+	if c.Bool("hide-requests") {
+		for i := range runs {
+			runs[i].Job = runs[i].Unasked()
 		}
-		started := r.EndedAt.Add(-time.Duration(r.Wall * float64(time.Second)))
-		runs[i] = predict.Run{Unfinished: predict.Unfinished{Job: job, Started: started}, Ended: r.EndedAt, Actual: r.Wall}
 	}
-	replayed := make(chan []predict.Prediction, 1)
-	go func() { replayed <- predict.Replay(runs) }() // on Ctrl-C it ends with the program
-	var predictions []predict.Prediction
-	select {
-	case predictions = <-replayed:
-	case <-c.Done():
-		return c.Err()
+	predictions, err := untilInterrupted(c.Context, func() ([]predict.Prediction, error) { return predict.Replay(runs), nil })
+	if err != nil {
+		return err
 	}
 	if first := predict.Unscored(len(runs)); c.IsSet("predictions") {
-		if err := writePredictions(c.String("predictions"), log.Runs[first:], predictions[first:]); err != nil {
+		if err := writePredictions(c.String("predictions"), log[first:], predictions[first:]); err != nil {
 			return err
 		}
 	}

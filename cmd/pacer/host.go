@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
@@ -40,15 +41,29 @@ func (s *session) hostCommand() *cli.Command {
 }
 
 func (s *session) listHosts(hosts []api.Host) {
-	rows := [][]string{{"ID", "NAME", "STATE", "MODE", "JOBS", "CPU RESERVED", "DELIVERED", "MEMORY RESERVED", "BOOT", "NETWORKS"}}
+	rows := [][]string{{"ID", "NAME", "STATE", "MODE", "JOBS", "CPU RESERVED", "DELIVERED", "MEMORY RESERVED", "BOOT", "UP A DAY", "NETWORKS"}}
 	for _, h := range hosts {
 		rows = append(rows, []string{
 			string(h.ID), h.Name, string(h.State), string(h.Accelerator), strconv.Itoa(h.Jobs),
 			fmt.Sprintf("%.2f of %.2f", float64(h.Reserved), float64(h.Capacity)), h.Delivered.String(),
-			fmt.Sprintf("%s of %s", h.ReservedMemory, h.Memory), h.Costs.Boot.String(), cmp.Or(strings.Join(h.Networks, ","), "-"),
+			fmt.Sprintf("%s of %s", h.ReservedMemory, h.Memory), h.Costs.Boot.String(), reliabilityOf(h),
+			cmp.Or(strings.Join(h.Networks, ","), "-"),
 		})
 	}
 	s.table(rows)
+}
+
+// reliabilityOf is a host's chance of staying up for the next day.
+func reliabilityOf(h api.Host) string {
+	r := h.Reliability
+	if r.Day == 1 {
+		return "-"
+	}
+	text := fmt.Sprintf("%s (%s)", api.FormatChance(r.Day), english.Plural(r.Failures, "failure", ""))
+	if r.Offender {
+		text += " repeat offender"
+	}
+	return text
 }
 
 // hostStanding is a host's state and, if it is draining, when it will be empty.
@@ -79,6 +94,7 @@ func (s *session) showHost(h api.Host) {
 		{"cpus", fmt.Sprintf("%d (%s); %s reserved of %s for sale; %s delivered", h.CPUs, h.Accelerator, h.Reserved, h.Capacity, h.Delivered)},
 		{"memory", fmt.Sprintf("%s reserved of %s", h.ReservedMemory, h.Memory)},
 		{"a start takes", fmt.Sprintf("%s of CPU, and files move at %s a second", h.Costs.Boot, h.Costs.Staging)},
+		{"up a day", reliabilityOf(h)},
 		{"image cache", h.ImageCache.String()}, {"networks", cmp.Or(strings.Join(h.Networks, ", "), "none")},
 	}
 	if !h.HeardAt.IsZero() {

@@ -60,6 +60,9 @@ func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
 		if !d.BestEffort() {
 			s.line("deadline: %s", fullTime(d.Deadline))
 		}
+		if decision.Placement != nil {
+			s.line("host %s: %s", decision.Host, decision.Placement)
+		}
 	})
 }
 

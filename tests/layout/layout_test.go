@@ -27,7 +27,7 @@ var ours = map[string][]string{
 	"vmimages/guest":    {"vmimages/protocol"},
 	"vmimages/protocol": {},
 	"cluster":           {"api", "admission/...", "controller", "cluster/internal/...", "internal/agentapi", "internal/diskformat", "internal/join"},
-	"cluster/simulator": {"api", "admission", "controller"},
+	"cluster/simulator": {"api", "admission/...", "controller"},
 	"cmd/pacer-guest":   {"vmimages/guest", "vmimages/protocol"},
 	"cmd/pacer":         {"..."},
 	"internal":          {"..."},
@@ -45,7 +45,7 @@ var theirs = map[string]string{
 
 // pure packages take the time as an argument and do no I/O.
 var (
-	pure   = []string{"admission", "admission/broker", "admission/predict", "controller", "cluster/simulator"}
+	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "controller", "cluster/simulator", "cluster/simulator/replay"}
 	impure = []string{"os", "net", "io", "log", "syscall", "context", "sync", "crypto/rand"}
 )
 

@@ -33,6 +33,7 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 	l.mu.Unlock()
 	if time.Since(before.at) > l.silence() {
 		defer l.dispatchNow.raise()
+		defer l.actuary.refitNow.raise()
 	}
 
 	return l.interval(), l.decide(ctx, func(r *round) error {
@@ -42,7 +43,7 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 			commands = append(commands, state.Command{Register: &state.Registration{Host: id, Machine: heard.Machine}})
 		}
 		if !host.LostAt.IsZero() && !host.Removed {
-			commands = append(commands, state.Command{SetHost: &state.Standing{Host: id, Draining: host.Draining}})
+			commands = append(commands, r.welcome(host))
 		}
 		var yielded []state.Job
 		for job := range r.Peek(id) {
@@ -75,7 +76,7 @@ func (r *round) advance(id api.HostID) error {
 		return nil
 	}
 	if sooner := admission.Advance(r.at, h); len(sooner) > 0 {
-		return r.propose(state.Command{Plan: r.plan(id, "", sooner)})
+		return r.propose(state.Command{Plan: r.plan(id, sooner)})
 	}
 	return nil
 }
@@ -141,7 +142,7 @@ func assignments(view state.View, host state.Host, known uint64) agentapi.Assign
 			continue
 		}
 		spec := job.Spec
-		if job.Prediction != nil {
+		if job.Prediction != nil && !spec.BestEffort() {
 			spec.Work = job.Prediction.Bound
 		}
 		all.List = append(all.List, agentapi.Assignment{

@@ -48,6 +48,9 @@ func (l *Leader) collect(ctx context.Context) error {
 	for keys := range slices.Chunk(surplusRuns(view), batch) {
 		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Runs: keys}}))
 	}
+	for keys := range slices.Chunk(surplusOutages(view), batch) {
+		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Outages: keys}}))
+	}
 	var entries []string
 	for entry := range view.AuditAfter("") {
 		entries = append(entries, entry.ID)

@@ -19,26 +19,22 @@ func (l *Leader) dispatch(ctx context.Context) error {
 	if view.Waiting() == 0 {
 		return nil
 	}
-	type waiter struct {
-		id   api.JobID
-		need api.CPUTime
-		shape
-	}
-	var retries, bestEffort []waiter
+	var retries, bestEffort []*admission.Waiter
 	for job := range view.Peek("") {
-		if w := (waiter{job.ID, job.Need, shapeOf(requestOf(job))}); job.Spec.BestEffort() {
+		if w := new(admission.NewWaiter(requestOf(job), job.SubmittedAt)); job.Spec.BestEffort() {
 			bestEffort = append(bestEffort, w)
 		} else {
 			retries = append(retries, w)
 		}
 	}
 	// Where not all can be saved, the smallest first saves the most.
-	slices.SortStableFunc(retries, func(a, b waiter) int { return cmp.Compare(a.need, b.need) })
+	slices.SortStableFunc(retries, func(a, b *admission.Waiter) int { return cmp.Compare(a.Work, b.Work) })
+	slices.SortStableFunc(bestEffort, func(a, b *admission.Waiter) int { return a.Turn.Compare(b.Turn) })
 
 	for some := range slices.Chunk(retries, atOnce) {
 		if err := l.decide(ctx, func(r *round) (err error) {
 			for _, w := range some {
-				err = errors.Join(err, r.readmit(w.id))
+				err = errors.Join(err, r.readmit(w.Job))
 			}
 			return err
 		}); err != nil {
@@ -48,16 +44,14 @@ func (l *Leader) dispatch(ctx context.Context) error {
 	if l.expecting() { // a host that is yet to be heard may have a reservation to give
 		retries = nil
 	}
-	// The queue may be long, and a job finds no room where an older one of its shape found none.
-	full := map[shape]bool{}
+	pass := l.fleet.Backfill()
 	for queue := slices.Concat(retries, bestEffort); len(queue) > 0; {
 		some := queue[:min(len(queue), atOnce)]
 		if err := l.decide(ctx, func(r *round) (err error) {
 			for _, w := range some {
-				if job, waits := r.waiter(w.id); waits && job.Lease == nil && !full[w.shape] { // a lease is nothing without its rate
-					host, room := l.fleet.Place(r.at, requestOf(&job))
-					if full[w.shape] = !room; room {
-						err = errors.Join(err, r.propose(state.Command{Plan: r.plan(host, job.ID, nil)}))
+				if job, waits := r.waiter(w.Job); waits && job.Lease == nil { // a lease is nothing without its rate
+					if host, room := pass.Place(r.at, w); room {
+						err = errors.Join(err, r.propose(state.Command{Plan: r.assign(&job, host, nil)}))
 					}
 				}
 			}
@@ -65,20 +59,11 @@ func (l *Leader) dispatch(ctx context.Context) error {
 		}); err != nil {
 			return err
 		}
-		queue = slices.DeleteFunc(queue[len(some):], func(w waiter) bool { return full[w.shape] })
+		at := now()
+		queue = slices.DeleteFunc(queue[len(some):], func(w *admission.Waiter) bool { return pass.Hopeless(at, &w.Request) })
 	}
 	return nil
 }
-
-// shape is all that decides whether a guest with no reservation finds room.
-type shape struct {
-	cpus    int
-	memory  api.Bytes
-	image   api.Bytes
-	network string
-}
-
-func shapeOf(r admission.Request) shape { return shape{r.CPUs, r.Memory, r.Image.Size, r.Network} }
 
 // waiter returns a job if it is still waiting for a host.
 func (r *round) waiter(id api.JobID) (state.Job, bool) {
@@ -98,7 +83,7 @@ func (r *round) readmit(id api.JobID) error {
 		return r.propose(state.Command{Stop: &state.Stop{Job: id, State: api.Lost, Reason: "it lost its guest, and no host had room for another"}})
 	}
 	if plan, fits := r.leader.fleet.Fits(r.at, requestOf(&job)); fits {
-		return r.propose(state.Command{Plan: r.plan(plan.Host, id, plan.Reservations)})
+		return r.propose(state.Command{Plan: r.assign(&job, plan.Host, plan.Reservations)})
 	}
 	return nil
 }

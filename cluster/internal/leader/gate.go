@@ -35,7 +35,7 @@ func (g *gate) recall(view state.View) {
 		latest = append(latest, job)
 	}
 	for _, job := range slices.Backward(latest) {
-		g.broker.Arrive(job.SubmittedAt, arrivalOf(job, job.SubmittedAt), broker.Supply{CPU: g.capacity, Queue: MaxQueued})
+		g.broker.Arrive(job.SubmittedAt, arrivalOf(job, job.SubmittedAt), broker.Supply{CPU: g.capacity, Queue: api.MaxQueued})
 	}
 }
 
@@ -50,6 +50,6 @@ func (l *Leader) excess(view state.View, job *state.Job) (refusal api.Decision, 
 	at := now()
 	arrival := arrivalOf(job, at)
 	arrival.Queued = tenant.Used.Queued
-	verdict := l.gate.broker.Arrive(at, arrival, broker.Supply{CPU: l.gate.capacity, Queue: MaxQueued})
+	verdict := l.gate.broker.Arrive(at, arrival, broker.Supply{CPU: l.gate.capacity, Queue: api.MaxQueued})
 	return api.Decision{Reason: verdict.Reason, RetryAt: new(at.Add(verdict.Retry))}, verdict.Retry > 0
 }

@@ -126,13 +126,20 @@ func (l *Leader) watchHosts(ctx context.Context) error {
 	if len(wanting) == 0 {
 		return nil
 	}
+	lost := false
+	defer func() {
+		if lost {
+			l.actuary.refitNow.raise()
+		}
+	}()
 	return l.decide(ctx, func(r *round) (err error) {
 		for _, id := range wanting {
 			r.refresh(id)
 			switch host, _ := r.Host(id); {
 			case inService(host) && min(listened, time.Since(l.reportOf(id).at)) > l.LostAfter:
 				l.Logger.Warn("a host is lost", "host", id, "name", host.Machine.Name)
-				err = errors.Join(err, r.propose(state.Command{SetHost: &state.Standing{Host: id, Draining: host.Draining, Lost: true}}))
+				err = errors.Join(err, r.lose(host))
+				lost = true
 				l.dispatchNow.raise()
 			case !host.LostAt.IsZero():
 				err = errors.Join(err, r.giveUpOn(host))

@@ -22,7 +22,10 @@ func reservationOf(job *state.Job) api.Reservation {
 
 func requestOf(job *state.Job) admission.Request {
 	r := admission.NewRequest(job.ID, job.Spec, job.Root)
-	if r.Work = job.Need; job.Lease != nil {
+	if r.Work, r.LastTry = job.Need, !job.MayRetry(); job.Prediction != nil {
+		r.Typical = job.Prediction.Typical
+	}
+	if job.Lease != nil {
 		return r.Leased(job.Lease.Start, job.Lease.Rate)
 	}
 	return r
@@ -37,11 +40,11 @@ func promiseOf(job *state.Job, r report) admission.Promise {
 }
 
 // describe returns a host as admission sees it.
-func describe(at time.Time, view state.View, host state.Host, r report) admission.Host {
+func (l *Leader) describe(at time.Time, view state.View, host state.Host, r report) admission.Host {
 	h := admission.Host{
 		ID: host.ID, CPUs: host.Machine.CPUs, Memory: host.Machine.Memory, Costs: r.costs,
 		Capacity: admission.ForSale(host.Machine.Capacity, r.delivered),
-		Networks: host.Machine.Networks, ImageCache: host.Machine.ImageCache, Images: r.images,
+		Networks: host.Machine.Networks, ImageCache: host.Machine.ImageCache, Images: r.images, Reliability: l.actuary.of(host.ID),
 	}
 	jobs := slices.Collect(view.Peek(host.ID))
 	h.Promises = make([]admission.Promise, 0, len(jobs))
@@ -53,10 +56,11 @@ func describe(at time.Time, view state.View, host state.Host, r report) admissio
 
 func (l *Leader) showHost(view state.View, host state.Host) api.Host {
 	at, r := now(), l.reportOf(host.ID)
-	h := describe(at, view, host, r)
+	h := l.describe(at, view, host, r)
 	shown := api.Host{
 		ID: host.ID, State: l.stateOf(host, r), Machine: host.Machine, Costs: r.costs, Delivered: r.delivered, HeardAt: r.at.UTC(),
 		Reserved: h.Reserved(at), ReservedMemory: h.ReservedMemory(at), Jobs: len(h.Promises) + len(h.Visitors), Unreserved: len(h.Visitors),
+		Reliability: api.Reliability{Failures: h.Reliability.Failures, Day: h.Reliability.Survival(at, at.Add(24*time.Hour)), Offender: h.Reliability.Offender},
 	}
 	if shown.State != api.HostDraining {
 		return shown
@@ -132,8 +136,8 @@ func (l *Leader) Enrol(ctx context.Context) (id api.HostID, err error) {
 				return err
 			}
 		}
-		host, _ := r.Host(id)
-		return r.propose(state.Command{Register: &state.Registration{Host: id, Machine: host.Machine}, Audit: Audit(ctx, "host.join", id)})
+		host, known := r.Host(id)
+		return r.propose(state.Command{Register: &state.Registration{Host: id, Machine: host.Machine, Joins: !known}, Audit: Audit(ctx, "host.join", id)})
 	})
 	return id, err
 }
@@ -209,7 +213,7 @@ func (r *round) move(job state.Job) error {
 	if job.Reservation == nil {
 		r.leader.dispatchNow.raise()
 	} else if plan, fits := r.leader.fleet.Fits(r.at, requestOf(&job)); fits {
-		cmd.Plan = r.plan(plan.Host, job.ID, plan.Reservations)
+		cmd.Plan = r.assign(&job, plan.Host, plan.Reservations)
 	} else {
 		cmd.Recall.Step = state.Keep
 	}

@@ -70,6 +70,7 @@ type Leader struct {
 	hearing
 	gate        gate
 	learner     learner
+	actuary     actuary
 	dispatchNow signal
 
 	// pinning is held from finding a blob until a command that needs it is in the
@@ -87,6 +88,8 @@ func New(config Config) *Leader {
 		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
 	}
 	l.learner.recall(config.State.View())
+	l.actuary.refitNow = newSignal()
+	l.actuary.fit(config.State)
 	l.countHosts(config.State.View())
 	l.gate.recall(config.State.View())
 	return l
@@ -103,6 +106,7 @@ func (l *Leader) Run(ctx context.Context) error {
 	chores.Go(func() { l.repeat(ctx, "placing jobs", time.Second, l.dispatchNow, l.dispatch) })
 	chores.Go(func() { l.repeat(ctx, "collecting old jobs", min(time.Minute, l.Retention/4), nil, l.collect) })
 	chores.Go(func() { l.repeat(ctx, "learning", time.Second, nil, l.learn) })
+	chores.Go(func() { l.repeat(ctx, "assessing hosts", time.Minute, l.actuary.refitNow, l.assess) })
 	return l.takeRounds(ctx)
 }
 

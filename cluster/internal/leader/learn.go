@@ -29,13 +29,9 @@ type learner struct {
 // runOf leaves out the request, which a job that needs a prediction has not made. Where
 // another scheduler kept no CPU time, the wall time is the most that it can have been.
 func runOf(r api.Run) predict.Run {
-	return predict.Run{
-		Unfinished: predict.Unfinished{
-			Job:     predict.Job{Tenant: r.Tenant, Kind: r.Kind, CPUs: r.CPUs, At: r.SubmittedAt},
-			Started: r.EndedAt.Add(-time.Duration(r.Wall * float64(time.Second))),
-		},
-		Ended: r.EndedAt, Actual: cmp.Or(float64(r.CPUTime)/float64(r.CPUs), r.Wall),
-	}
+	run := predict.WallTime(r)
+	run.Job, run.Actual = run.Unasked(), cmp.Or(float64(r.CPUTime)/float64(r.CPUs), r.Wall)
+	return run
 }
 
 // runsIn returns them in the order that they ended.
@@ -162,44 +158,4 @@ func surplusRuns(view state.View) (keys []string) {
 		}
 	}
 	return keys
-}
-
-// ImportHistory adds the runs that the state has not got, and has room for.
-func (l *Leader) ImportHistory(ctx context.Context, h api.History) (result api.Imported, err error) {
-	if len(h.Runs) > api.MaxImport {
-		return result, Invalid("there are %d runs; the limit is %d in one call", len(h.Runs), api.MaxImport)
-	}
-	for _, run := range h.Runs {
-		if run.EndedAt.Before(run.SubmittedAt) || run.EndedAt.After(now().Add(24*time.Hour)) || api.CPUTime(run.Wall) > api.MaxWork || run.CPUTime > api.MaxWork*api.CPUTime(run.CPUs) {
-			return result, Invalid("run %.40q ends before its submission or in the future, or takes more than %s", run.ID, api.MaxWork)
-		}
-	}
-	oldest, n := "", 0 // the key of the last that there is room for
-	for run := range l.State.View().Runs() {
-		if n++; n == api.MaxRuns {
-			oldest = run.Key
-			break
-		}
-	}
-	err = l.decide(ctx, func(r *round) error {
-		cmd, seen := state.Command{Audit: Audit(ctx, "history.import", "")}, map[string]bool{}
-		for _, run := range h.Runs {
-			switch run := state.NewRun(run); {
-			case seen[run.Key] || r.HasRun(run.Key):
-				result.Known++
-			case run.Key < oldest:
-				result.Old++
-			default:
-				cmd.Runs, seen[run.Key] = append(cmd.Runs, run), true
-			}
-		}
-		if result.Added = len(cmd.Runs); result.Added == 0 {
-			return nil
-		}
-		return r.propose(cmd)
-	})
-	if result.Added > 0 {
-		l.learner.recall(l.State.View())
-	}
-	return result, err
 }

@@ -90,7 +90,7 @@ func (l *Leader) EndLease(ctx context.Context, id api.JobID) (api.Lease, error) 
 			cmd.Stop = &state.Stop{Job: id, State: api.Cancelled}
 		default:
 			cmd.Extend = &state.Extension{Job: id, Deadline: r.at}
-			cmd.Plan = r.plan(job.Host, "", map[api.JobID]api.Reservation{id: admission.Shorten(r.at, reservationOf(&job), job.Lease.Rate)})
+			cmd.Plan = r.plan(job.Host, map[api.JobID]api.Reservation{id: admission.Shorten(r.at, reservationOf(&job), job.Lease.Rate)})
 		}
 		return r.propose(cmd)
 	}); err != nil {

@@ -169,16 +169,25 @@ func (r *round) refresh(id api.HostID) (admission.Host, bool) {
 		r.leader.fleet.Remove(id)
 		return admission.Host{}, false
 	}
-	h := describe(r.at, r.View, host, report)
+	h := r.leader.describe(r.at, r.View, host, report)
 	r.leader.fleet.Set(r.at, h)
 	return h, true
 }
 
 // plan returns the command that carries out reservations on a host, if there is one.
-func (r *round) plan(id api.HostID, assign api.JobID, reservations map[api.JobID]api.Reservation) *state.Plan {
+func (r *round) plan(id api.HostID, reservations map[api.JobID]api.Reservation) *state.Plan {
 	host, found := r.Host(id)
 	if !found {
 		return nil
 	}
-	return &state.Plan{Host: id, After: host.Plans, Assign: assign, Reservations: reservations}
+	return &state.Plan{Host: id, After: host.Plans, Reservations: reservations}
+}
+
+// assign is plan for a job that is new to the host.
+func (r *round) assign(job *state.Job, id api.HostID, reservations map[api.JobID]api.Reservation) *state.Plan {
+	plan := r.plan(id, reservations)
+	if plan != nil {
+		plan.Assign, plan.Placement = job.ID, r.leader.fleet.Explain(r.at, requestOf(job), id, reservations[job.ID].Start)
+	}
+	return plan
 }

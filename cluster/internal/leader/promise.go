@@ -15,9 +15,6 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
-// MaxQueued is the most jobs that may be waiting for a host.
-const MaxQueued = 10_000
-
 // newJob checks a spec and makes the record that it would become.
 func (l *Leader) newJob(view state.View, tenant string, spec api.JobSpec) (state.Job, error) {
 	spec = spec.WithDefaults()
@@ -35,10 +32,16 @@ func (l *Leader) newJob(view state.View, tenant string, spec api.JobSpec) (state
 	}
 	job.Signature = state.Signature(tenant, spec, job.Root)
 	job.Need = admission.Needed(spec.Work, view.History(job.Signature).Runs)
-	if spec.Work == 0 && !spec.BestEffort() {
-		if job.Prediction, err = l.predict(view, &job); err != nil {
-			return job, err
-		}
+	if spec.Work > 0 && !spec.BestEffort() {
+		return job, nil
+	}
+	switch job.Prediction, err = l.predict(view, &job); {
+	case err != nil && spec.BestEffort(): // it would only have ordered the queue
+	case err != nil:
+		return job, err
+	case spec.Work > 0:
+		job.Prediction.Typical, job.Prediction.Bound = min(job.Prediction.Typical, job.Need), min(job.Prediction.Bound, job.Need)
+	default:
 		job.Need = job.Prediction.Bound
 	}
 	return job, nil
@@ -66,8 +69,8 @@ func newID(length int) string { return strings.ToLower(rand.Text()[:length]) }
 func (r *round) admit(job state.Job) admission.Plan {
 	began := time.Now()
 	var plan admission.Plan
-	if job.Spec.BestEffort() && r.Waiting() >= MaxQueued {
-		plan.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", MaxQueued)
+	if job.Spec.BestEffort() && r.Waiting() >= api.MaxQueued {
+		plan.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
 	} else if plan.Reason = overQuota(r.View, job); plan.Reason == "" {
 		plan = r.leader.fleet.Admit(r.at, requestOf(&job))
 	}
@@ -76,6 +79,9 @@ func (r *round) admit(job state.Job) admission.Plan {
 	}
 	if plan.Prediction = job.Prediction; job.Prediction != nil {
 		plan.Reason += fmt.Sprintf(" (%s)", job.Prediction)
+	}
+	if plan.Reservation != nil {
+		plan.Placement = r.leader.fleet.Explain(r.at, requestOf(&job), plan.Host, plan.Reservation.Start)
 	}
 	plan.Took = time.Since(began).Seconds()
 	return plan
@@ -128,7 +134,7 @@ func (l *Leader) promise(ctx context.Context, action, key string, draft func(sta
 	decision, err := l.ask(ctx, func(r *round) (api.Decision, error) {
 		if earlier, found := r.JobByKey(tenant, key); found {
 			job = earlier
-			return api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Reservation: job.Reservation}, nil
+			return api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Placement: job.Placement, Reservation: job.Reservation}, nil
 		}
 		if _, exists := r.Tenant(tenant); unfit != nil || !exists {
 			return api.Decision{}, cmp.Or(unfit, NotFound("tenant", tenant))
@@ -137,7 +143,7 @@ func (l *Leader) promise(ctx context.Context, action, key string, draft func(sta
 		if !plan.Accepted {
 			return plan.Decision, nil
 		}
-		return plan.Decision, r.propose(state.Command{Submit: &job, Plan: r.plan(plan.Host, job.ID, plan.Reservations), Audit: Audit(ctx, action, job.ID)})
+		return plan.Decision, r.propose(state.Command{Submit: &job, Plan: r.assign(&job, plan.Host, plan.Reservations), Audit: Audit(ctx, action, job.ID)})
 	})
 	if decision.Accepted && decision.Host == "" {
 		l.dispatchNow.raise()
@@ -184,7 +190,7 @@ func (l *Leader) Extend(ctx context.Context, id api.JobID, deadline time.Time) (
 			return plan.Decision, nil
 		}
 		return plan.Decision, r.propose(state.Command{
-			Extend: &state.Extension{Job: id, Deadline: deadline}, Plan: r.plan(plan.Host, id, plan.Reservations), Audit: Audit(ctx, "job.extend", id),
+			Extend: &state.Extension{Job: id, Deadline: deadline}, Plan: r.assign(&job, plan.Host, plan.Reservations), Audit: Audit(ctx, "job.extend", id),
 		})
 	})
 	return l.answer(decision, id, err)
@@ -200,7 +206,7 @@ func (r *round) extend(job state.Job, deadline time.Time) admission.Plan {
 	case s == api.HostUnknown || s == api.HostLost:
 		return admission.Plan{Decision: api.Decision{Reason: "its host is not answering"}}
 	}
-	return admission.Extend(r.at, describe(r.at, r.View, host, heard), promiseOf(&job, heard), deadline)
+	return admission.Extend(r.at, r.leader.describe(r.at, r.View, host, heard), promiseOf(&job, heard), deadline)
 }
 
 func (l *Leader) answer(d api.Decision, id api.JobID, err error) (api.Answer, error) {

@@ -47,6 +47,9 @@ func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) 
 	case cmd.Register != nil:
 		host, _ := c.Host(cmd.Register.Host)
 		host.ID, host.Machine = cmd.Register.Host, cmd.Register.Machine
+		if cmd.Register.Joins {
+			host.JoinedAt = c.at
+		}
 		c.replan(host)
 	case cmd.SetHost != nil:
 		c.setHost(*cmd.SetHost)
@@ -81,6 +84,9 @@ func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) 
 	}
 	for _, run := range cmd.Runs {
 		put(c, runs, run)
+	}
+	for _, outage := range cmd.Outages {
+		put(c, outages, outage)
 	}
 	if cmd.Audit != nil {
 		entry := *cmd.Audit
@@ -137,7 +143,7 @@ func (c change) plan(p Plan) error {
 func (p Plan) applied(job Job) (_ Job, changed bool) {
 	reservation, reserved := p.Reservations[job.ID]
 	if job.ID == p.Assign && job.Host == "" {
-		job.Host, job.AtRisk, changed = p.Host, job.Deadline != nil && !reserved, true
+		job.Host, job.Placement, job.AtRisk, changed = p.Host, p.Placement, job.Deadline != nil && !reserved, true
 	}
 	if reserved && job.Host == p.Host && (job.Reservation == nil || !job.Reservation.Equal(reservation)) {
 		job.Reservation, changed = &reservation, true
@@ -223,7 +229,7 @@ func (c change) unplace(job Job) {
 	c.tell(job.Host)
 	job.Recall, job.Doubtful = 0, false
 	job.State, job.Host, job.Reservation, job.StartedAt = api.Queued, "", nil, nil
-	job.Usage, job.Suspended = api.Usage{}, false
+	job.Usage, job.Suspended, job.Placement = api.Usage{}, false, nil
 	c.putJob(job)
 }
 
@@ -248,6 +254,9 @@ func (c change) collect(old Collection) {
 	}
 	for _, key := range old.Runs {
 		must(c.txn.DeleteAll(runs, byID, key))
+	}
+	for _, key := range old.Outages {
+		must(c.txn.DeleteAll(outages, byID, key))
 	}
 	for _, id := range old.Audit {
 		must(c.txn.DeleteAll(audit, byID, id))

@@ -13,7 +13,7 @@ import (
 
 // Version is the format of commands and snapshots. Each version only adds to the
 // one before, which is therefore read as it is.
-const Version = 2
+const Version = 3
 
 var (
 	// ErrStale rejects a command that was worked out from an older state.
@@ -44,15 +44,17 @@ type Command struct {
 	SetTenant    *api.Tenant      `json:"set_tenant,omitempty"`
 	RemoveTenant string           `json:"remove_tenant,omitempty"`
 
-	Runs  []Run           `json:"runs,omitempty"` // to learn from
-	Plan  *Plan           `json:"plan,omitempty"`
-	Audit *api.AuditEntry `json:"audit,omitempty"` // if someone asked for it
+	Runs    []Run           `json:"runs,omitempty"`    // to learn from
+	Outages []Outage        `json:"outages,omitempty"` // likewise; each replaces any with its key
+	Plan    *Plan           `json:"plan,omitempty"`
+	Audit   *api.AuditEntry `json:"audit,omitempty"` // if someone asked for it
 }
 
 // Registration adds a host, or changes what it offers.
 type Registration struct {
 	Host    api.HostID  `json:"host"`
 	Machine api.Machine `json:"machine"`
+	Joins   bool        `json:"joins,omitempty"` // it is new, and is watched from now
 }
 
 // Standing is where a host stands with the cluster. One that becomes lost or is
@@ -83,8 +85,9 @@ const (
 // Plan changes what a host has promised.
 type Plan struct {
 	Host         api.HostID                    `json:"host"`
-	After        uint64                        `json:"after"`            // the host's count of plans
-	Assign       api.JobID                     `json:"assign,omitempty"` // a job that has no host yet
+	After        uint64                        `json:"after"`               // the host's count of plans
+	Assign       api.JobID                     `json:"assign,omitempty"`    // a job that has no host yet
+	Placement    *api.Placement                `json:"placement,omitempty"` // of that job
 	Reservations map[api.JobID]api.Reservation `json:"reservations,omitempty"`
 }
 
@@ -110,11 +113,12 @@ type Stop struct {
 }
 
 // Collection forgets jobs that have ended, histories that are out of use, and
-// the oldest runs and entries of the audit log.
+// the oldest runs, outages and entries of the audit log.
 type Collection struct {
 	Jobs      []api.JobID `json:"jobs,omitempty"`
 	Histories []string    `json:"histories,omitempty"`
 	Runs      []string    `json:"runs,omitempty"`
+	Outages   []string    `json:"outages,omitempty"`
 	Audit     []string    `json:"audit,omitempty"`
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -71,6 +72,7 @@ type Host struct {
 	// Revision is the index of the last change to what it should be running.
 	Revision uint64 `json:"revision"`
 
+	JoinedAt time.Time `json:"joined_at,omitzero"` // zero if that was before format 3
 	Draining bool      `json:"draining,omitempty"`
 	LostAt   time.Time `json:"lost_at,omitzero"`
 	Removed  bool      `json:"removed,omitempty"` // it is kept, so that no snapshot can let it back in
@@ -116,6 +118,19 @@ func NewRun(r api.Run) Run {
 	r.SubmittedAt, r.EndedAt = r.SubmittedAt.UTC(), r.EndedAt.UTC()
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", r.ID, r.SubmittedAt.Unix()))
 	return Run{fmt.Sprintf("%s-%x", r.EndedAt.Format("20060102150405"), sum[:8]), r}
+}
+
+// Outage is a time that a host was down.
+type Outage struct {
+	Key string `json:"key"`
+	api.Outage
+	ImportedAt time.Time `json:"imported_at,omitzero"` // zero if this cluster saw it
+}
+
+// NewOutage gives an outage a key that sorts by its start, and is the same if it comes again.
+func NewOutage(o api.Outage) Outage {
+	o.Host, o.Down, o.Up = strings.ToLower(o.Host), o.Down.UTC(), o.Up.UTC()
+	return Outage{Key: o.Down.Format("20060102150405 ") + o.Host, Outage: o}
 }
 
 // History is what the successful runs of one job have shown.

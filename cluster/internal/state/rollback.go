@@ -61,6 +61,9 @@ func (s *State) Reconcile(present View, lastIndex uint64) (api.Restored, uint64)
 	for host := range present.Hosts() {
 		put(c, hosts, host)
 	}
+	for outage := range present.Outages() {
+		put(c, outages, outage)
+	}
 	all := slices.Collect(c.Hosts())
 	for _, host := range all {
 		c.index = max(c.index, host.Revision+1)

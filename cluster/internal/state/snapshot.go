@@ -23,6 +23,7 @@ type line struct {
 	Tenant  *api.Tenant     `json:"tenant,omitempty"`
 	Audit   *api.AuditEntry `json:"audit,omitempty"`
 	Run     *Run            `json:"run,omitempty"`
+	Outage  *Outage         `json:"outage,omitempty"`
 	End     bool            `json:"end,omitempty"`
 }
 
@@ -40,6 +41,7 @@ func (v View) Save(w io.Writer) error {
 		saveTable(v, out, tenants, func(r *api.Tenant) line { return line{Tenant: r} }),
 		saveTable(v, out, audit, func(r *api.AuditEntry) line { return line{Audit: r} }),
 		saveTable(v, out, runs, func(r *Run) line { return line{Run: r} }),
+		saveTable(v, out, outages, func(r *Outage) line { return line{Outage: r} }),
 		out.Encode(line{End: true}),
 		buffered.Flush(),
 	)
@@ -90,6 +92,8 @@ func (s *State) Restore(r io.Reader) error {
 			put(c, audit, *l.Audit)
 		case l.Run != nil:
 			put(c, runs, *l.Run)
+		case l.Outage != nil:
+			put(c, outages, *l.Outage)
 		case l.End:
 			c.txn.Commit()
 			return nil

@@ -23,6 +23,7 @@ const (
 	audit     = "audit"
 	tallies   = "tallies"
 	runs      = "runs"
+	outages   = "outages"
 
 	byID    = "id" // the name that memdb requires
 	byOrder = "order"
@@ -57,6 +58,7 @@ func schema() *memdb.DBSchema {
 		tenants:   table(tenants, "Name"),
 		audit:     table(audit, "ID"),
 		runs:      table(runs, "Key"),
+		outages:   table(outages, "Key"),
 		tallies:   table(tallies, "Tenant"),
 		hosts:     table(hosts, "ID"),
 		tokens:    table(tokens, "Hash"),
@@ -236,6 +238,15 @@ func (v View) Runs() iter.Seq[Run] { return each[Run](must(v.txn.GetReverse(runs
 // HasRun reports whether there is a run with a key.
 func (v View) HasRun(key string) bool {
 	_, found, _ := find[Run](v, runs, byID, key)
+	return found
+}
+
+// Outages yields every outage, the earliest first.
+func (v View) Outages() iter.Seq[Outage] { return each[Outage](must(v.txn.Get(outages, byID))) }
+
+// HasOutage reports whether there is an outage with a key.
+func (v View) HasOutage(key string) bool {
+	_, found, _ := find[Outage](v, outages, byID, key)
 	return found
 }
 

@@ -1,0 +1,232 @@
+package admission
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"math/bits"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+const (
+	// trifle is the expected loss to failures that is not worth a better host.
+	trifle api.CPUTime = 1
+	// lateness is how many times dearer a loss is if it makes the job late.
+	lateness = 4
+	// favourites is how many hosts are tried for their reliability, before any that fits will do.
+	favourites = 3
+)
+
+// expected is the work that r will probably take.
+func (r *Request) expected() api.CPUTime {
+	const unknown = 3600 // seconds on each vCPU
+	return cmp.Or(r.Typical, r.Work, unknown*api.CPUTime(r.CPUs))
+}
+
+// length is how long r is likely to be on a host, if it starts then.
+func (r *Request) length(start time.Time) time.Duration {
+	if r.Finish == api.FinishAt {
+		return max(time.Second, r.Deadline.Sub(start))
+	}
+	return r.expected().At(api.Rate(r.CPUs))
+}
+
+// fragile reports whether a failure near r's end would leave no way to keep its promise.
+func (r *Request) fragile(start time.Time) bool {
+	return r.LastTry || !r.Deadline.IsZero() && r.Deadline.Sub(start)-r.length(start) < r.Work.At(vCPULimit(r.CPUs))
+}
+
+// stake is what a failure of r's host could cost: its own work, or if it cannot be run
+// again in time, its whole job's.
+func (r *Request) stake(start time.Time) api.CPUTime {
+	if r.fragile(start) {
+		return r.expected() * lateness * api.CPUTime(1+r.Siblings)
+	}
+	return r.expected()
+}
+
+// appetite is how many CPUs r keeps busy if it can.
+func (r *Request) appetite(start time.Time) api.Rate {
+	return min(api.Rate(r.CPUs), r.expected().Over(r.length(start)))
+}
+
+// tier ranks r's need of a reliable host, in powers of two: its stake for each CPU that it
+// takes up there.
+func (r *Request) tier(start time.Time) int {
+	return min(tiers-1, bits.Len64(uint64(float64(r.stake(start))/float64(r.appetite(start)))))
+}
+
+const tiers = 40
+
+// ranking is a fleet's hosts from the most reliable to the least, and how needy their guests are.
+type ranking struct {
+	hosts []*member
+	cpus  api.Rate
+	busy  [tiers]api.Rate
+}
+
+// tenancy is a member's part in the ranking.
+type tenancy struct {
+	failures float64  // a day
+	wanted   api.Rate // by the guests that have reservations
+	visiting api.Rate // and by the others
+	parts    []tenancyPart
+}
+
+type tenancyPart struct {
+	tier int
+	cpus api.Rate
+}
+
+func byReliability(a, b *member) int {
+	return cmp.Or(cmp.Compare(a.failures, b.failures), cmp.Compare(a.seniority, b.seniority))
+}
+
+func (k *ranking) add(now time.Time, m *member) {
+	m.failures = m.Reliability.Rate(now)
+	i, _ := slices.BinarySearchFunc(k.hosts, m, byReliability)
+	k.hosts = slices.Insert(k.hosts, i, m)
+}
+
+func (k *ranking) remove(m *member) {
+	i, _ := slices.BinarySearchFunc(k.hosts, m, byReliability)
+	k.hosts = slices.Delete(k.hosts, i, i+1)
+}
+
+// count adds what m's guests want.
+func (k *ranking) count(now time.Time, m *member) {
+	k.cpus += api.Rate(m.CPUs)
+	for i := range m.Promises {
+		if p := &m.Promises[i]; !p.Reservation.Start.After(now) {
+			part := tenancyPart{p.tier(p.Reservation.Start), p.appetite(p.Reservation.Start)}
+			m.parts, m.wanted = append(m.parts, part), m.wanted+part.cpus
+			k.busy[part.tier] += part.cpus
+		}
+	}
+	for _, v := range m.Visitors {
+		m.visiting += api.Rate(v.CPUs)
+	}
+}
+
+func (k *ranking) discount(m *member) {
+	k.cpus -= api.Rate(m.CPUs)
+	for _, part := range m.parts {
+		k.busy[part.tier] -= part.cpus
+	}
+	m.parts, m.wanted, m.visiting = m.parts[:0], 0, 0
+}
+
+// varied reports whether there is anything to choose between the hosts.
+func (k *ranking) varied() bool {
+	return len(k.hosts) > 0 && k.hosts[0].failures < k.hosts[len(k.hosts)-1].failures
+}
+
+// spokenFor returns how many of the best hosts it takes to hold the guests that are needier than r.
+func (k *ranking) spokenFor(now time.Time, r *Request) int {
+	var needier api.Rate
+	for _, cpus := range k.busy[r.tier(now)+1:] {
+		needier += cpus
+	}
+	return min(len(k.hosts)-1, max(0, int(float64(len(k.hosts))*float64(needier/k.cpus))))
+}
+
+// goodEnough returns on how many of the best hosts r would expect to lose only a trifle.
+func (k *ranking) goodEnough(now time.Time, r *Request) int {
+	if r.fragile(now) {
+		return 0
+	}
+	most := float64(trifle/(r.stake(now)/2)) / (r.length(now).Hours() / 24)
+	return sort.Search(len(k.hosts), func(i int) bool { return k.hosts[i].failures > most })
+}
+
+// choose returns the host, of those that may take r, that suits its need. It may be nil.
+//
+// Giving every job the best host would leave none for the job that needs it. So a small job
+// takes the worst that is good enough, and any other the best that needier ones leave. A
+// crowded host counts as less reliable, since all its guests are exposed for longer.
+func (k *ranking) choose(now time.Time, r *Request, may func(*member) bool) (best *member) {
+	first, appetite := k.spokenFor(now, r), r.appetite(now)
+	crowding := func(m *member) float64 {
+		wanted := m.wanted + appetite
+		if r.Deadline.IsZero() {
+			wanted += m.visiting
+		}
+		return max(1, float64(wanted)/float64(m.CPUs))
+	}
+	for _, m := range slices.Backward(k.hosts[first:max(first, k.goodEnough(now, r))]) {
+		if crowding(m) == 1 && may(m) {
+			return m
+		}
+	}
+	least := math.Inf(1)
+	consider := func(m *member, failures float64) {
+		if c := crowding(m); failures*c*c*c < least && may(m) {
+			best, least = m, failures*c*c*c
+		}
+	}
+	for _, m := range k.hosts[first:] {
+		if m.failures >= least {
+			break
+		}
+		consider(m, m.failures)
+	}
+	// The hosts that are left for others count as no better than the first that is not.
+	for _, m := range slices.Backward(k.hosts[:first]) {
+		if best != nil && crowding(best) == 1 {
+			break
+		}
+		consider(m, k.hosts[first].failures)
+	}
+	return best
+}
+
+// candidates yields every host that may take r, those that suit it first, and perhaps twice.
+func (f *Fleet) candidates(now time.Time, r *Request, may func(*member) bool) iter.Seq[*member] {
+	return func(yield func(*member) bool) {
+		hosts := f.order
+		if f.Blind != nil {
+			hosts = append(f.scratch.shuffled[:0], hosts...)
+			f.scratch.shuffled = hosts
+		} else if f.ranking.varied() {
+			for tried := make([]*member, 0, favourites); len(tried) < favourites; {
+				m := f.ranking.choose(now, r, func(m *member) bool { return !slices.Contains(tried, m) && may(m) })
+				if m == nil || !yield(m) { // with none, every host has been looked at
+					return
+				}
+				tried = append(tried, m)
+			}
+		}
+		for i := range hosts {
+			if f.Blind != nil {
+				j := i + f.Blind.IntN(len(hosts)-i)
+				hosts[i], hosts[j] = hosts[j], hosts[i]
+			}
+			if may(hosts[i]) && !yield(hosts[i]) {
+				return
+			}
+		}
+	}
+}
+
+// Explain says why a host suits r, which is to start there then. It is nil for a host that is not in the fleet.
+func (f *Fleet) Explain(now time.Time, r Request, host api.HostID, start time.Time) *api.Placement {
+	m, known := f.members[host]
+	if !known {
+		return nil
+	}
+	start = later(now, start)
+	p := &api.Placement{Need: api.NeedHigh, Hosts: f.Len(), Undisturbed: m.Reliability.Survival(start, start.Add(r.length(start)))}
+	if m.failures > 0 {
+		p.Rank = 1 + sort.Search(f.Len(), func(i int) bool { return f.ranking.hosts[i].failures >= m.failures })
+	}
+	if r.fragile(now) {
+		p.Need = api.NeedCritical
+	} else if max(1, p.Rank) <= f.ranking.goodEnough(now, &r) {
+		p.Need = api.NeedLow
+	}
+	return p
+}
