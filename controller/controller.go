@@ -168,8 +168,11 @@ func (h *Host) observe(now time.Time, g Guest) bid {
 		l.cost.observe(g.Progress, max(0, l.plant.cpuAt(g.ProgressAt, g.Reading)-g.Boot), g.ProgressAt)
 	}
 	l.plant.observe(g, l.setting.QuotaAt(g.At))
+	return newBid(now, g, l, l.cost.estimate(now, g.Used()))
+}
 
-	b := bid{Guest: g, loop: l, left: l.cost.estimate(now, g.Used()), unused: max(0, g.Reservation.Total-g.CPU)}
+func newBid(now time.Time, g Guest, l *loop, left estimate) bid {
+	b := bid{Guest: g, loop: l, left: left, unused: max(0, g.Reservation.Total-g.CPU)}
 	if b.unused > 0 && g.Lease == 0 {
 		b.reserved, b.right = g.Reservation.RateAt(now), min(b.unused, g.Reservation.After(now))
 	}

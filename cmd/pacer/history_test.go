@@ -2,8 +2,12 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/pacer-vm/pacer/internal/clustertest"
 )
 
 func writeLog(t *testing.T) {
@@ -30,4 +34,37 @@ func TestALogIsScoredWithNoServer(t *testing.T) {
 	if rows := strings.Fields(read(t, "out.csv")); len(rows) != 19 || rows[0] != "job,actual,mean,median,bound" || rows[1] != "3,100.00,100.00,100.00,320.00" {
 		t.Errorf("%q", rows)
 	}
+}
+
+func TestImportedOutagesShowInHostsPlansAndJobs(t *testing.T) {
+	c, _ := withCluster(t)
+	c.AddHost()
+	log := "Host;Down;Up\ngone;2020-01-01 10:00;2020-01-01 11:00\nhost-1;yesterday;\n"
+	for day := range 6 {
+		down := time.Now().AddDate(0, 0, -day-1).Format(time.RFC3339)
+		log += fmt.Sprintf("host-1;%s;%[1]s\n", down)
+	}
+	write(t, "outages.csv", log, 0o644)
+	start(t, "plan --deadline 1h --work 1s -- model").exits(0).prints("no host has a failure on record")
+	start(t, "history import outages.csv").exits(0).says("outages.csv:3: skipped").prints("added 7 outages", `lacks 1 of the log's hosts, such as "gone"`)
+	start(t, "history import outages.csv").exits(0).prints("added 0 outages; 7 were known")
+	start(t, "history score outages.csv").exits(125).says("is a log of outages")
+	start(t, "host list").exits(0).prints("(6 failures) repeat offender", "(0 failures)")
+	start(t, "plan --deadline 48h --work 10h -- model").exits(0).prints("chance of finishing undisturbed, on number 1 of 2")
+	start(t, "job show", string(c.Accept(clustertest.Due(time.Hour, 1)).ID)).exits(0).prints("number 2 of 2", "it is small")
+}
+
+func TestALogIsSimulatedWithNoServer(t *testing.T) {
+	alone(t)
+	writeLog(t)
+	const line = "simulate --jobs site.swf --hosts 2 --cpus 2 "
+	has(t, printed[object](start(t, line+"--json --without Broker").exits(0)), "utilization mean_wait_seconds lost_cpu_seconds", object{"jobs": 20.0, "accepted": 20.0, "on_time": 20.0})
+	must(t, os.Rename("site.swf", "<b>.swf"))
+	start(t, "simulate --jobs <b>.swf --hosts 1 --cpus 1 --best-effort --page out.html").exits(0).prints("20 of 20 (100.00%)")
+	if page := read(t, "out.html"); strings.Count(page, "<svg") != 4 || !strings.Contains(page, "&lt;b&gt;.swf") {
+		t.Error(page)
+	}
+	start(t, line+"--without luck").exits(125).says(`"luck" is not one of`)
+	start(t, line+"--load 600").exits(125).says("the load is 600")
+	start(t, "simulate --jobs site.swf --cpus 2").exits(125).says("--hosts is missing")
 }

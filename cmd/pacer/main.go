@@ -61,7 +61,7 @@ func (s *session) app() *cli.App {
 		Usage: "run jobs in virtual machines, and finish them on time",
 		Commands: []*cli.Command{
 			s.runCommand(), s.planCommand(), s.jobCommand(), s.leaseCommand(), s.imageCommand(), s.hostCommand(),
-			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(), s.historyCommand(),
+			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(), s.historyCommand(), s.simulateCommand(),
 			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.versionCommand(),
 		},
 		Flags:                     []cli.Flag{jsonFlag()},

@@ -1,0 +1,231 @@
+// Package replay plays a site's log on a fleet of hosts, for months of virtual time.
+//
+// Its parent package steps every host every tick, which would take days. This one moves
+// from event to event, and has the controller divide a host only while it is crowded.
+// Every decision is Pacer's own: it makes none itself, and does no I/O.
+package replay
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/admission/broker"
+	"github.com/pacer-vm/pacer/admission/predict"
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Feature is a part of Pacer that can be switched off.
+type Feature string
+
+// The features, each with what stands in for it.
+const (
+	Feedback    Feature = "feedback"    // a guest is held to the rate that it reserved
+	Prediction  Feature = "prediction"  // users' requests are reserved, and the queue is first come, first served
+	Reliability Feature = "reliability" // any host that fits is as likely as another
+	Broker      Feature = "broker"      // every job goes on to admission
+)
+
+// Features lists them all.
+var Features = []Feature{Feedback, Prediction, Reliability, Broker}
+
+// Scenario is a fleet and what it is put through.
+type Scenario struct {
+	Hosts, CPUs int
+	Seed        uint64
+
+	Log         []api.Run            // in order of submission
+	Predictions []predict.Prediction // of each one's wall time
+	// Outages, if there are any, set the span: their first quarter is history, and jobs arrive during the rest.
+	Outages []api.Outage
+	// Load is the work to offer, as a share of the fleet's CPUs. With 0 the log keeps its own pace.
+	Load float64
+	// Slack is how many times its request a job is given until its deadline. With 0 jobs are
+	// best-effort, and each waits for CPUs of its own.
+	Slack float64
+
+	Without []Feature
+}
+
+func (s *Scenario) has(f Feature) bool { return !slices.Contains(s.Without, f) }
+
+type simulation struct {
+	Scenario
+	now    time.Time
+	fleet  admission.Fleet
+	broker broker.Broker
+	hosts  []*host
+	byID   map[api.HostID]*host
+	agenda agenda
+	health health
+	ledger ledger
+
+	retries []*task        // that have lost a guest, and have no host
+	queue   []*task        // best-effort, by turn
+	queued  map[string]int // by tenant
+	stirred bool           // room or a task has come since the last dispatch
+	live    int            // jobs
+	made    int            // tasks
+
+	requests []admission.Request // used again for each job
+}
+
+// Run plays a scenario until its last job has ended.
+func Run(s Scenario) (Report, error) {
+	if err := s.Check(); err != nil {
+		return Report{}, err
+	}
+	rng := rand.New(rand.NewPCG(s.Seed, 0))
+	sim := &simulation{Scenario: s, byID: map[api.HostID]*host{}, queued: map[string]int{}}
+	if !s.has(Reliability) {
+		sim.fleet.Blind = rand.New(rand.NewPCG(s.Seed, 1))
+	}
+	stream, err := newStream(&s)
+	if err != nil {
+		return Report{}, err
+	}
+	sim.now, sim.ledger = stream.from, newLedger(stream.from, stream.until, s.Hosts*s.CPUs)
+	for i := range s.Hosts {
+		sim.addHost(i)
+	}
+	sim.health = newHealth(s.Outages, sim.hosts, rng)
+
+	for arrives := stream.next(); !arrives.Equal(never) || sim.live > 0; {
+		host, changes := sim.agenda[0], sim.health.next(sim.now)
+		next := slices.MinFunc([]time.Time{host.wake, changes, arrives}, time.Time.Compare)
+		if next.After(sim.now) && sim.stirred {
+			sim.dispatch()
+			continue
+		}
+		if next.Equal(never) { // what is left waits for hosts that will not return
+			break
+		}
+		if next.After(sim.now) {
+			sim.now = next
+		}
+		switch next {
+		case host.wake:
+			sim.settle(host)
+		case changes:
+			sim.changeHealth()
+		default:
+			sim.submit(stream.take())
+			arrives = stream.next()
+		}
+	}
+	return sim.ledger.report(), nil
+}
+
+// job is one row of the log, and task one guest's part of it.
+type job struct {
+	tenant    string
+	submitted time.Time
+	deadline  time.Time
+	tasks     []task
+	unstarted int
+	left      int
+	lost      bool
+}
+
+// submit splits a job that is wider than a host evenly, into as few tasks as will do.
+func (sim *simulation) submit(row int) {
+	run := &sim.Log[row]
+	asked := cmp.Or(run.Requested, run.Wall)
+	most, typical := asked, asked
+	if sim.has(Prediction) && sim.Predictions[row].Runs >= predict.LeastRuns {
+		most, typical = min(asked, sim.Predictions[row].Bound), min(asked, sim.Predictions[row].Median)
+	}
+	n := (run.CPUs + sim.CPUs - 1) / sim.CPUs
+	j := &job{tenant: run.Tenant, submitted: sim.now, tasks: make([]task, n), unstarted: n, left: n}
+	arrival := broker.Job{Tenant: run.Tenant, Work: api.CPUTime(most) * api.CPUTime(run.CPUs), Queued: sim.queued[run.Tenant]}
+	if sim.Slack > 0 {
+		arrival.Window = startUp + api.CPUTime(sim.Slack*asked).At(1)
+		j.deadline = sim.now.Add(arrival.Window)
+	}
+	sim.requests = sim.requests[:0]
+	for i := range j.tasks {
+		j.tasks[i] = sim.newTask(j, (run.CPUs+i)/n, run.Wall, most, typical)
+		sim.requests = append(sim.requests, j.tasks[i].Request)
+	}
+
+	supply := broker.Supply{CPU: admission.Sellable * api.Rate(sim.fleet.Len()*sim.CPUs), Queue: api.MaxQueued}
+	accepted := !(sim.has(Broker) && sim.broker.Arrive(sim.now, arrival, supply).Retry > 0) && sim.admit(j)
+	if sim.ledger.decided(sim.now, accepted); accepted {
+		sim.live++
+	}
+}
+
+func (sim *simulation) admit(j *job) bool {
+	if j.deadline.IsZero() {
+		for i := range j.tasks {
+			sim.enqueue(&j.tasks[i])
+		}
+		return true
+	}
+	bookings, fitted := sim.fleet.FitsAll(sim.now, sim.requests)
+	for _, b := range bookings {
+		h := sim.byID[b.Host]
+		sim.advance(h)
+		for _, i := range b.Placed {
+			h.tasks = append(h.tasks, &j.tasks[i])
+		}
+		h.reserve(b.Reservations)
+		sim.settle(h)
+	}
+	return fitted == len(j.tasks)
+}
+
+func (sim *simulation) enqueue(t *task) {
+	if t.waiting = new(admission.NewWaiter(t.Request, t.job.submitted)); !sim.has(Prediction) {
+		t.waiting.Turn = t.job.submitted
+	}
+	i, _ := slices.BinarySearchFunc(sim.queue, t.waiting.Turn.Add(1), func(q *task, turn time.Time) int { return q.waiting.Turn.Compare(turn) })
+	sim.queue, sim.stirred = slices.Insert(sim.queue, i, t), true
+	sim.queued[t.job.tenant]++
+}
+
+// dispatch finds hosts as the leader does: first reservations for the tasks that lost a guest,
+// and then room for the rest.
+func (sim *simulation) dispatch() {
+	defer func() { sim.stirred = false }()
+	if len(sim.retries)+len(sim.queue) == 0 {
+		return
+	}
+	place := func(t *task, id api.HostID, reservations map[api.JobID]api.Reservation) {
+		h := sim.byID[id]
+		sim.advance(h)
+		h.tasks = append(h.tasks, t)
+		h.reserve(reservations)
+		sim.settle(h)
+	}
+	slices.SortStableFunc(sim.retries, func(a, b *task) int { return cmp.Compare(a.Work, b.Work) })
+	sim.retries = slices.DeleteFunc(sim.retries, func(t *task) bool {
+		plan, fits := sim.fleet.Fits(sim.now, t.Request)
+		if fits {
+			place(t, plan.Host, plan.Reservations)
+		}
+		return fits
+	})
+	pass := sim.fleet.Backfill()
+	backfill := func(t *task) bool {
+		id, room := pass.Place(sim.now, t.waiting)
+		if room {
+			if place(t, id, nil); t.Deadline.IsZero() {
+				sim.queued[t.job.tenant]--
+			}
+		}
+		return room
+	}
+	sim.retries, sim.queue = slices.DeleteFunc(sim.retries, backfill), slices.DeleteFunc(sim.queue, backfill)
+}
+
+// ended counts a task that has finished, or has no retry left.
+func (sim *simulation) ended(t *task, lost bool) {
+	j := t.job
+	if j.left, j.lost = j.left-1, j.lost || lost; j.left == 0 {
+		sim.live--
+		sim.ledger.ended(j, sim.now)
+	}
+}

@@ -1,0 +1,124 @@
+package replay
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission/predict"
+	"github.com/pacer-vm/pacer/api"
+)
+
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func hour(n float64) time.Time { return epoch.Add(time.Duration(n * float64(time.Hour))) }
+
+func logged(at float64, cpus int, hours float64) api.Run {
+	return api.Run{Tenant: "ann", CPUs: cpus, SubmittedAt: hour(at), Wall: hours * 3600, Requested: hours * 3600}
+}
+
+// site has jobs of a minute to ten hours, which ask for ten and are predicted well.
+func site(hosts, cpus int) Scenario {
+	s, rng := Scenario{Hosts: hosts, CPUs: cpus, Load: 0.6, Slack: 3}, rand.New(rand.NewPCG(1, 1))
+	for at := 0.0; len(s.Log) < 1500; at += rng.ExpFloat64() {
+		run := logged(at, 1+rng.IntN(8), math.Pow(600, rng.Float64())/60)
+		run.Requested = 10 * 3600
+		s.Log, s.Predictions = append(s.Log, run), append(s.Predictions, predict.Prediction{Median: run.Wall, Bound: 1.5 * run.Wall, Runs: 9})
+	}
+	return s
+}
+
+func mustRun(t *testing.T, s Scenario, without ...Feature) Report {
+	t.Helper()
+	s.Without = without
+	r, err := Run(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func near(got, want float64) bool { return math.Abs(got-want) <= 0.01*want }
+
+func TestAQueueIsWorkedOutAsByHand(t *testing.T) {
+	// The second waits for the first, the third fits beside that, and the fourth would delay the second.
+	log := []api.Run{logged(0, 3, 2), logged(0.5, 4, 1), logged(0.75, 1, 1), logged(1.8, 1, 1), logged(8, 1, 1)}
+	r := mustRun(t, Scenario{Hosts: 1, CPUs: 4, Log: log}, Prediction)
+	if r.Finished != 5 || !near(r.MeanWait, (1.5+1.2)*3600/5) || !near(r.LongestWait, 1.5*3600) || !near(r.Utilization, 13/(4*9.6)) {
+		t.Errorf("%+v", r.Figures)
+	}
+}
+
+func TestAFailureLosesWhatHadBeenDoneAndAJobHasOneRetry(t *testing.T) {
+	outages := func(at ...float64) (all []api.Outage) {
+		for _, h := range at {
+			all = append(all, api.Outage{Host: "a", Down: hour(h), Up: hour(h + 1)})
+		}
+		return all
+	}
+	s := Scenario{Hosts: 1, CPUs: 2, Slack: 3, Log: []api.Run{logged(0, 1, 10), logged(1000, 1, 1)}}
+	s.Outages = outages(0, 29, 100) // the job arrives at hour 25
+	if r := mustRun(t, s, Prediction); r.Jobs != 1 || r.OnTime != 1 || !near(float64(r.LostCPU), 4*3600) {
+		t.Errorf("after one failure: %+v", r.Figures)
+	}
+	s.Outages = outages(0, 29, 32, 100)
+	if r := mustRun(t, s, Prediction); r.Finished != 0 || r.LostGuests != 2 || !near(float64(r.LostCPU), 6*3600) {
+		t.Errorf("after two: %+v", r.Figures)
+	}
+}
+
+func TestTheLoadIsReachedAndEveryPromiseIsKept(t *testing.T) {
+	s := site(20, 4)
+	if r := mustRun(t, s); r.Jobs != len(s.Log) || r.Accepted != r.Jobs || r.OnTime != r.Jobs || r.Utilization < 0.57 || r.Utilization > 0.61 {
+		t.Errorf("%+v", r.Figures)
+	}
+	s.Load = 2
+	with, without := mustRun(t, s), mustRun(t, s, Feedback)
+	if with.Accepted == with.Jobs || with.OnTime != with.Accepted || without.OnTime != without.Accepted || with.Utilization < without.Utilization+0.1 {
+		t.Errorf("overloaded: %+v\nwithout feedback: %+v", with.Figures, without.Figures)
+	}
+}
+
+func TestPredictionShortensTheQueueAndLosesNoJob(t *testing.T) {
+	s := site(1, 16)
+	s.Slack, s.Load = 0, 0.85
+	if with, without := mustRun(t, s), mustRun(t, s, Prediction); with.MeanWait > 0.7*without.MeanWait || with.Finished != len(s.Log) {
+		t.Errorf("%+v\nwithout: %+v", with.Figures, without.Figures)
+	}
+}
+
+func TestReliabilityAvoidsHostsThatKeepFailingAndASeedRepeats(t *testing.T) {
+	s, rng := site(20, 4), rand.New(rand.NewPCG(2, 2))
+	for range 200 {
+		at := 1000 * rng.Float64()
+		s.Outages = append(s.Outages, api.Outage{Host: fmt.Sprint(rng.IntN(3)), Down: hour(at), Up: hour(at + 0.1)})
+	}
+	with, without := mustRun(t, s), mustRun(t, s, Reliability)
+	if with.LostCPU > without.LostCPU/2 || with.Jobs <= len(s.Log) {
+		t.Errorf("%+v\nwithout: %+v", with.Figures, without.Figures)
+	}
+	if !reflect.DeepEqual(without, mustRun(t, s, Reliability)) || !reflect.DeepEqual(with, mustRun(t, s)) {
+		t.Error("the same seed gave another outcome")
+	}
+}
+
+func TestAScenarioPastTheLimitsIsRefused(t *testing.T) {
+	for want, spoil := range map[string]func(*Scenario){
+		"0 hosts":   func(s *Scenario) { s.Hosts = 0 },
+		"NaN":       func(s *Scenario) { s.Load = math.NaN() },
+		"slack":     func(s *Scenario) { s.Slack = 0.5 },
+		"a century": func(s *Scenario) { s.Load = 1e-9 },
+		"one time":  func(s *Scenario) { s.Outages = []api.Outage{{Down: epoch}} },
+		"the limit": func(s *Scenario) { s.Hosts, s.Outages = MaxHosts, []api.Outage{{Down: epoch}, {Down: hour(1e5)}} },
+	} {
+		s := site(2, 2)
+		spoil(&s)
+		if _, err := Run(s); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"html/template"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/admission/predict"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/internal/plot"
+)
+
+func (s *session) simulateCommand() *cli.Command {
+	return &cli.Command{
+		Name: "simulate", Usage: "replay a log of jobs on a fleet of your choice", Action: s.simulate,
+		Description: "Pacer's own admission and allocator run on virtual time. It needs no server.\n" +
+			"Every job gets a deadline, and one that is wider than a host is split into tasks.",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "jobs", Usage: "the jobs in `FILE`, in the Standard Workload Format or from sacct -P"},
+			&cli.StringFlag{Name: "failures", Usage: "fail hosts as in `FILE`, of host,down,up; its first quarter is history"},
+			&cli.IntFlag{Name: "hosts", Usage: "`N` hosts", DefaultText: "none"},
+			&cli.IntFlag{Name: "cpus", Usage: "`N` CPUs on each", DefaultText: "none"},
+			&cli.Float64Flag{Name: "load", Usage: "draw arrivals together or apart, to offer this `SHARE` of the CPUs", DefaultText: "the log's own pace"},
+			&cli.Float64Flag{Name: "slack", Usage: "a job is due in `N` times the time that it asked for", Value: 3},
+			switchFlag("best-effort", "give no deadlines: jobs queue for CPUs of their own"),
+			&cli.Uint64Flag{Name: "seed", Usage: "`N` decides which host is which of the failure log's", Value: 1},
+			&cli.StringSliceFlag{Name: "without", Usage: "switch off `FEATURE`: feedback, prediction, reliability or broker"},
+			&cli.StringFlag{Name: "page", Usage: "also write a page with plots to `OUT`, as HTML"},
+		},
+	}
+}
+
+func (s *session) readScenario(c *cli.Context) (replay.Scenario, error) {
+	scenario := replay.Scenario{Hosts: c.Int("hosts"), CPUs: c.Int("cpus"), Seed: c.Uint64("seed"), Load: c.Float64("load"), Slack: c.Float64("slack")}
+	for _, name := range c.StringSlice("without") {
+		feature := replay.Feature(strings.ToLower(strings.TrimSpace(name)))
+		if scenario.Without = append(scenario.Without, feature); !slices.Contains(replay.Features, feature) {
+			return scenario, fmt.Errorf("--without: %q is not one of %s", name, replay.Features)
+		}
+	}
+	for _, name := range []string{"jobs", "hosts", "cpus"} {
+		if !c.IsSet(name) {
+			return scenario, usageError(c, fmt.Errorf("--%s is missing", name), false)
+		}
+	}
+	switch {
+	case c.Bool("best-effort") && c.IsSet("slack"):
+		return scenario, errors.New("a best-effort job has no deadline, so leave out --slack")
+	case c.Bool("best-effort"):
+		scenario.Slack = 0
+	case scenario.Slack == 0 || c.IsSet("load") && scenario.Load == 0:
+		return scenario, errors.New("--slack and --load cannot be 0")
+	}
+	if err := scenario.Check(); err != nil {
+		return scenario, err
+	}
+	if c.IsSet("failures") {
+		log, err := s.readLog(c.String("failures"))
+		if err != nil {
+			return scenario, err
+		}
+		if scenario.Outages = log.Outages; len(log.Outages) == 0 {
+			return scenario, fmt.Errorf("%s is a log of jobs; --failures takes one of host,down,up", c.String("failures"))
+		}
+	}
+	var err error
+	scenario.Log, err = s.readJobs(c.String("jobs"))
+	return scenario, err
+}
+
+func (s *session) simulate(c *cli.Context) error {
+	scenario, err := s.readScenario(c)
+	if err != nil {
+		return err
+	}
+	report, err := untilInterrupted(c.Context, func() (replay.Report, error) {
+		if !slices.Contains(scenario.Without, replay.Prediction) {
+			scenario.Predictions = predict.Replay(predict.WallTimes(scenario.Log))
+		}
+		return replay.Run(scenario)
+	})
+	if err != nil {
+		return err
+	}
+	rows := reportRows(filepath.Base(c.String("jobs")), scenario, report)
+	if c.IsSet("page") {
+		if err := writeReportPage(c.String("page"), rows, report); err != nil {
+			return err
+		}
+	}
+	return answer(s.console, report, func() { s.table(rows) })
+}
+
+func shareOf(part, whole int) float64 { return float64(part) / float64(max(1, whole)) }
+
+func reportRows(name string, s replay.Scenario, r replay.Report) [][]string {
+	outOf := func(part, whole int) string {
+		return fmt.Sprintf("%d of %d (%.2f%%)", part, whole, 100*shareOf(part, whole))
+	}
+	terms, kept := fmt.Sprintf("due in %g times their request", s.Slack), "on time"
+	if s.Slack == 0 {
+		terms, kept = "best-effort", "finished"
+	}
+	rows := [][]string{
+		{"jobs", fmt.Sprintf("%d from %s over %.1f days, %s", r.Jobs, name, r.Until.Sub(r.From).Hours()/24, terms)},
+		{"fleet", fmt.Sprintf("%d hosts of %d CPUs", s.Hosts, s.CPUs)},
+		{"accepted", outOf(r.Accepted, r.Jobs)},
+		{kept, outOf(r.OnTime, r.Accepted)},
+		{"utilisation", fmt.Sprintf("%.1f%%", 100*r.Utilization)},
+		{"wait", fmt.Sprintf("%s on average, and %s at the longest", api.CPUTime(r.MeanWait), api.CPUTime(r.LongestWait))},
+		{"lost work", fmt.Sprintf("%.1f CPU-hours, in %d guests", r.LostCPU/3600, r.LostGuests)},
+	}
+	for _, feature := range s.Without {
+		rows = append(rows, []string{"without", string(feature)})
+	}
+	return rows
+}
+
+var reportPage = template.Must(template.New("").Parse(`<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Pacer simulation</title>
+<style>
+:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
+body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
+th { text-align: left; padding-right: 1.5rem; vertical-align: top }
+div { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 2rem; margin-top: 2rem }
+</style>
+<h1>Pacer simulation</h1>
+<table>{{range .Rows}}<tr><th>{{index . 0}}<td>{{index . 1}}{{end}}</table>
+<div>{{range .Charts}}{{.SVG}}{{end}}</div>
+</html>
+`))
+
+func writeReportPage(path string, rows [][]string, r replay.Report) error {
+	days := func(t time.Time) float64 { return t.Sub(r.From).Hours() / 24 }
+	line := func(name string, value func(replay.Figures) (y float64, known bool)) (l plot.Line) {
+		for _, f := range r.Periods {
+			if y, known := value(f); known {
+				l.Points = append(l.Points, plot.Point{X: days(f.From), Y: y})
+			}
+		}
+		l.Name = name
+		return l
+	}
+	chart := func(title string, top float64, label func(float64) string, lines ...plot.Line) plot.Chart {
+		return plot.Chart{Title: title, To: days(r.Until), Top: top, Lines: lines, YLabel: label, XLabel: func(day float64) string { return fmt.Sprintf("day %.4g", day) }}
+	}
+	var lost api.CPUTime
+	var page bytes.Buffer
+	if err := reportPage.Execute(&page, struct {
+		Rows   [][]string
+		Charts []plot.Chart
+	}{rows, []plot.Chart{
+		chart("Promises", 1, plot.Percent,
+			line("accepted", func(f replay.Figures) (float64, bool) { return shareOf(f.Accepted, f.Jobs), f.Jobs > 0 }),
+			line("on time, of those", func(f replay.Figures) (float64, bool) { return shareOf(f.OnTime, f.Accepted), f.Accepted > 0 })),
+		chart("Utilisation", 1, plot.Percent, line("", func(f replay.Figures) (float64, bool) { return f.Utilization, true })),
+		chart("Mean wait, in hours", 0, plot.Number, line("", func(f replay.Figures) (float64, bool) { return f.MeanWait / 3600, f.Accepted > 0 })),
+		chart("Work lost so far, in CPU-hours", 0, plot.Number, line("", func(f replay.Figures) (float64, bool) {
+			lost += f.LostCPU
+			return float64(lost) / 3600, true
+		})),
+	}}); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, page.Bytes(), 0o666)
+}

@@ -1,0 +1,34 @@
+package controller
+
+import (
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Settled returns the rates that Step's allocator grants once its estimators have found the truth,
+// to guests that use all their vCPUs and report steady progress. It remembers nothing, so a
+// simulation of years need call it only when something changes.
+func Settled(now time.Time, cpus int, guests []Guest) []api.Rate {
+	bids, loops := make([]bid, len(guests)), make([]loop, len(guests))
+	var reserved api.Rate
+	for i, g := range guests {
+		left := estimate{mean: max(0, g.Work-g.Used())}
+		if g.Progress > 0 {
+			left.whole = g.Used() / api.CPUTime(g.Progress)
+			left.mean = left.whole - g.Used()
+		}
+		loops[i].plant = newPlant(g)
+		bids[i] = newBid(now, g, &loops[i], left)
+		reserved += bids[i].reserved
+	}
+	for i := range bids {
+		bids[i].want = law(now, &bids[i], bids[i].room(api.Rate(cpus), reserved, bids))
+	}
+	allocate(now, api.Rate(cpus), bids)
+	rates := make([]api.Rate, len(bids))
+	for i := range bids {
+		rates[i] = bids[i].granted
+	}
+	return rates
+}
