@@ -1,9 +1,6 @@
 package predict
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // Coverage is the share of jobs that should take no more than their bound.
 const Coverage = 0.95
@@ -11,6 +8,7 @@ const Coverage = 0.95
 // model is four forests over the same features. Times run from seconds to weeks, so
 // what serves the mean does not serve the typical job.
 type model struct {
+	edges   *edges
 	seconds forest
 	share   forest // of the job's scale
 	median  forest // in log seconds
@@ -41,28 +39,26 @@ func learn(samples []sample) *model {
 		}
 		return values
 	}
-	rows := make([]*features, n)
+	m, rows := &model{edges: newEdges(samples)}, make([]cells, n)
 	for i, s := range samples {
-		rows[i] = s.x
+		rows[i] = m.edges.cut(s.x)
 	}
-	g, m, nothing := newGrid(rows), &model{}, slices.Repeat([]float64{0}, n)
 	recency := column(func(i int, _ sample) float64 { return math.Exp2(float64(i) / float64(n)) })
 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		times := column(func(_ int, s sample) float64 { return min(s.actual, ceilingOf(float64(s.x[request]))) })
-		m.seconds = g.boost(goal{trees: 45, rate: 0.1, target: times, weight: recency}, nothing)
-		m.share = g.boost(goal{
+		shares := column(func(i int, s sample) float64 { return times[i] / scale(s.x) })
+		m.seconds = boost(rows, times, goal{trees: 45, rate: 0.1, weight: recency})
+		m.share = boost(rows, shares, goal{
 			trees: 55, rate: 0.09,
-			target: column(func(i int, s sample) float64 { return times[i] / scale(s.x) }),
 			weight: column(func(i int, s sample) float64 { return recency[i] * math.Pow(scale(s.x), 1.5) }),
-		}, nothing)
+		})
 	}()
 	logs := column(func(_ int, s sample) float64 { return math.Log1p(s.actual) })
-	m.median = g.boost(goal{trees: 90, rate: 0.08, target: logs, weight: recency}, nothing)
-	typical := column(func(_ int, s sample) float64 { return m.median.predict(s.x) })
-	m.bound = g.boost(goal{trees: 12, rate: 0.3, target: logs, weight: recency, quantile: Coverage}, typical)
+	m.median = boost(rows, logs, goal{trees: 90, rate: 0.08, weight: recency})
+	m.bound = boost(rows, logs, goal{trees: 12, rate: 0.3, weight: recency, quantile: Coverage}) // on what the median left
 	<-done
 	return m
 }

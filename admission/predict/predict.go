@@ -88,9 +88,10 @@ func (p *Predictor) predict(j *Job, x *features) (Prediction, workings) {
 		return plainly(j, runs), workings{x: x}
 	}
 	within := func(seconds float64) float64 { return min(ceilingOf(j.Request), max(1, seconds)) }
-	typical := m.median.predict(x)
+	c := m.edges.cut(x)
+	typical := m.median.predict(&c)
 	median := within(math.Expm1(typical))
-	w := workings{x, guesses{within(m.seconds.predict(x)), within(m.share.predict(x) * scale(x)), median}, typical + m.bound.predict(x)}
+	w := workings{x, guesses{within(m.seconds.predict(&c)), within(m.share.predict(&c) * scale(x)), median}, typical + m.bound.predict(&c)}
 	return Prediction{
 		Mean: within(p.blend.of(w.guesses)), Median: median, Bound: within(max(median, math.Expm1(w.bound+p.margin))), Runs: len(runs),
 	}, w

@@ -1,11 +1,62 @@
 package predict
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 )
 
-const bins = 48 // for each feature
+const (
+	bins    = 48 // for each feature
+	deepest = 6
+	leaves  = 1 << deepest
+)
+
+// cells are a job's features, each as the bin that it falls in. The length is a
+// power of two, so that an index needs no check.
+type cells [64]uint8
+
+// edges cut each feature at its quantiles, so that the best split of a node can be read
+// from a histogram.
+type edges [featureCount][]float32
+
+func newEdges(samples []sample) *edges {
+	const looked = 1500 // samples
+	var e edges
+	var values []float32
+	for f := range e {
+		values = values[:0]
+		for i := 0; i < len(samples); i += 1 + len(samples)/looked {
+			values = append(values, samples[i].x[f])
+		}
+		slices.Sort(values)
+		for b := range bins - 1 {
+			e[f] = append(e[f], values[(b+1)*len(values)/bins])
+		}
+		e[f] = slices.Compact(e[f])
+	}
+	return &e
+}
+
+func (e *edges) cut(x *features) (c cells) {
+	for f, row := range e {
+		bin := 0
+		for n := len(row); n > 1; n -= n / 2 {
+			bin += n / 2 * one(row[bin+n/2-1] < x[f])
+		}
+		c[f] = uint8(bin + one(row[bin] < x[f]))
+	}
+	return c
+}
+
+// one compiles to no branch. Which way a job goes cannot be foreseen, and a processor's
+// wrong guesses would take longer than all the rest.
+func one(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
 
 // forest is a sum of regression trees.
 type forest struct {
@@ -13,117 +64,79 @@ type forest struct {
 	trees []tree
 }
 
-// tree is nodes in an array. The first is the root.
-type tree []node
-
-type node struct {
-	feature   uint8
-	bin       uint8 // the threshold, while the tree is grown
-	left      int32 // 0 in a leaf; the right child follows the left
-	threshold float32
-	value     float32
+// tree is complete: the root is node 1, and node n has the children 2n and 2n+1. A node
+// that is not worth splitting sends everything left.
+type tree struct {
+	nodes  [leaves]node
+	values [leaves]float32
 }
 
-func (f forest) predict(x *features) float64 {
+// node sends a job right if a feature is above a bin.
+type node struct{ feature, bin uint8 }
+
+func (f forest) predict(c *cells) float64 {
 	sum := f.base
-	for _, t := range f.trees {
-		sum += t.predict(x)
+	for i := range f.trees {
+		sum += f.trees[i].predict(c)
 	}
 	return sum
 }
 
-func (t tree) predict(x *features) float64 {
-	n := &t[0]
-	for n.left != 0 {
-		if x[n.feature] <= n.threshold {
-			n = &t[n.left]
-		} else {
-			n = &t[n.left+1]
-		}
-	}
-	return float64(n.value)
+func (t *tree) predict(c *cells) float64 {
+	at := t.step(c, t.step(c, t.step(c, t.step(c, t.step(c, t.step(c, 1)))))) // deepest times
+	return float64(t.values[at%leaves])
 }
 
-// grid is samples whose features are cut at quantiles, so that the best split of a
-// node can be read from a histogram.
-type grid struct {
-	rows  []*features
-	cells [][featureCount]uint8
-	edges [featureCount][]float32
-}
-
-func newGrid(rows []*features) *grid {
-	const looked = 1500 // rows, to find the quantiles
-	g := &grid{rows: rows, cells: make([][featureCount]uint8, len(rows))}
-	for f := range featureCount {
-		var values []float32
-		for i := 0; i < len(rows); i += 1 + len(rows)/looked {
-			values = append(values, rows[i][f])
-		}
-		slices.Sort(values)
-		for b := range bins - 1 {
-			g.edges[f] = append(g.edges[f], values[(b+1)*len(values)/bins])
-		}
-		g.edges[f] = slices.Compact(g.edges[f])
-		for i, row := range rows {
-			bin, _ := slices.BinarySearch(g.edges[f], row[f])
-			g.cells[i][f] = uint8(bin)
-		}
-	}
-	return g
+func (t *tree) step(c *cells, at uint) uint {
+	n := t.nodes[at%leaves]
+	return 2*at + uint(one(c[int(n.feature)%len(c)] > n.bin))
 }
 
 // goal is what a forest is grown toward.
 type goal struct {
 	trees  int
 	rate   float64
-	target []float64
 	weight []float64
 	// quantile, if set, is the share of targets to stay above. Otherwise it is their mean.
 	quantile float64
 }
 
-// boost adds trees to a first guess at each row, each fitted to what the others left.
-func (g *grid) boost(goal goal, guess []float64) forest {
-	rng := rand.New(rand.NewPCG(uint64(len(g.rows)), 0))
-	var f forest
-	grower := grower{grid: g, goal: goal, residual: make([]float64, len(g.rows)), pull: make([]sums, len(g.rows))}
-	all := make([]int32, len(g.rows))
-	for i := range all {
-		all[i], grower.residual[i] = int32(i), goal.target[i]-guess[i]
-		grower.damping += damping * goal.weight[i] / float64(len(all))
+// boost fits trees to the rows' targets, each to what the others left. It leaves the
+// residuals in place of the targets.
+func boost(rows []cells, residual []float64, goal goal) forest {
+	rng := rand.New(rand.NewPCG(uint64(len(rows)), uint64(goal.trees)))
+	g := &grower{goal: goal, residual: residual}
+	shown := make([]int32, len(rows))
+	for i := range rows {
+		shown[i] = int32(i)
+		g.damping += damping * goal.weight[i] / float64(len(rows))
 	}
-	f.base = grower.best(all)
-	for i := range all {
-		grower.residual[i] -= f.base
+	f := forest{base: g.best(shown), trees: make([]tree, goal.trees)}
+	for i := range rows {
+		residual[i] -= f.base
 	}
-	for range goal.trees {
-		// Each tree sees a share of the rows and of the features, which is faster and overfits less.
-		share, rows := min(1, max(0.25, fewRows/float64(len(all)))), all[:0]
-		for i := range g.rows {
-			if rng.Float64() < 0.8*share {
-				rows = append(rows, int32(i))
-			}
+	// Each tree sees a share of the rows and of the features, which is faster and overfits less.
+	share := 0.8 * min(1, max(0.25, fewRows/float64(len(rows))))
+	g.rows = rows
+	for i := range f.trees {
+		n := 0
+		for row := range rows {
+			shown[n] = int32(row)
+			n += one(rng.Float64() < share)
 		}
-		t := grower.grow(rows, rng.Perm(featureCount)[:featureCount/2])
-		for i := range g.cells {
-			n := &t[0]
-			for cells := &g.cells[i]; n.left != 0; {
-				next := n.left
-				if cells[n.feature] > n.bin {
-					next++
-				}
-				n = &t[next]
-			}
-			grower.residual[i] -= float64(n.value)
+		for j, feature := range rng.Perm(featureCount)[:len(g.allowed)] {
+			g.allowed[j] = uint8(feature)
 		}
-		f.trees = append(f.trees, t)
+		t := &f.trees[i]
+		g.grow(t, shown[:n])
+		for row := range rows {
+			residual[row] -= t.predict(&rows[row])
+		}
 	}
 	return f
 }
 
 const (
-	deepest   = 6
 	leastLeaf = 10
 	damping   = 30   // as many rows of usual weight that say "no change", in every leaf
 	fewRows   = 4000 // below which a tree is shown most of them
@@ -131,86 +144,106 @@ const (
 
 type sums struct{ pull, weight, count float32 }
 
-func (s *sums) add(o sums) {
-	s.pull, s.weight, s.count = s.pull+o.pull, s.weight+o.weight, s.count+o.count
+func (s sums) plus(o sums) sums {
+	return sums{s.pull + o.pull, s.weight + o.weight, s.count + o.count}
 }
 
 func (s sums) minus(o sums) sums {
 	return sums{s.pull - o.pull, s.weight - o.weight, s.count - o.count}
 }
 
+// histogram is the rows of a node, by each allowed feature.
+type histogram [featureCount / 2][bins]sums
+
 type grower struct {
-	*grid
 	goal
-	residual []float64
-	pull     []sums // by row
-	damping  float64
-	allowed  []int // features
-	tree     tree
+	rows       []cells
+	residual   []float64
+	damping    float64
+	allowed    [featureCount / 2]uint8 // features
+	tree       *tree
+	histograms [deepest]histogram // one for each depth is all that is needed at once
 }
 
-func (g *grower) grow(rows []int32, allowed []int) tree {
-	for _, i := range rows {
-		slope := g.residual[i]
-		if g.quantile > 0 {
-			if slope = g.quantile; g.residual[i] < 0 {
-				slope--
-			}
-		}
-		g.pull[i] = sums{float32(slope * g.weight[i]), float32(g.weight[i]), 1}
+func (g *grower) grow(t *tree, rows []int32) {
+	for i := range t.nodes {
+		t.nodes[i].bin = math.MaxUint8
 	}
-	g.tree, g.allowed = make(tree, 1), allowed
-	g.split(0, rows, deepest)
-	return g.tree
+	g.tree = t
+	g.count(&g.histograms[0], rows)
+	g.split(1, 0, rows, &g.histograms[0])
 }
 
-func (g *grower) split(at int, rows []int32, depth int) {
-	feature, bin, found := 0, 0, false
-	if depth > 0 && len(rows) >= 2*leastLeaf {
-		feature, bin, found = g.bestSplit(rows)
+func (g *grower) count(h *histogram, rows []int32) {
+	*h = histogram{}
+	for _, row := range rows {
+		slope := g.residual[row]
+		if g.quantile > 0 {
+			slope = g.quantile - float64(one(slope < 0))
+		}
+		c, s := &g.rows[row], sums{float32(slope * g.weight[row]), float32(g.weight[row]), 1}
+		for i := range h {
+			bin := &h[i][c[int(g.allowed[i])%len(c)]]
+			*bin = bin.plus(s)
+		}
+	}
+}
+
+// split grows a node, and spends its histogram.
+func (g *grower) split(at, depth int, rows []int32, h *histogram) {
+	best, found := node{}, false
+	if depth < deepest && len(rows) >= 2*leastLeaf {
+		best, found = g.bestSplit(h)
 	}
 	if !found {
-		g.tree[at].value = float32(g.rate * g.best(rows))
+		g.tree.values[at<<(deepest-depth)-leaves] = float32(g.rate * g.best(rows))
 		return
 	}
+	g.tree.nodes[at] = best
 	n := 0
 	for i, row := range rows {
-		if int(g.cells[row][feature]) <= bin {
-			rows[i], rows[n] = rows[n], row
-			n++
-		}
+		rows[i], rows[n] = rows[n], row
+		n += one(g.rows[row][best.feature] <= best.bin)
 	}
-	left := len(g.tree)
-	g.tree = append(g.tree, node{}, node{})
-	g.tree[at] = node{feature: uint8(feature), bin: uint8(bin), left: int32(left), threshold: g.edges[feature][bin]}
-	g.split(left, rows[:n], depth-1)
-	g.split(left+1, rows[n:], depth-1)
-}
-
-func (g *grower) bestSplit(rows []int32) (feature, bin int, found bool) {
-	var histogram [featureCount / 2][bins]sums
-	var total sums
-	for _, row := range rows {
-		cells, pull := &g.cells[row], g.pull[row]
-		total.add(pull)
-		for i, f := range g.allowed {
-			histogram[i][cells[f]].add(pull)
-		}
-	}
-	score := func(s sums) float64 {
-		return float64(s.pull) * float64(s.pull) / (float64(max(0, s.weight)) + g.damping)
-	}
-	best := score(total)
-	for i, f := range g.allowed {
-		var left sums
-		for b := range g.edges[f] {
-			left.add(histogram[i][b])
-			if right := total.minus(left); left.count >= leastLeaf && right.count >= leastLeaf && score(left)+score(right) > best {
-				best, feature, bin, found = score(left)+score(right), f, b, true
+	// Only the smaller side is counted. The larger is what that leaves.
+	sides, small := [2][]int32{rows[:n], rows[n:]}, one(2*n > len(rows))
+	var part *histogram
+	if depth+1 < deepest {
+		part = &g.histograms[depth+1]
+		g.count(part, sides[small])
+		for i := range h {
+			for b := range h[i] {
+				h[i][b] = h[i][b].minus(part[i][b])
 			}
 		}
 	}
-	return feature, bin, found
+	g.split(2*at+small, depth+1, sides[small], part)
+	g.split(2*at+1-small, depth+1, sides[1-small], h)
+}
+
+func (g *grower) bestSplit(h *histogram) (best node, found bool) {
+	var total sums
+	for _, s := range &h[0] {
+		total = total.plus(s)
+	}
+	score := func(s sums) float64 {
+		return float64(s.pull) * float64(s.pull) / (math.Abs(float64(s.weight)) + g.damping)
+	}
+	most := score(total)
+	for i := range h {
+		var left sums
+		for b, s := range &h[i] {
+			left = left.plus(s)
+			right := total.minus(left)
+			if right.count < leastLeaf {
+				break
+			}
+			if gain := score(left) + score(right); gain > most && left.count >= leastLeaf && s.count > 0 {
+				most, best, found = gain, node{g.allowed[i], uint8(b)}, true
+			}
+		}
+	}
+	return best, found
 }
 
 // best returns the one value that would serve these rows best.
