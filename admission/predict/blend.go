@@ -6,7 +6,7 @@ package predict
 type guesses [3]float64
 
 // blend weighs the guesses by how they have fared on runs that the model had not seen.
-// It is least squares over about the latest ten thousand, pulled toward a prior.
+// It is least squares over about as many samples as a model is fitted to, pulled toward a prior.
 type blend struct {
 	moments [3]guesses // of the guesses with each other
 	matches guesses    // of the guesses with the truth
@@ -23,7 +23,7 @@ func (b *blend) of(g guesses) (mean float64) {
 }
 
 func (b *blend) learn(g guesses, actual float64) {
-	const keep = 1 - 1.0/10_000
+	const keep = 1 - 1.0/window
 	miss := actual - (&blend{}).of(g)
 	for i := range g {
 		b.matches[i] = keep*b.matches[i] + g[i]*miss

@@ -2,13 +2,14 @@ package predict
 
 import (
 	"hash/crc32"
+	"math"
 	"time"
 )
 
 // recent is how many of a tenant's latest runs describe it.
 const recent = 150
 
-const featureCount = 54
+const featureCount = 60
 
 // The places of three features.
 const request, tenantMost, likeUnfinished = 0, 10, 34
@@ -76,6 +77,43 @@ func (s *summary) add(p *past) {
 	s.n++
 }
 
+// kin is what all of a tenant's runs say of a job, each by how much it resembles the job and
+// how recent it is. It has an answer when no run is exactly alike. Its sums are weighted.
+type kin struct {
+	weight          float64
+	logged, squares float64
+	seconds         float64 // scaled to the job's request
+	spent           float64 // the runs that took all of theirs
+}
+
+func (k *kin) add(j *Job, p *past, age int) {
+	likeness := func(a, b float64) float64 {
+		if a == b {
+			return 1
+		}
+		return 0.3 * min(a, b) / max(a, b)
+	}
+	weight := likeness(j.Request, p.Request) * likeness(float64(j.CPUs), float64(p.CPUs))
+	if j.Kind != p.Kind {
+		weight *= 0.1
+	}
+	weight *= weight / (float64(2+age) * math.Sqrt(1+math.Abs(float64(j.At.Unix()-p.At.Unix()))/3600))
+	k.weight, k.logged, k.squares = k.weight+weight, k.logged+weight*p.logged, k.squares+weight*p.logged*p.logged
+	if p.Request == 0 || j.Request == 0 {
+		k.seconds += weight * p.actual
+		return
+	}
+	k.seconds += weight * j.Request * min(1, p.actual/p.Request)
+	k.spent += weight * float64(one(p.actual > 0.95*p.Request))
+}
+
+func (k *kin) mean(sum float64) float64 {
+	if k.weight == 0 {
+		return -1
+	}
+	return sum / k.weight
+}
+
 // underway is what some unfinished jobs show: one that has run for long says that
 // its like are long, well before any of them has ended.
 type underway struct {
@@ -99,9 +137,11 @@ func (u *underway) add(now time.Time, o *Unfinished) {
 func describe(j *Job, runs []past, unfinished []Unfinished) *features {
 	all, alike, sized, wide := newSummary(), newSummary(), newSummary(), newSummary()
 	var used, usedLately average // shares of their requests
+	var near kin
 	freshest, freshestAlike := -1, -1
 	for i := len(runs) - 1; i >= 0; i-- {
 		p := &runs[i]
+		near.add(j, p, len(runs)-1-i)
 		if all.add(p); freshest < 0 || p.At.After(runs[freshest].At) {
 			freshest = i
 		}
@@ -166,6 +206,8 @@ func describe(j *Job, runs []past, unfinished []Unfinished) *features {
 		alike.last[2], sized.last[0], ofRequest(sized.far.value()), ofRequest(alike.most), ofRequest(latest.Request), float64(j.CPUs) / float64(max(1, latest.CPUs)),
 		all.loggedFar.value(), alike.loggedFar.value(), wide.loggedFar.value(), wide.near.value(), all.brief.value(), alike.brief.value(),
 		since(alike.submitted), float64(j.At.UTC().Weekday()),
+		near.weight, near.mean(near.logged), near.mean(near.squares) - near.mean(near.logged)*near.mean(near.logged), near.mean(near.spent),
+		near.mean(near.seconds), ofRequest(near.mean(near.seconds)),
 	} {
 		x[i] = float32(value)
 	}

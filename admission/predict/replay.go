@@ -86,13 +86,17 @@ func (r *replayer) end(i int, run *Run, w workings) {
 	at, _ := slices.BinarySearch(open, i)
 	r.open[run.Tenant] = slices.Delete(open, at, at+1)
 	// A burst of like jobs is one fact, however many they are, so it is thinned out.
-	if r.credit += 1 / (1 + float64(w.x[likeUnfinished])/8); r.credit >= 1 {
+	r.credit += 1 / (1 + float64(w.x[likeUnfinished])/8)
+	kept := r.credit >= 1
+	if kept {
 		r.samples, r.credit = append(r.samples[max(0, len(r.samples)-window+1):], sample{w.x, run.Actual}), r.credit-1
 	}
 	if w.guesses == (guesses{}) {
 		return
 	}
-	r.blend.learn(w.guesses, run.Actual)
+	if kept { // or the weights would chase each burst, and its shortest jobs first
+		r.blend.learn(w.guesses, run.Actual)
+	}
 	miss := math.Log1p(run.Actual) - w.bound
 	if run.Actual > ceilingOf(run.Request) { // no margin would have covered it
 		miss = math.Inf(1)

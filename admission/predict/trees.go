@@ -97,6 +97,7 @@ type goal struct {
 	trees  int
 	rate   float64
 	weight []float64
+	doubt  float64 // as many rows of usual weight that say "no change", in every leaf
 	// quantile, if set, is the share of targets to stay above. Otherwise it is their mean.
 	quantile float64
 }
@@ -105,11 +106,11 @@ type goal struct {
 // residuals in place of the targets.
 func boost(rows []cells, residual []float64, goal goal) forest {
 	rng := rand.New(rand.NewPCG(uint64(len(rows)), uint64(goal.trees)))
-	g := &grower{goal: goal, residual: residual}
+	g := &grower{goal: goal, rows: rows, residual: residual, drawn: slices.Clone(goal.weight)}
 	shown := make([]int32, len(rows))
 	for i := range rows {
 		shown[i] = int32(i)
-		g.damping += damping * goal.weight[i] / float64(len(rows))
+		g.damping += goal.doubt * goal.weight[i] / float64(len(rows))
 	}
 	f := forest{base: g.best(shown), trees: make([]tree, goal.trees)}
 	for i := range rows {
@@ -117,18 +118,12 @@ func boost(rows []cells, residual []float64, goal goal) forest {
 	}
 	// Each tree sees a share of the rows and of the features, which is faster and overfits less.
 	share := 0.8 * min(1, max(0.25, fewRows/float64(len(rows))))
-	g.rows = rows
 	for i := range f.trees {
-		n := 0
-		for row := range rows {
-			shown[n] = int32(row)
-			n += one(rng.Float64() < share)
-		}
 		for j, feature := range rng.Perm(featureCount)[:len(g.allowed)] {
 			g.allowed[j] = uint8(feature)
 		}
 		t := &f.trees[i]
-		g.grow(t, shown[:n])
+		g.grow(t, g.draw(rng, share, shown))
 		for row := range rows {
 			residual[row] -= t.predict(&rows[row])
 		}
@@ -138,7 +133,6 @@ func boost(rows []cells, residual []float64, goal goal) forest {
 
 const (
 	leastLeaf = 10
-	damping   = 30   // as many rows of usual weight that say "no change", in every leaf
 	fewRows   = 4000 // below which a tree is shown most of them
 )
 
@@ -159,10 +153,32 @@ type grower struct {
 	goal
 	rows       []cells
 	residual   []float64
+	drawn      []float64 // the weight of each row that this tree is shown
 	damping    float64
 	allowed    [featureCount / 2]uint8 // features
 	tree       *tree
 	histograms [deepest]histogram // one for each depth is all that is needed at once
+}
+
+// draw picks about a share of the rows. A few long jobs make most of the error, and a tree
+// that is shown a random few of those is mostly noise. So a row's chance grows with its
+// weight and its residual, and it counts for as much less as it was likelier.
+func (g *grower) draw(rng *rand.Rand, share float64, into []int32) []int32 {
+	var weight, missed float64
+	for row, w := range g.weight {
+		weight, missed = weight+w, missed+w*math.Abs(g.residual[row])
+	}
+	n, wanted := 0, share*float64(len(g.rows))
+	byWeight, byMiss := wanted/2/weight, wanted/2/missed
+	if g.quantile > 0 || missed == 0 { // a leaf's quantile takes no weights
+		byWeight, byMiss = wanted/weight, 0
+	}
+	for row, w := range g.weight {
+		chance := min(1, w*(byWeight+byMiss*math.Abs(g.residual[row])))
+		into[n], g.drawn[row] = int32(row), w*share/chance
+		n += one(rng.Float64() < chance)
+	}
+	return into[:n]
 }
 
 func (g *grower) grow(t *tree, rows []int32) {
@@ -181,7 +197,7 @@ func (g *grower) count(h *histogram, rows []int32) {
 		if g.quantile > 0 {
 			slope = g.quantile - float64(one(slope < 0))
 		}
-		c, s := &g.rows[row], sums{float32(slope * g.weight[row]), float32(g.weight[row]), 1}
+		c, s := &g.rows[row], sums{float32(slope * g.drawn[row]), float32(g.drawn[row]), 1}
 		for i := range h {
 			bin := &h[i][c[int(g.allowed[i])%len(c)]]
 			*bin = bin.plus(s)
@@ -257,7 +273,7 @@ func (g *grower) best(rows []int32) float64 {
 	}
 	pull, weight := 0.0, g.damping
 	for _, row := range rows {
-		pull, weight = pull+g.residual[row]*g.weight[row], weight+g.weight[row]
+		pull, weight = pull+g.residual[row]*g.drawn[row], weight+g.drawn[row]
 	}
 	return pull / weight
 }
