@@ -26,9 +26,12 @@ const (
 type Job struct {
 	Tenant string
 	Work   api.CPUTime
+	Boot   api.CPUTime   // what it costs besides
 	Window time.Duration // until its deadline; 0 for best-effort
-	Queued int           // of its tenant's jobs
+	Used   api.Share     // by its tenant's unfinished jobs
 }
+
+func (j Job) cost() api.CPUTime { return j.Work + j.Boot }
 
 // Supply is what there is to share.
 type Supply struct {
@@ -55,7 +58,16 @@ type Broker struct {
 
 // seconds is how much of a habit's memory there has been time to fill.
 func (b *Broker) seconds(now time.Time) float64 {
-	return max(lately.Seconds(), -habit.Seconds()*math.Expm1(-float64(now.Sub(b.began))/float64(habit)))
+	return max(lately.Seconds(), filled(habit, now.Sub(b.began)))
+}
+
+// usual is the rate that a stream is held against. It leaves out the latest arrivals: while
+// the habit is short, a storm would raise it nearly as fast as it raises its own rate.
+func (b *Broker) usual(now time.Time, s *stream) float64 {
+	age := now.Sub(b.began)
+	before := float64(s.usual-s.newest) / max(bin.Seconds(), filled(habit, age)-filled(lately, age))
+	// A cluster's first seconds are no habit yet, whatever comes in them.
+	return min(before, float64(s.usual)/max(b.seconds(now), stormEnds.Seconds()))
 }
 
 // Arrive measures a submission, and says whether it is excess.
@@ -68,48 +80,47 @@ func (b *Broker) Arrive(now time.Time, job Job, supply Supply) Verdict {
 		s = &stream{}
 		b.tenants[job.Tenant] = s
 	}
-	since := max(0, now.Sub(s.at))
 	s.advance(now)
+	s.held.advance(now)
 	b.all.advance(now)
 
 	own, weight := s.measure(b.seconds(now)), 1.0
-	// A cluster's first seconds are no habit yet, whatever comes in them.
-	if s.recent >= stormJobs && own.Now > stormFactor*s.measure(max(b.seconds(now), stormEnds.Seconds())).Usual {
+	usual := b.usual(now, s)
+	if s.recent >= stormJobs && own.Now > stormFactor*usual {
 		if !now.Before(s.stormUntil) {
 			b.surveyed = time.Time{}
 		}
-		s.stormUntil, weight = now.Add(stormEnds), min(1, 2*max(own.Usual, 1/lately.Seconds())/own.Now)
+		s.stormUntil, weight = now.Add(stormEnds), min(1, max(0, 2*max(usual, 1/lately.Seconds())*bin.Seconds()-s.count))
 	}
 	s.add(job, weight)
 	b.all.add(job, weight)
 	b.survey(now)
 
-	// It has what the calm tenants leave, and in any case what it usually has, up to an equal part.
-	equal := supply.CPU / api.Rate(len(b.tenants))
-	share := max((supply.CPU-b.kept)/api.Rate(max(1, b.storming)), min(own.Load, equal), equal/10)
-	s.debt = max(0, s.debt-share.For(since))
-	verdict := b.judge(s, job, share, supply.Queue/len(b.tenants))
-	if !now.Before(s.stormUntil) || len(b.tenants) == 1 || supply.CPU == 0 {
-		verdict = Verdict{}
+	var verdict Verdict
+	if now.Before(s.stormUntil) && len(b.tenants) > 1 && supply.CPU > 0 {
+		// It has what the calm tenants leave, and in any case what it usually has, up to an equal part.
+		equal := supply.CPU / api.Rate(len(b.tenants))
+		share := max((supply.CPU-b.kept)/api.Rate(max(1, b.storming)), min(own.Load, equal), equal/10)
+		verdict = judge(&s.held, job, share, supply.Queue/len(b.tenants))
 	}
 	if verdict.Retry == 0 && job.Window > 0 {
-		// In calm a tenant may well run past its share. That is not held against it for long.
-		s.debt = min(s.debt+job.Work, max(s.debt, share.For(job.Window)+job.Work))
+		s.held.add(job)
 	}
 	if verdict.Retry > 0 {
-		verdict.Reason = fmt.Sprintf("tenant %s is submitting %.3g jobs a second, against its usual %.2g, and %s", job.Tenant, own.Now, own.Usual, verdict.Reason)
+		verdict.Reason = fmt.Sprintf("tenant %s is submitting %.3g jobs a second, against its usual %.2g, and %s", job.Tenant, own.Now, usual, verdict.Reason)
 	}
 	return verdict
 }
 
-// judge lets a job through if the work that its tenant has been let through with, done at
-// the tenant's share, leaves time before this job's deadline.
-func (b *Broker) judge(s *stream, job Job, share api.Rate, places int) Verdict {
-	switch ahead := s.debt.At(share); {
-	case job.Window == 0 && job.Queued >= places:
-		return Verdict{fmt.Sprintf("has its share of the queue, which is %d jobs", places), stormEnds}
-	case job.Window > 0 && ahead > job.Window/2:
-		return Verdict{fmt.Sprintf("has booked its share of %s for the next %s", share, api.FormatDuration(ahead)), max(time.Second, ahead-job.Window/2)}
+// judge lets a job through if its tenant holds no more than its share of the CPUs or, for
+// a best-effort job, of the queue.
+func judge(held *ledger, job Job, share api.Rate, places int) Verdict {
+	if job.Window == 0 {
+		if job.Used.Queued >= places {
+			return Verdict{fmt.Sprintf("has its share of the queue, which is %d jobs", places), stormEnds}
+		}
+	} else if wait := held.wait(share, job.Used.Work); wait > 0 {
+		return Verdict{fmt.Sprintf("has booked its share, which is %s", share), wait}
 	}
 	return Verdict{}
 }
@@ -123,14 +134,13 @@ func (b *Broker) survey(now time.Time) {
 	var variance float64
 	b.surveyed, b.storming = now, 0
 	for name, s := range b.tenants {
-		calm := *s // a copy, since a stream's debt is paid off from its last arrival
-		switch calm.advance(now); {
+		switch s.advance(now); {
 		case now.Before(s.stormUntil):
 			b.storming++
-		case calm.usual < dormant:
+		case s.usual < dormant:
 			delete(b.tenants, name)
 		default:
-			a := calm.measure(b.seconds(now))
+			a := s.measure(b.seconds(now))
 			load, variance = load+a.Load, variance+a.variance()
 		}
 	}

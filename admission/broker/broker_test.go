@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,37 +14,54 @@ import (
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// play has five tenants fill 70% of four hosts for twenty minutes. For the second ten, the
-// first submits at factor times its usual rate. It returns the share of the others' jobs that
-// were accepted then, and how many of the first's were, and were turned away.
-func play(t *testing.T, b *Broker, factor float64) (others float64, accepted, turnedAway int) {
-	const storm, each = 10 * time.Minute, 0.1 // jobs a second
-	hosts := make([]admission.Host, 4)
+// site is five tenants who together ask for 70% of some hosts, boots included.
+type site struct {
+	hosts, cpus  int
+	each         float64 // jobs a second
+	work, boot   api.CPUTime
+	window, calm time.Duration
+}
+
+// play runs a site calmly, and then for as long again with the first tenant at factor times
+// its usual rate. It returns the share of the others' jobs that were accepted then, and how
+// many of the first's were, and were turned away.
+func (s site) play(t *testing.T, b *Broker, factor float64) (others float64, accepted, turnedAway int) {
+	hosts, capacity := make([]admission.Host, s.hosts), 0.9*api.Rate(s.cpus)
 	for i := range hosts {
-		hosts[i] = admission.Host{ID: api.HostID(fmt.Sprint(i)), CPUs: 8, Capacity: 7.2, Memory: api.TiB}
+		hosts[i] = admission.Host{ID: api.HostID(fmt.Sprint(i)), CPUs: s.cpus, Capacity: capacity, Memory: api.TiB, Costs: api.Costs{Boot: s.boot}}
 	}
 	rng, asked := rand.New(rand.NewPCG(1, 1)), 0.0
-	for n, at := 0, time.Duration(0); at < 2*storm; n++ {
-		first := each
-		if at > storm {
+	var booked []admission.Request // by the first
+	for n, at := 0, time.Duration(0); at < 2*s.calm; n++ {
+		first := s.each
+		if at > s.calm {
 			first *= factor
 		}
-		at += time.Duration(rng.ExpFloat64() / (first + 4*each) * float64(time.Second))
-		job, now := Job{Tenant: "first", Work: api.CPUTime(20 + 40*rng.Float64()), Window: 100 * time.Second}, epoch.Add(at)
-		if rng.Float64()*(first+4*each) > first {
+		at += time.Duration(rng.ExpFloat64() / (first + 4*s.each) * float64(time.Second))
+		job, now := Job{Tenant: "first", Work: s.work * api.CPUTime(0.5+rng.Float64()), Boot: s.boot, Window: s.window}, epoch.Add(at)
+		booked = slices.DeleteFunc(booked, func(r admission.Request) bool { return r.Deadline.Before(now) })
+		if rng.Float64()*(first+4*s.each) > first {
 			job.Tenant = fmt.Sprint(rng.IntN(4))
+		} else {
+			for _, r := range booked {
+				job.Used.Work += r.Work
+			}
 		}
 		if b != nil {
-			if v := b.Arrive(now, job, Supply{CPU: 4 * 7.2, Queue: 100}); v.Retry > 0 {
+			if v := b.Arrive(now, job, Supply{CPU: capacity * api.Rate(s.hosts), Queue: 100}); v.Retry > 0 {
 				if turnedAway++; job.Tenant != "first" || v.Retry > job.Window {
 					t.Fatalf("%s is told %+v", job.Tenant, v)
 				}
 				continue
 			}
 		}
-		ok := admit(now, hosts, admission.Request{Job: api.JobID(fmt.Sprint(n)), Deadline: now.Add(job.Window), Finish: api.FinishBy, Work: job.Work, CPUs: 1})
+		r := admission.Request{Job: api.JobID(fmt.Sprint(n)), Deadline: now.Add(job.Window), Finish: api.FinishBy, Work: job.Work, CPUs: 1}
+		ok := admit(now, hosts, r)
+		if ok && job.Tenant == "first" {
+			booked = append(booked, r)
+		}
 		switch {
-		case at <= storm:
+		case at <= s.calm:
 		case job.Tenant != "first":
 			if asked++; ok {
 				others++
@@ -75,16 +93,64 @@ func admit(now time.Time, hosts []admission.Host, r admission.Request) bool {
 	return ok
 }
 
+var loose = site{hosts: 4, cpus: 8, each: 0.1, work: 40, window: 100 * time.Second, calm: 10 * time.Minute}
+
 func TestAStormLeavesTheOthersTheirAcceptanceAndCalmRefusesNothing(t *testing.T) {
-	calm, usually, turnedAway := play(t, &Broker{}, 1)
-	if turnedAway > 0 {
-		t.Errorf("in calm it turned %d away", turnedAway)
+	// These jobs cannot be slowed to make room, and the storm's first burst is much of it.
+	tight := site{hosts: 14, cpus: 16, each: 4, work: 6, boot: 1, window: 14 * time.Second, calm: 30 * time.Second}
+	for name, s := range map[string]site{"loose": loose, "tight": tight} {
+		t.Run(name, func(t *testing.T) {
+			calm, usually, turnedAway := s.play(t, &Broker{}, 1)
+			if turnedAway > 0 {
+				t.Errorf("in calm it turned %d away", turnedAway)
+			}
+			with, accepted, _ := s.play(t, &Broker{}, 100)
+			t.Logf("the others have %.3f in calm and %.3f in a storm; the first has %d, and usually %d", calm, with, accepted, usually)
+			if with < 0.99*calm || accepted < usually {
+				t.Fail()
+			}
+		})
 	}
-	with, accepted, _ := play(t, &Broker{}, 100)
-	without, _, _ := play(t, nil, 100)
-	t.Logf("the others have %.3f in calm, %.3f in a storm, and %.3f with no broker; the first has %d, and usually %d", calm, with, without, accepted, usually)
-	if with < 0.95*calm || without > 0.5*calm || accepted < usually {
-		t.Fail()
+}
+
+func TestWithNoBrokerAStormTakesMostOfTheCluster(t *testing.T) {
+	if others, _, _ := loose.play(t, nil, 100); others > 0.5 {
+		t.Errorf("the others have %.3f", others)
+	}
+}
+
+func TestALedgerCountsOnlyWhatIsBookedAndStaysSmall(t *testing.T) {
+	var l ledger
+	l.advance(epoch)
+	l.add(Job{Work: 1e6, Window: 1e6 * time.Second})
+	for range 10 {
+		l.add(Job{Work: 100, Window: 100 * time.Second})
+	}
+	if l.wait(10, 0) == 0 {
+		t.Error("jobs on their way to admission hold nothing")
+	}
+	l.advance(epoch.Add(20 * time.Second))
+	for _, c := range []struct {
+		when   string
+		share  api.Rate
+		booked api.CPUTime
+		wait   time.Duration
+	}{
+		{"all are booked", 10.5, 1e6 + 1000, 80 * time.Second},
+		{"all are booked, within the share", 11.5, 1e6 + 1000, 0},
+		{"a lease is booked too", 11.5, 1e9, 0},
+		{"the long one was refused", 9.5, 1000, 80 * time.Second},
+		{"half of the rest have ended", 5.5, 500, 0},
+	} {
+		if got := l.wait(c.share, c.booked); got > c.wait || got < c.wait*9/10 {
+			t.Errorf("when %s the wait is %v, not %v", c.when, got, c.wait)
+		}
+	}
+	for i := range 100_000 {
+		l.add(Job{Work: 1, Window: time.Duration(1+i) * time.Second})
+	}
+	if len(l.entries) > 1000 {
+		t.Errorf("it has %d entries", len(l.entries))
 	}
 }
 
@@ -93,12 +159,15 @@ func TestATenantThatIsAloneIsNeverTurnedAwayAndOneThatIsNotSharesTheQueue(t *tes
 	supply, now := Supply{CPU: 1, Queue: 100}, epoch.Add(24*time.Hour)
 	b.Arrive(epoch, Job{Tenant: "long gone"}, supply)
 	for queued := range 1000 {
-		if v := b.Arrive(now, Job{Tenant: "ann", Queued: queued}, supply); v.Retry > 0 {
+		if v := b.Arrive(now, Job{Tenant: "ann", Used: api.Share{Queued: queued}}, supply); v.Retry > 0 {
 			t.Fatalf("%+v", v)
 		}
 	}
 	b.Arrive(now, Job{Tenant: "bob"}, supply)
-	if below, at := b.Arrive(now, Job{Tenant: "ann", Queued: 49}, supply), b.Arrive(now, Job{Tenant: "ann", Queued: 50}, supply); below.Retry > 0 || at.Retry == 0 {
+	with := func(queued int) Verdict {
+		return b.Arrive(now, Job{Tenant: "ann", Used: api.Share{Queued: queued}}, supply)
+	}
+	if below, at := with(49), with(50); below.Retry > 0 || at.Retry == 0 {
 		t.Errorf("%+v, and then %+v", below, at)
 	}
 }

@@ -20,18 +20,24 @@ func (f *fading) age(by, memory time.Duration) {
 	*f *= fading(math.Exp(-float64(by) / float64(memory)))
 }
 
+// filled is the fading sum of one a second, after so long.
+func filled(memory, after time.Duration) float64 {
+	return -memory.Seconds() * math.Expm1(-float64(after)/float64(memory))
+}
+
 // stream is the arrivals of one tenant, or of all.
 type stream struct {
 	at     time.Time
 	recent fading // arrivals, lately
 	// These are of its habit. A storm counts in them for no more than twice the usual.
 	usual, work, rates fading
+	newest             fading // the part of usual that came lately
 
 	binEnd        time.Time
 	count, before float64 // in this bin, and in the last
 	sum, squares  fading  // of the counts, by habit
 	products      fading  // of each count with the one before
-	debt          api.CPUTime
+	held          ledger
 	stormUntil    time.Time
 }
 
@@ -45,6 +51,7 @@ func (s *stream) advance(now time.Time) {
 	}
 	s.at = now
 	s.recent.age(by, lately)
+	s.newest.age(by, lately)
 	for _, f := range []*fading{&s.usual, &s.work, &s.rates, &s.sum, &s.squares, &s.products} {
 		f.age(by, habit)
 	}
@@ -61,9 +68,10 @@ func (s *stream) add(job Job, weight float64) {
 	s.recent++
 	s.count += weight
 	s.usual += fading(weight)
+	s.newest += fading(weight)
 	if job.Window > 0 {
-		s.work += fading(weight * float64(job.Work))
-		s.rates += fading(weight * float64(job.Work) * float64(job.Work.Over(job.Window)))
+		s.work += fading(weight * float64(job.cost()))
+		s.rates += fading(weight * float64(job.cost()) * float64(job.cost().Over(job.Window)))
 	}
 }
 
