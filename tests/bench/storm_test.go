@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -31,10 +32,25 @@ func tenantClients(b *testing.B, server *rig.Dev, n int) (clients []*api.Client)
 	return clients
 }
 
+// fared is how the calm tenants were answered.
+type fared struct {
+	asked, accepted [3]float64 // in each third of the time
+	took            []time.Duration
+}
+
+// acceptance is that of the worst third, so that a long run does not hide a bad start.
+func (f *fared) acceptance() string {
+	worst := 1.0
+	for i := range f.asked {
+		worst = min(worst, f.accepted[i]/f.asked[i])
+	}
+	return percent(worst, 1)
+}
+
 // offer has each tenant submit at random, whether or not it has been answered: the first at
 // factor times the rate of the rest. It returns how the rest fared.
-func offer(b *testing.B, tenants []*api.Client, factor float64) (acceptance float64, took []time.Duration) {
-	const length, each = 30 * time.Second, 4.0 // jobs a second
+func offer(b *testing.B, tenants []*api.Client, factor float64, length time.Duration) (f fared) {
+	const each = 4.0 // jobs a second
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	rng, began, rate := rand.New(rand.NewPCG(3, 3)), time.Now(), each*(factor+float64(len(tenants)-1))
@@ -46,33 +62,42 @@ func offer(b *testing.B, tenants []*api.Client, factor float64) (acceptance floa
 		time.Sleep(time.Until(began.Add(at)))
 		calls.Go(func() {
 			asked := time.Now()
-			answer, err := tenants[tenant].Submit(b.Context(), "", api.JobSpec{Command: []string{fmt.Sprint(at)}, Deadline: asked.Add(14 * time.Second), Work: work})
+			answer, err := tenants[tenant].Submit(b.Context(), "", api.JobSpec{Command: []string{fmt.Sprint(began.Add(at))}, Deadline: asked.Add(14 * time.Second), Work: work})
+			if tenant == 0 {
+				return
+			}
+			took, third := time.Since(asked), 3*at/length
 			mu.Lock()
 			defer mu.Unlock()
-			if tenant > 0 {
-				if took = append(took, time.Since(asked)); err == nil && answer.Accepted {
-					acceptance++
-				}
+			f.took = append(f.took, took)
+			if f.asked[third]++; err == nil && answer.Accepted {
+				f.accepted[third]++
 			}
 		})
 	}
 	calls.Wait()
-	slices.Sort(took)
-	return acceptance / float64(len(took)), took
+	slices.Sort(f.took)
+	return f
 }
 
 // BenchmarkStorm has one of five tenants go to a hundred times its rate.
 func BenchmarkStorm(b *testing.B) {
+	const warming, length = 15 * time.Second, 90 * time.Second
+	// The tenants share this process. Collecting the storm's garbage would count as the others' answer time.
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	t := table{{"Broker", "Others accepted, calm", "In the storm", "Their 99th percentile, calm", "In the storm", "Server's peak memory, calm", "In the storm"}}
 	for _, setting := range []string{"on", "off"} {
 		b.Run(setting, func(b *testing.B) {
 			server := rig.NewServer(b, "--broker", setting).Start()
 			playHosts(b, server.JoinToken(), 14, false)
 			tenants := tenantClients(b, server, 5)
-			calm, calmTook := offer(b, tenants, 1)
+			offer(b, tenants, 1, warming) // connections are made, and the hosts fill
+			calm := offer(b, tenants, 1, length)
 			before := peakMemory(b, server.PID())
-			storm, stormTook := offer(b, tenants, 100)
-			t.add(setting, percent(calm, 1), percent(storm, 1), quantile(calmTook, 0.99), quantile(stormTook, 0.99),
+			storm := offer(b, tenants, 100, length)
+			b.Logf("the others' median is %s of %d answers in calm, and %s of %d in the storm",
+				quantile(calm.took, 0.5), len(calm.took), quantile(storm.took, 0.5), len(storm.took))
+			t.add(setting, calm.acceptance(), storm.acceptance(), quantile(calm.took, 0.99), quantile(storm.took, 0.99),
 				fmt.Sprintf("%d MB", before/1e6), fmt.Sprintf("%d MB", peakMemory(b, server.PID())/1e6))
 		})
 	}
