@@ -94,7 +94,9 @@ func (b *Broker) Arrive(now time.Time, job Job, supply Supply) Verdict {
 	}
 	s.add(job, weight)
 	b.all.add(job, weight)
-	b.survey(now)
+	if since := now.Sub(b.surveyed); since >= time.Hour || since >= bin && now.Before(s.stormUntil) {
+		b.survey(now)
+	}
 
 	var verdict Verdict
 	if now.Before(s.stormUntil) && len(b.tenants) > 1 && supply.CPU > 0 {
@@ -125,11 +127,8 @@ func judge(held *ledger, job Job, share api.Rate, places int) Verdict {
 	return Verdict{}
 }
 
-// survey works out what the calm tenants are likely to need, once a second.
+// survey works out what the calm tenants are likely to need, and forgets the dormant ones.
 func (b *Broker) survey(now time.Time) {
-	if now.Sub(b.surveyed) < bin {
-		return
-	}
 	var load api.Rate
 	var variance float64
 	b.surveyed, b.storming = now, 0

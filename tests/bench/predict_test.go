@@ -3,9 +3,7 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -18,12 +16,9 @@ import (
 func BenchmarkPrediction(b *testing.B) {
 	t := table{{"Log", "R², seconds", "R², log seconds", "Bound covers", "Mean bound over mean request", "R², no requests", "R², last two jobs", "Scored in"}}
 	for _, name := range []string{"KTH-SP2", "CTC-SP2", "HPC2N"} {
-		paths, _ := filepath.Glob(filepath.Join(os.Getenv("PACER_LOGS"), name+"*.swf.gz"))
-		if len(paths) != 1 {
-			b.Fatalf("set PACER_LOGS to a directory with one %s*.swf.gz from the Parallel Workloads Archive", name)
-		}
+		path := publicLog(b, "jobs/"+name+"*.swf.gz")
 		score := func(flags string) (s predict.Score) {
-			out, err := exec.CommandContext(b.Context(), rig.Binary(b, "pacer"), append(strings.Fields("history score --json "+flags), paths[0])...).Output()
+			out, err := exec.CommandContext(b.Context(), rig.Binary(b, "pacer"), append(strings.Fields("history score --json "+flags), path)...).Output()
 			check(b, err)
 			check(b, json.Unmarshal(out, &s))
 			return s

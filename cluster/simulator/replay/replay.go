@@ -62,12 +62,12 @@ type simulation struct {
 	health health
 	ledger ledger
 
-	retries []*task        // that have lost a guest, and have no host
-	queue   []*task        // best-effort, by turn
-	queued  map[string]int // by tenant
-	stirred bool           // room or a task has come since the last dispatch
-	live    int            // jobs
-	made    int            // tasks
+	retries []*task               // that have lost a guest, and have no host
+	queue   []*task               // best-effort, by turn
+	used    map[string]*api.Share // by tenant
+	stirred bool                  // room or a task has come since the last dispatch
+	live    int                   // jobs
+	made    int                   // tasks
 
 	requests []admission.Request // used again for each job
 }
@@ -78,7 +78,7 @@ func Run(s Scenario) (Report, error) {
 		return Report{}, err
 	}
 	rng := rand.New(rand.NewPCG(s.Seed, 0))
-	sim := &simulation{Scenario: s, byID: map[api.HostID]*host{}, queued: map[string]int{}}
+	sim := &simulation{Scenario: s, byID: map[api.HostID]*host{}, used: map[string]*api.Share{}}
 	if !s.has(Reliability) {
 		sim.fleet.Blind = rand.New(rand.NewPCG(s.Seed, 1))
 	}
@@ -120,7 +120,7 @@ func Run(s Scenario) (Report, error) {
 
 // job is one row of the log, and task one guest's part of it.
 type job struct {
-	tenant    string
+	used      *api.Share // its tenant's
 	submitted time.Time
 	deadline  time.Time
 	tasks     []task
@@ -138,8 +138,14 @@ func (sim *simulation) submit(row int) {
 		most, typical = min(asked, sim.Predictions[row].Bound), min(asked, sim.Predictions[row].Median)
 	}
 	n := (run.CPUs + sim.CPUs - 1) / sim.CPUs
-	j := &job{tenant: run.Tenant, submitted: sim.now, tasks: make([]task, n), unstarted: n, left: n}
-	arrival := broker.Job{Tenant: run.Tenant, Work: api.CPUTime(most) * api.CPUTime(run.CPUs), Queued: sim.queued[run.Tenant]}
+	j := &job{submitted: sim.now, tasks: make([]task, n), unstarted: n, left: n}
+	used := sim.used[run.Tenant]
+	if used == nil {
+		used = new(api.Share)
+		sim.used[run.Tenant] = used
+	}
+	j.used = used
+	arrival := broker.Job{Tenant: run.Tenant, Work: api.CPUTime(most) * api.CPUTime(run.CPUs), Boot: boot * api.CPUTime(run.CPUs), Used: *used}
 	if sim.Slack > 0 {
 		arrival.Window = startUp + api.CPUTime(sim.Slack*asked).At(1)
 		j.deadline = sim.now.Add(arrival.Window)
@@ -154,6 +160,7 @@ func (sim *simulation) submit(row int) {
 	accepted := !(sim.has(Broker) && sim.broker.Arrive(sim.now, arrival, supply).Retry > 0) && sim.admit(j)
 	if sim.ledger.decided(sim.now, accepted); accepted {
 		sim.live++
+		used.Work += arrival.Work
 	}
 }
 
@@ -183,7 +190,7 @@ func (sim *simulation) enqueue(t *task) {
 	}
 	i, _ := slices.BinarySearchFunc(sim.queue, t.waiting.Turn.Add(1), func(q *task, turn time.Time) int { return q.waiting.Turn.Compare(turn) })
 	sim.queue, sim.stirred = slices.Insert(sim.queue, i, t), true
-	sim.queued[t.job.tenant]++
+	t.job.used.Queued++
 }
 
 // dispatch finds hosts as the leader does: first reservations for the tasks that lost a guest,
@@ -213,7 +220,7 @@ func (sim *simulation) dispatch() {
 		id, room := pass.Place(sim.now, t.waiting)
 		if room {
 			if place(t, id, nil); t.Deadline.IsZero() {
-				sim.queued[t.job.tenant]--
+				t.job.used.Queued--
 			}
 		}
 		return room
@@ -224,6 +231,7 @@ func (sim *simulation) dispatch() {
 // ended counts a task that has finished, or has no retry left.
 func (sim *simulation) ended(t *task, lost bool) {
 	j := t.job
+	j.used.Work -= t.Work
 	if j.left, j.lost = j.left-1, j.lost || lost; j.left == 0 {
 		sim.live--
 		sim.ledger.ended(j, sim.now)

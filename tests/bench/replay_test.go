@@ -1,0 +1,131 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pacer-vm/pacer/admission/predict"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/internal/history"
+	"github.com/pacer-vm/pacer/tests/internal/rig"
+)
+
+// publicLog returns the path of the one file that matches.
+func publicLog(b *testing.B, pattern string) string {
+	paths, _ := filepath.Glob(filepath.Join(os.Getenv("PACER_LOGS"), pattern))
+	if len(paths) != 1 {
+		b.Fatalf("set PACER_LOGS to a directory with one %s; docs/performance.md says where that is from", pattern)
+	}
+	return paths[0]
+}
+
+func readLog(b *testing.B, pattern string) history.Log {
+	file, err := os.Open(publicLog(b, pattern))
+	check(b, err)
+	defer file.Close()
+	log, err := history.Read(file, nil)
+	check(b, err)
+	return log
+}
+
+func jobsOf(b *testing.B, name string) replay.Scenario {
+	log := readLog(b, "jobs/"+name+"*.swf.gz").Runs
+	return replay.Scenario{Log: log, Predictions: predict.Replay(predict.WallTimes(log))}
+}
+
+// BenchmarkQueue replays logs as best-effort jobs, each on one pool of its own machine's size.
+func BenchmarkQueue(b *testing.B) {
+	t := table{{"Log", "Mean wait, first come", "Pacer", "Less by", "Longest wait, first come", "Pacer", "Utilisation, first come", "Pacer"}}
+	for _, site := range []struct {
+		name string
+		cpus int
+	}{{"KTH-SP2", 100}, {"CTC-SP2", 338}, {"HPC2N", 240}, {"Sandia-Ross", 1524}} {
+		s := jobsOf(b, site.name)
+		s.Hosts, s.CPUs, s.Without = 1, site.cpus, []replay.Feature{replay.Broker}
+		ours, err := replay.Run(s)
+		check(b, err)
+		s.Without = append(s.Without, replay.Prediction)
+		theirs, err := replay.Run(s)
+		check(b, err)
+		if ours.Finished != len(s.Log) || theirs.Finished != len(s.Log) {
+			b.Errorf("%s: %d and %d of %d jobs finished", site.name, ours.Finished, theirs.Finished, len(s.Log))
+		}
+		days := func(seconds float64) string { return fmt.Sprintf("%.1f days", seconds/86400) }
+		t.add(site.name, api.CPUTime(theirs.MeanWait).String(), api.CPUTime(ours.MeanWait).String(), percent(1-ours.MeanWait/theirs.MeanWait, 1),
+			days(theirs.LongestWait), days(ours.LongestWait), percent(theirs.Utilization, 1), percent(ours.Utilization, 1))
+	}
+	publish(b, "queue", t, 4)
+}
+
+// identical is a year in which every host fails twice on average, at random and for an hour.
+func identical(hosts int) (outages []api.Outage) {
+	rng, began := rand.New(rand.NewPCG(1, 1)), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for range 2 * hosts {
+		down := began.Add(time.Duration(rng.Int64N(int64(365 * 24 * time.Hour))))
+		outages = append(outages, api.Outage{Host: fmt.Sprint(rng.IntN(hosts)), Down: down, Up: down.Add(time.Hour)})
+	}
+	return outages
+}
+
+// BenchmarkPlacement compares the work that is lost under Pacer's choice of host and a random one.
+func BenchmarkPlacement(b *testing.B) {
+	const seeds = 10
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	jobs := jobsOf(b, "Sandia-Ross")
+	t := table{{"Failures", "Hosts", "CPU-hours lost, at random", "Pacer", "Less by", "Standard error", "Accepted and on time, at random", "Pacer"}}
+	for _, fleet := range []struct {
+		name    string
+		hosts   int
+		outages []api.Outage
+	}{
+		{"infinitehbd", 400, readLog(b, "failures/infinitehbd.csv").Outages}, {"Identical hosts", 400, identical(400)},
+		{"lanl-20", 512, readLog(b, "failures/lanl-20.csv").Outages}, {"lanl-18", 1024, readLog(b, "failures/lanl-18.csv").Outages},
+	} {
+		var reports [seeds][2]replay.Report // at random, and Pacer's
+		var runs errgroup.Group
+		runs.SetLimit(runtime.GOMAXPROCS(0))
+		for seed := range reports {
+			for i, without := range [][]replay.Feature{{replay.Reliability}, nil} {
+				s := jobs
+				s.Hosts, s.CPUs, s.Load, s.Slack, s.Outages, s.Seed, s.Without = fleet.hosts, 4, 0.6, 3, fleet.outages, uint64(seed+1), without
+				runs.Go(func() (err error) {
+					reports[seed][i], err = replay.Run(s)
+					return err
+				})
+			}
+		}
+		check(b, runs.Wait())
+		var lost, kept [2]float64
+		for _, pair := range reports {
+			for i, r := range pair {
+				lost[i], kept[i] = lost[i]+float64(r.LostCPU)/3600/seeds, kept[i]+float64(r.OnTime)/float64(r.Jobs)/seeds
+			}
+		}
+		var squares float64
+		for _, pair := range reports {
+			squares += math.Pow(float64(pair[0].LostCPU-pair[1].LostCPU)/3600-(lost[0]-lost[1]), 2)
+		}
+		t.add(fleet.name, fmt.Sprint(fleet.hosts), fmt.Sprintf("%.0f", lost[0]), fmt.Sprintf("%.0f", lost[1]), percent(1-lost[1]/lost[0], 1),
+			percent(math.Sqrt(squares/(seeds-1)/seeds)/lost[0], 1), percent(kept[0], 1), percent(kept[1], 1))
+		b.Log(t[len(t)-1])
+	}
+	publish(b, "placement", t, 4)
+}
+
+// BenchmarkSimulate times the command, with its reading and its predictions.
+func BenchmarkSimulate(b *testing.B) {
+	began := time.Now()
+	check(b, exec.CommandContext(b.Context(), rig.Binary(b, "pacer"), "simulate", "--jobs", publicLog(b, "jobs/KTH-SP2*.swf.gz"), "--hosts", "25", "--cpus", "4").Run())
+	publish(b, "simulate", table{{"Log", "Fleet", "Replayed in"}, {"KTH-SP2", "25 hosts of 4 CPUs", fmt.Sprintf("%.1f s", time.Since(began).Seconds())}}, 1)
+}
