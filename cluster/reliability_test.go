@@ -49,6 +49,20 @@ func TestImportedOutagesPlaceJobsUnderTheNextLeaderToo(t *testing.T) {
 	}
 }
 
+func TestAnOutageThatEndsInTheFutureHidesNoLaterOne(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	ago := func(days int) time.Time { return time.Now().AddDate(0, 0, -days) }
+	_, err := c.ImportHistory(t.Context(), api.History{Outages: []api.Outage{
+		{Host: string(host.ID), Down: ago(9), Up: time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)},
+		{Host: string(host.ID), Down: ago(5), Up: ago(4)},
+	}})
+	check(t, err)
+	if got := reliabilityOf(t, c, host); got.Failures != 2 {
+		t.Errorf("the host is %+v", got)
+	}
+}
+
 func TestALostHostHasFailedUnlessItWasDrained(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, impatient)

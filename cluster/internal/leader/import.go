@@ -26,7 +26,7 @@ func checkHistory(h api.History) error {
 	return nil
 }
 
-// ImportHistory adds the records that the state has not got, and has room for.
+// ImportHistory adds the records that the state has not got. It leaves out the runs that there is no room for.
 func (l *Leader) ImportHistory(ctx context.Context, h api.History) (result api.Imported, err error) {
 	if err := checkHistory(h); err != nil {
 		return result, err
@@ -52,7 +52,9 @@ func (l *Leader) ImportHistory(ctx context.Context, h api.History) (result api.I
 			}
 		}
 		for _, o := range h.Outages {
-			if o.Up.IsZero() { // Pacer sees for itself whether the host is still down
+			// Pacer sees for itself whether the host is still down. An end that is yet to come
+			// would make every failure until then a part of this one.
+			if o.Up.IsZero() || o.Up.After(r.at) {
 				o.Up = o.Down
 			}
 			if outage := state.NewOutage(o); seen[outage.Key] || r.HasOutage(outage.Key) {
