@@ -47,9 +47,12 @@ func newHealth(outages []api.Outage, hosts []*host, rng *rand.Rand) (h health) {
 		if seats[i] >= len(hosts) {
 			continue
 		}
+		_, last := spanOf(logged[name])
 		for _, o := range logged[name] {
-			if o.Up.IsZero() {
-				o.Up = never
+			if o.Up.IsZero() || o.Up.Sub(began) > maxSpan { // exports write "still down" as the year 9999
+				if o.Up = never; o.Down.Before(last) { // it came back, or it could not have failed again
+					o.Up = o.Down
+				}
 			}
 			h.changes = append(h.changes, change{o.Down.UTC(), hosts[seats[i]], +1}, change{o.Up.UTC(), hosts[seats[i]], -1})
 		}

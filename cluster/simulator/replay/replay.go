@@ -64,6 +64,7 @@ type simulation struct {
 
 	retries []*task               // that have lost a guest, and have no host
 	queue   []*task               // best-effort, by turn
+	widths  map[int]int           // how many in the queue have each number of CPUs
 	used    map[string]*api.Share // by tenant
 	stirred bool                  // room or a task has come since the last dispatch
 	live    int                   // jobs
@@ -78,7 +79,7 @@ func Run(s Scenario) (Report, error) {
 		return Report{}, err
 	}
 	rng := rand.New(rand.NewPCG(s.Seed, 0))
-	sim := &simulation{Scenario: s, byID: map[api.HostID]*host{}, used: map[string]*api.Share{}}
+	sim := &simulation{Scenario: s, byID: map[api.HostID]*host{}, widths: map[int]int{}, used: map[string]*api.Share{}}
 	if !s.has(Reliability) {
 		sim.fleet.Blind = rand.New(rand.NewPCG(s.Seed, 1))
 	}
@@ -157,7 +158,7 @@ func (sim *simulation) submit(row int) {
 	}
 
 	supply := broker.Supply{CPU: admission.Sellable * api.Rate(sim.fleet.Len()*sim.CPUs), Queue: api.MaxQueued}
-	accepted := !(sim.has(Broker) && sim.broker.Arrive(sim.now, arrival, supply).Retry > 0) && sim.admit(j)
+	accepted := (!sim.has(Broker) || sim.broker.Arrive(sim.now, arrival, supply).Retry <= 0) && sim.admit(j)
 	if sim.ledger.decided(sim.now, accepted); accepted {
 		sim.live++
 		used.Work += arrival.Work
@@ -166,6 +167,9 @@ func (sim *simulation) submit(row int) {
 
 func (sim *simulation) admit(j *job) bool {
 	if j.deadline.IsZero() {
+		if len(sim.queue) >= api.MaxQueued {
+			return false
+		}
 		for i := range j.tasks {
 			sim.enqueue(&j.tasks[i])
 		}
@@ -191,6 +195,26 @@ func (sim *simulation) enqueue(t *task) {
 	i, _ := slices.BinarySearchFunc(sim.queue, t.waiting.Turn.Add(1), func(q *task, turn time.Time) int { return q.waiting.Turn.Compare(turn) })
 	sim.queue, sim.stirred = slices.Insert(sim.queue, i, t), true
 	t.job.used.Queued++
+	sim.widths[t.CPUs]++
+}
+
+// jammed reports whether no host has CPUs for even the narrowest in a long queue. It only saves
+// asking about each of them.
+func (sim *simulation) jammed() bool {
+	if len(sim.queue) <= len(sim.hosts) {
+		return false
+	}
+	narrowest := sim.CPUs
+	for cpus := range sim.widths {
+		narrowest = min(narrowest, cpus)
+	}
+	return !slices.ContainsFunc(sim.hosts, func(h *host) bool {
+		free := sim.CPUs
+		for _, t := range h.tasks {
+			free -= t.CPUs
+		}
+		return h.down == 0 && free >= narrowest
+	})
 }
 
 // dispatch finds hosts as the leader does: first reservations for the tasks that lost a guest,
@@ -215,12 +239,19 @@ func (sim *simulation) dispatch() {
 		}
 		return fits
 	})
-	pass := sim.fleet.Backfill()
+	pass, jammed := sim.fleet.Backfill(), sim.jammed()
 	backfill := func(t *task) bool {
+		if jammed {
+			return false
+		}
 		id, room := pass.Place(sim.now, t.waiting)
 		if room {
 			if place(t, id, nil); t.Deadline.IsZero() {
 				t.job.used.Queued--
+				if sim.widths[t.CPUs]--; sim.widths[t.CPUs] == 0 {
+					delete(sim.widths, t.CPUs)
+				}
+				jammed = sim.jammed()
 			}
 		}
 		return room

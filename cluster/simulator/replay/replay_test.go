@@ -71,6 +71,23 @@ func TestAFailureLosesWhatHadBeenDoneAndAJobHasOneRetry(t *testing.T) {
 	}
 }
 
+func TestAnOutageWithNoEndLastsOnlyIfItIsTheHostsLast(t *testing.T) {
+	for _, up := range []time.Time{{}, time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)} {
+		s := Scenario{Hosts: 1, CPUs: 2, Slack: 3, Log: []api.Run{logged(0, 1, 100), logged(1000, 1, 1)}}
+		s.Outages = []api.Outage{{Host: "a", Down: hour(0), Up: up}, {Host: "a", Down: hour(100), Up: up}}
+		if r := mustRun(t, s, Prediction); r.Accepted != 1 || r.Finished != 0 || !near(float64(r.LostCPU), 75*3600) {
+			t.Errorf("up at %v: %+v", up, r.Figures)
+		}
+	}
+}
+
+func TestTheQueueHasTheLeadersLimit(t *testing.T) {
+	s := Scenario{Hosts: 1, CPUs: 1, Log: []api.Run{logged(0, api.MaxQueued+1, 1), logged(0.5, 1, 1), logged(1.5, 1, 1)}}
+	if r := mustRun(t, s, Prediction, Broker); r.Jobs != 3 || r.Accepted != 2 || r.Finished != 2 {
+		t.Errorf("%+v", r.Figures)
+	}
+}
+
 func TestTheLoadIsReachedAndEveryPromiseIsKept(t *testing.T) {
 	s := site(20, 4)
 	if r := mustRun(t, s); r.Jobs != len(s.Log) || r.Accepted != r.Jobs || r.OnTime != r.Jobs || r.Utilization < 0.57 || r.Utilization > 0.61 {
