@@ -7,6 +7,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/admission/predict"
+	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/history"
 )
@@ -40,14 +42,14 @@ func (s *session) historyCommand() *cli.Command {
 	}}
 }
 
-// readLog also tells of every row that it skips.
-func (s *session) readLog(path string) (history.Log, error) {
+// readLog also tells of every row that it skips. Those include any after latest, unless that is zero.
+func (s *session) readLog(path string, latest time.Time) (history.Log, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return history.Log{}, err
 	}
 	defer file.Close()
-	log, err := history.Read(file, time.Local)
+	log, err := history.ReadUntil(file, time.Local, latest)
 	if err != nil {
 		return log, fmt.Errorf("%s: %w", path, err)
 	}
@@ -58,7 +60,7 @@ func (s *session) readLog(path string) (history.Log, error) {
 }
 
 func (s *session) readJobs(path string) ([]api.Run, error) {
-	log, err := s.readLog(path)
+	log, err := s.readLog(path, time.Time{})
 	if err == nil && len(log.Runs) == 0 {
 		err = fmt.Errorf("%s is a log of outages, and this needs one of jobs", path)
 	}
@@ -69,14 +71,18 @@ func (s *session) readJobs(path string) ([]api.Run, error) {
 type imported struct {
 	api.Imported
 	WallOnly  int            `json:"without_cpu_time"`
+	Forgotten int            `json:"too_old_to_count,omitempty"`
 	Strangers []string       `json:"unknown_hosts,omitempty"`
 	Skipped   []history.Skip `json:"skipped"`
 }
 
 func (s *session) importHistory(c *cli.Context, client *api.Client) error {
-	log, err := s.readLog(c.Args().First())
+	log, err := s.readLog(c.Args().First(), time.Now().Add(24*time.Hour)) // as the server allows, for a mistaken zone
 	if err != nil {
 		return err
+	}
+	if len(log.Outages) > 0 && c.IsSet("tenant") {
+		return fmt.Errorf("%s is a log of outages, which belong to no tenant; leave out --tenant", c.Args().First())
 	}
 	result, kind := imported{Skipped: append([]history.Skip{}, log.Skipped...)}, "jobs"
 	parts := result.ofRuns(log.Runs, c.String("tenant"))
@@ -98,6 +104,9 @@ func (s *session) importHistory(c *cli.Context, client *api.Client) error {
 		s.line("added %d %s; %d were known already, %d are too old to keep, and %d rows were skipped", result.Added, kind, result.Known, result.Old, len(log.Skipped))
 		if result.WallOnly > 0 {
 			s.line("the log has no CPU time for %d of them, so each is taken to have kept all its CPUs busy", result.WallOnly)
+		}
+		if result.Forgotten > 0 {
+			s.line("%d of the log's outages ended over %.0f days ago, which is too long to count as failures", result.Forgotten, reliability.Memory.Hours()/24)
 		}
 		if n := len(result.Strangers); n > 0 {
 			s.line("the cluster lacks %d of the log's hosts, such as %q; their outages count once a host of that name joins", n, result.Strangers[0])
@@ -131,6 +140,9 @@ func (result *imported) ofOutages(outages []api.Outage, hosts []api.Host) (parts
 		seen[string(h.ID)], seen[strings.ToLower(h.Name)] = true, true
 	}
 	for _, o := range outages {
+		if time.Since(o.Down) > reliability.Memory && time.Since(o.Up) > reliability.Memory {
+			result.Forgotten++
+		}
 		if name := strings.ToLower(o.Host); !seen[name] {
 			result.Strangers, seen[name] = append(result.Strangers, o.Host), true
 		}
@@ -158,7 +170,32 @@ func untilInterrupted[T any](ctx context.Context, work func() (T, error)) (T, er
 	}
 }
 
+// checkOutput refuses, before any long work, a flag's file that cannot be written or should not be replaced.
+func checkOutput(c *cli.Context, flag string, inputs ...string) error {
+	if !c.IsSet(flag) {
+		return nil
+	}
+	path := c.String(flag)
+	if dir, err := os.Stat(filepath.Dir(path)); path == "" || err != nil || !dir.IsDir() {
+		return fmt.Errorf("--%s: %q is not a file in a directory that exists", flag, path)
+	}
+	if there, err := os.Stat(path); err == nil {
+		if !there.Mode().IsRegular() { // it is written by a rename, which would replace a device or a pipe
+			return fmt.Errorf("--%s: %s is not a regular file; name one", flag, path)
+		}
+		for _, input := range inputs {
+			if log, err := os.Stat(input); err == nil && os.SameFile(there, log) {
+				return fmt.Errorf("--%s would overwrite the log %s; name another file", flag, input)
+			}
+		}
+	}
+	return nil
+}
+
 func (s *session) scoreHistory(c *cli.Context) error {
+	if err := checkOutput(c, "predictions", c.Args().First()); err != nil {
+		return err
+	}
 	log, err := s.readJobs(c.Args().First())
 	if err != nil {
 		return err

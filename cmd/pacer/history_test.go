@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -44,9 +45,11 @@ func TestImportedOutagesShowInHostsPlansAndJobs(t *testing.T) {
 		down := time.Now().AddDate(0, 0, -day-1).Format(time.RFC3339)
 		log += fmt.Sprintf("host-1;%s;%[1]s\n", down)
 	}
-	write(t, "outages.csv", log, 0o644)
+	write(t, "outages.csv", log+"host-1;2999-01-01;\n", 0o644)
+	start(t, "history import outages.csv --tenant default").exits(125).says("leave out --tenant")
 	start(t, "plan --deadline 1h --work 1s -- model").exits(0).prints("no host has a failure on record")
-	start(t, "history import outages.csv").exits(0).says("outages.csv:3: skipped").prints("added 7 outages", `lacks 1 of the log's hosts, such as "gone"`)
+	start(t, "history import outages.csv").exits(0).says("outages.csv:3: skipped", "outages.csv:10: skipped: the outage begins in the future").
+		prints("added 7 outages", "1 of the log's outages ended over 1095 days ago", `lacks 1 of the log's hosts, such as "gone"`)
 	start(t, "history import outages.csv").exits(0).prints("added 0 outages; 7 were known")
 	start(t, "history score outages.csv").exits(125).says("is a log of outages")
 	start(t, "host list").exits(0).prints("(6 failures) repeat offender", "(0 failures)")
@@ -60,11 +63,22 @@ func TestALogIsSimulatedWithNoServer(t *testing.T) {
 	const line = "simulate --jobs site.swf --hosts 2 --cpus 2 "
 	has(t, printed[object](start(t, line+"--json --without Broker").exits(0)), "utilization mean_wait_seconds lost_cpu_seconds", object{"jobs": 20.0, "accepted": 20.0, "on_time": 20.0})
 	must(t, os.Rename("site.swf", "<b>.swf"))
-	start(t, "simulate --jobs <b>.swf --hosts 1 --cpus 1 --best-effort --page out.html").exits(0).prints("20 of 20 (100.00%)")
+	start(t, "simulate --jobs <b>.swf --hosts 1 --cpus 1 --best-effort --page out.html").exits(0).prints("20 of 20 (100.00%)", "1 host of 1 CPU\n")
 	if page := read(t, "out.html"); strings.Count(page, "<svg") != 4 || !strings.Contains(page, "&lt;b&gt;.swf") {
 		t.Error(page)
 	}
 	start(t, line+"--without luck").exits(125).says(`"luck" is not one of`)
 	start(t, line+"--load 600").exits(125).says("the load is 600")
 	start(t, "simulate --jobs site.swf --cpus 2").exits(125).says("--hosts is missing")
+}
+
+func TestAnOutputReplacesNeitherALogNorAPipe(t *testing.T) {
+	alone(t)
+	writeLog(t)
+	must(t, syscall.Mkfifo("pipe", 0o600))
+	for _, line := range []string{"simulate --jobs site.swf --hosts 2 --cpus 2 --page", "history score site.swf --predictions"} {
+		start(t, line, "./site.swf").exits(125).says("would overwrite the log site.swf")
+		start(t, line, "pipe").exits(125).says("not a regular file")
+		start(t, line, "absent/out").exits(125).says("a directory that exists")
+	}
 }

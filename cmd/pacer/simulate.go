@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/google/renameio/v2"
 	"github.com/urfave/cli/v2"
 
@@ -64,7 +65,7 @@ func (s *session) readScenario(c *cli.Context) (replay.Scenario, error) {
 		return scenario, err
 	}
 	if c.IsSet("failures") {
-		log, err := s.readLog(c.String("failures"))
+		log, err := s.readLog(c.String("failures"), time.Time{})
 		if err != nil {
 			return scenario, err
 		}
@@ -78,6 +79,9 @@ func (s *session) readScenario(c *cli.Context) (replay.Scenario, error) {
 }
 
 func (s *session) simulate(c *cli.Context) error {
+	if err := checkOutput(c, "page", c.String("jobs"), c.String("failures")); err != nil {
+		return err
+	}
 	scenario, err := s.readScenario(c)
 	if err != nil {
 		return err
@@ -112,12 +116,12 @@ func reportRows(name string, s replay.Scenario, r replay.Report) [][]string {
 	}
 	rows := [][]string{
 		{"jobs", fmt.Sprintf("%d from %s over %.1f days, %s", r.Jobs, name, r.Until.Sub(r.From).Hours()/24, terms)},
-		{"fleet", fmt.Sprintf("%d hosts of %d CPUs", s.Hosts, s.CPUs)},
+		{"fleet", english.Plural(s.Hosts, "host", "") + " of " + english.Plural(s.CPUs, "CPU", "CPUs")},
 		{"accepted", outOf(r.Accepted, r.Jobs)},
 		{kept, outOf(r.OnTime, r.Accepted)},
 		{"utilisation", fmt.Sprintf("%.1f%%", 100*r.Utilization)},
 		{"wait", fmt.Sprintf("%s on average, and %s at the longest", api.CPUTime(r.MeanWait), api.CPUTime(r.LongestWait))},
-		{"lost work", fmt.Sprintf("%.1f CPU-hours, in %d guests", r.LostCPU/3600, r.LostGuests)},
+		{"lost work", fmt.Sprintf("%.1f CPU-hours, in %s", r.LostCPU/3600, english.Plural(r.LostGuests, "guest", ""))},
 	}
 	for _, feature := range s.Without {
 		rows = append(rows, []string{"without", string(feature)})

@@ -19,6 +19,8 @@ type Log struct {
 	Format  string       // "swf", "sacct" or "outages"
 	CPUs    int          // the machine's size from an SWF header, or 0
 	Skipped []Skip
+
+	latest time.Time
 }
 
 // Skip is a row that was left out.
@@ -32,7 +34,11 @@ var errFormat = errors.New("not a known log: give a Standard Workload Format fil
 
 // Read tells a log's format from its content, which may be gzipped.
 // Times that have no zone are taken to be in zone, or in UTC if that is nil.
-func Read(r io.Reader, zone *time.Location) (Log, error) {
+func Read(r io.Reader, zone *time.Location) (Log, error) { return ReadUntil(r, zone, time.Time{}) }
+
+// ReadUntil is Read, but skips the jobs that end after latest and the outages that begin after it.
+// The zero time sets no limit.
+func ReadUntil(r io.Reader, zone *time.Location, latest time.Time) (Log, error) {
 	if zone == nil {
 		zone = time.UTC
 	}
@@ -40,7 +46,7 @@ func Read(r io.Reader, zone *time.Location) (Log, error) {
 	if err != nil {
 		return Log{}, err
 	}
-	var log Log
+	log := Log{latest: latest}
 	err = log.read(in, zone)
 	// A failed read comes first, since it may be why the rest made no sense.
 	if in.err != nil {
@@ -95,10 +101,20 @@ func (l *Log) skip(line int, cause error) error {
 	return nil
 }
 
+func (l *Log) checkPast(event string, at time.Time) error {
+	if !l.latest.IsZero() && at.After(l.latest) {
+		return fmt.Errorf("%s in the future, at %s", event, at.Format(time.RFC3339))
+	}
+	return nil
+}
+
 // readRuns takes a run from the current line and from each after it.
 func (l *Log) readRuns(in *lines, parse func(string) (api.Run, error)) error {
 	for more := true; more; more = in.next() {
 		run, err := parse(in.text)
+		if err == nil {
+			err = l.checkPast("the job ends", run.EndedAt)
+		}
 		if err == nil {
 			// Doubling copies a long log far less than append's own growth.
 			if len(l.Runs) == cap(l.Runs) {

@@ -93,6 +93,15 @@ func TestFormats(t *testing.T) {
 	}
 }
 
+func TestRowsAfterALimitAreSkipped(t *testing.T) {
+	for _, text := range []string{sacctSample, outageSample} {
+		log, err := ReadUntil(strings.NewReader(text), zone, at(100))
+		if err != nil || len(log.Runs)+len(log.Outages) != 1 || log.Skipped[0].Line != 2 || !strings.Contains(log.Skipped[0].Cause, "in the future") {
+			t.Errorf("got %+v, %v", log, err)
+		}
+	}
+}
+
 func TestElapsedWinsAndBarsOutsideTheName(t *testing.T) {
 	run := mustRead(t, "JobID|JobIDRaw|JobName|User|Submit|Start|End|Elapsed|AllocCPUS|SubmitLine\n"+
 		"1_2|3|n|ann|2024-01-01|2024-01-01|2024-01-02|01:00:00|2|a | b\n").Runs[0]

@@ -63,7 +63,11 @@ func (l *Log) readOutages(in *lines, h outageHeader, zone *time.Location) error 
 			continue
 		}
 		line, _ := rows.FieldPos(0)
-		if outage, err := h.outage(row, zone); err == nil {
+		outage, err := h.outage(row, zone)
+		if err == nil {
+			err = l.checkPast("the outage begins", outage.Down)
+		}
+		if err == nil {
 			l.Outages = append(l.Outages, outage)
 		} else if err := l.skip(in.number+line, err); err != nil {
 			return err
