@@ -78,12 +78,12 @@ func identical(hosts int) (outages []api.Outage) {
 	return outages
 }
 
-// BenchmarkPlacement compares the work that is lost under Pacer's choice of host and a random one.
+// BenchmarkPlacement compares the work that is lost under Pacer's choice of host, a random one and the least busy.
 func BenchmarkPlacement(b *testing.B) {
 	const seeds = 10
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	jobs := jobsOf(b, "Sandia-Ross")
-	t := table{{"Failures", "Hosts", "CPU-hours lost, at random", "Pacer", "Less by", "Standard error", "Accepted and on time, at random", "Pacer"}}
+	t := table{{"Failures", "Hosts", "CPU-hours lost, at random", "Least busy", "Pacer", "Less than at random", "Less than least busy", "Accepted and on time, at random", "Pacer"}}
 	for _, fleet := range []struct {
 		name    string
 		hosts   int
@@ -92,13 +92,14 @@ func BenchmarkPlacement(b *testing.B) {
 		{"infinitehbd", 400, readLog(b, "failures/infinitehbd.csv").Outages}, {"Identical hosts", 400, identical(400)},
 		{"lanl-20", 512, readLog(b, "failures/lanl-20.csv").Outages}, {"lanl-18", 1024, readLog(b, "failures/lanl-18.csv").Outages},
 	} {
-		var reports [seeds][2]replay.Report // at random, and Pacer's
+		var reports [seeds][3]replay.Report // at random, on the least busy, and Pacer's
 		var runs errgroup.Group
 		runs.SetLimit(runtime.GOMAXPROCS(0))
 		for seed := range reports {
-			for i, without := range [][]replay.Feature{{replay.Reliability}, nil} {
+			for i, without := range [][]replay.Feature{{replay.Reliability}, nil, nil} {
 				s := jobs
 				s.Hosts, s.CPUs, s.Load, s.Slack, s.Outages, s.Seed, s.Without = fleet.hosts, 4, 0.6, 3, fleet.outages, uint64(seed+1), without
+				s.Unwarned = i == 1
 				runs.Go(func() (err error) {
 					reports[seed][i], err = replay.Run(s)
 					return err
@@ -106,18 +107,21 @@ func BenchmarkPlacement(b *testing.B) {
 			}
 		}
 		check(b, runs.Wait())
-		var lost, kept [2]float64
-		for _, pair := range reports {
-			for i, r := range pair {
+		var lost, kept [3]float64
+		for _, each := range reports {
+			for i, r := range each {
 				lost[i], kept[i] = lost[i]+float64(r.LostCPU)/3600/seeds, kept[i]+float64(r.OnTime)/float64(r.Jobs)/seeds
 			}
 		}
-		var squares float64
-		for _, pair := range reports {
-			squares += math.Pow(float64(pair[0].LostCPU-pair[1].LostCPU)/3600-(lost[0]-lost[1]), 2)
+		lessThan := func(other int) string {
+			var squares float64
+			for _, r := range reports {
+				squares += math.Pow(float64(r[other].LostCPU-r[2].LostCPU)/3600-(lost[other]-lost[2]), 2)
+			}
+			return percent(1-lost[2]/lost[other], 1) + " ± " + percent(math.Sqrt(squares/(seeds-1)/seeds)/lost[other], 1)
 		}
-		t.add(fleet.name, fmt.Sprint(fleet.hosts), fmt.Sprintf("%.0f", lost[0]), fmt.Sprintf("%.0f", lost[1]), percent(1-lost[1]/lost[0], 1),
-			percent(math.Sqrt(squares/(seeds-1)/seeds)/lost[0], 1), percent(kept[0], 1), percent(kept[1], 1))
+		t.add(fleet.name, fmt.Sprint(fleet.hosts), fmt.Sprintf("%.0f", lost[0]), fmt.Sprintf("%.0f", lost[1]), fmt.Sprintf("%.0f", lost[2]),
+			lessThan(0), lessThan(1), percent(kept[0], 1), percent(kept[2], 1))
 		b.Log(t[len(t)-1])
 	}
 	publish(b, "placement", t, 4)

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -22,7 +23,13 @@ type actuary struct {
 	refitNow  signal
 }
 
-func (a *actuary) of(host api.HostID) reliability.Estimate { return (*a.estimates.Load())[host] }
+// newcomer stands for every host that has joined since the last fit.
+const newcomer api.HostID = ""
+
+func (a *actuary) of(host api.HostID) reliability.Estimate {
+	estimates := *a.estimates.Load()
+	return cmp.Or(estimates[host], estimates[newcomer])
+}
 
 func (a *actuary) fit(state *state.State) {
 	a.fitting.Lock()
@@ -36,6 +43,7 @@ func (a *actuary) fit(state *state.State) {
 	for id, record := range records {
 		estimates[id] = model.Of(at, record)
 	}
+	estimates[newcomer] = model.Of(at, reliability.Record{Since: at})
 	a.estimates.Store(&estimates)
 }
 

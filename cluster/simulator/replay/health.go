@@ -111,7 +111,7 @@ func (sim *simulation) fail(h *host) {
 }
 
 func (sim *simulation) assess() {
-	if sim.health.assessed = sim.now; !sim.has(Reliability) {
+	if sim.health.assessed = sim.now; !sim.has(Reliability) || sim.Unwarned {
 		return
 	}
 	if sim.now.Sub(sim.health.fitted) >= refitEvery || sim.health.model == (reliability.Model{}) {

@@ -47,6 +47,8 @@ type Scenario struct {
 	Slack float64
 
 	Without []Feature
+	// Unwarned hides outages from placement, which then takes the least busy host.
+	Unwarned bool
 }
 
 func (s *Scenario) has(f Feature) bool { return !slices.Contains(s.Without, f) }
