@@ -36,9 +36,9 @@ func (h *Host) lacks(r *Request) lack {
 	return nothing
 }
 
-// unable says why no host could ever run r, or returns "" if one could. It
+// Unable says why no host could ever run r, or returns "" if one could. It
 // speaks of the hosts that came closest.
-func (f *Fleet) unable(r *Request) string {
+func (f *Fleet) Unable(r *Request) string {
 	if f.Len() == 0 {
 		return "no host is ready"
 	}

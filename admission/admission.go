@@ -25,19 +25,21 @@ func ForSale(capacity, delivered api.Rate) api.Rate { return min(capacity, 0.95*
 
 // Request is what a job needs of a host.
 type Request struct {
-	Job      api.JobID
-	Deadline time.Time // zero for best-effort
-	Finish   api.Finish
-	Work     api.CPUTime
-	Typical  api.CPUTime // what it will probably take; 0 for Work
-	LastTry  bool        // it may not be run again
-	Siblings int         // the other tasks of its job
-	CPUs     int
-	Memory   api.Bytes
-	Staged   api.Bytes // its inputs, which the host must fetch before the guest can boot
-	Image    Image     // zero for none
-	Network  string
-	Lease    Lease // zero for a job
+	Job       api.JobID
+	NotBefore time.Time // the earliest that its guest may start
+	Avoid     api.HostID
+	Deadline  time.Time // zero for best-effort
+	Finish    api.Finish
+	Work      api.CPUTime
+	Typical   api.CPUTime // what it will probably take; 0 for Work
+	LastTry   bool        // it may not be run again
+	Siblings  int         // the other tasks of its job
+	CPUs      int
+	Memory    api.Bytes
+	Staged    api.Bytes // its inputs, which the host must fetch before the guest can boot
+	Image     Image     // zero for none
+	Network   string
+	Lease     Lease // zero for a job
 }
 
 // NewRequest returns the needs of a spec whose defaults are set. Its root may be nil.
@@ -91,14 +93,34 @@ func Admit(now time.Time, hosts []Host, r Request) Plan { return fleetOf(now, ho
 // for all of them keeps the time that takes in the plan, with no second kind of
 // work to schedule.
 func (h *Host) total(r *Request) api.CPUTime {
-	return r.Work + BootCost(h.Costs.Boot, r.Image.Format, h.Images[r.Image.Digest])*api.CPUTime(r.CPUs)
+	return r.Work + h.boot(r)*api.CPUTime(r.CPUs)
+}
+
+func (h *Host) boot(r *Request) api.CPUTime {
+	return BootCost(h.Costs.Boot, r.Image.Format, h.Images[r.Image.Digest])
 }
 
 // Extend decides whether p, which is or was promised on h, can have another
 // deadline. It asks for all the work that p has not used.
 func Extend(now time.Time, h Host, p Promise, deadline time.Time) Plan {
-	h.Promises = slices.DeleteFunc(slices.Clone(h.Promises), func(q Promise) bool { return q.Job == p.Job })
 	p.Deadline = deadline
+	p = h.unplanned(now, p)
+	s := fleetOf(now, h.without(p.Job)).search(now, p.Request)
+	s.extended = &p
+	if plan, ok := s.accept(); ok {
+		plan.Reason = acceptance(now, &p.Request, plan.Reservation)
+		return plan
+	}
+	return s.refuse()
+}
+
+func (h Host) without(job api.JobID) Host {
+	h.Promises = slices.DeleteFunc(slices.Clone(h.Promises), func(p Promise) bool { return p.Job == job })
+	return h
+}
+
+// unplanned returns p as it must be to be fitted again.
+func (h *Host) unplanned(now time.Time, p Promise) Promise {
 	p.Reservation.Steps = nil
 	switch {
 	case p.Reservation.Total == 0: // it is running without a reservation
@@ -106,13 +128,14 @@ func Extend(now time.Time, h Host, p Promise, deadline time.Time) Plan {
 	case !p.started(now):
 		p.Reservation.Start = time.Time{}
 	}
-	s := fleetOf(now, h).search(now, p.Request)
-	s.extended = &p
-	if plan, ok := s.accept(); ok {
-		plan.Reason = acceptance(now, &p.Request, plan.Reservation)
-		return plan
-	}
-	return s.refuse()
+	return p
+}
+
+// StartCost returns what r's guest takes before its program runs, if h has no others: the CPU
+// time of its boot, and the time before that.
+func (h *Host) StartCost(r *Request) (boot api.CPUTime, lead time.Duration) {
+	fetch, setUp := h.leastLead(r)
+	return h.boot(r), fetch + setUp
 }
 
 // Place is [Backfill.Place] for a caller that keeps no fleet and no queue.
@@ -127,7 +150,7 @@ func Advance(now time.Time, h Host) map[api.JobID]api.Reservation {
 	slices.SortStableFunc(h.Promises, byDeadline)
 	changes := map[api.JobID]api.Reservation{}
 	for i, p := range h.Promises {
-		if p.Finish != api.FinishBy || p.started(now) {
+		if p.Finish != api.FinishBy || p.started(now) || p.NotBefore.After(now) {
 			continue
 		}
 		if whole := (span{now, p.Reservation.Start}); slices.ContainsFunc(h.gaps(whole, p.Memory), whole.equal) {

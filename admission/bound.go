@@ -36,20 +36,23 @@ func (s *search) need(m *member, now time.Time) need {
 		from, rate := later(s.now, s.Lease.Start), float64(s.Lease.Rate)
 		return need{work: rate * instantOf(from).to(s.Deadline), limit: rate, memory: Footprint(s.Memory), wait: max(0, instantOf(now).to(from))}
 	}
-	fetch, setUp := s.leastLead(m)
+	fetch, setUp := m.leastLead(&s.Request)
 	return need{
 		work: float64(m.total(&s.Request)), limit: float64(min(vCPULimit(s.CPUs), m.Capacity)), memory: Footprint(s.Memory),
-		wait: fetch.Seconds(), setUp: setUp.Seconds(), finish: finishSeconds,
+		wait: max(fetch.Seconds(), s.held(now)), setUp: setUp.Seconds(), finish: finishSeconds,
 	}
 }
 
-// leastLead returns the parts of the lead on m if it had no other guests.
-func (s *search) leastLead(m *member) (fetch, setUp time.Duration) {
-	if !m.has(s.Image) {
-		fetch = m.Costs.StagingTime(s.Image.Size)
+// held is the seconds from now until the request may start.
+func (s *search) held(now time.Time) float64 { return positive(instantOf(now).to(s.NotBefore)) }
+
+// leastLead returns the parts of r's lead if h had no other guests.
+func (h *Host) leastLead(r *Request) (fetch, setUp time.Duration) {
+	if !h.has(r.Image) {
+		fetch = h.Costs.StagingTime(r.Image.Size)
 	}
-	if setUp = fixedSetUp(s.Network); s.Staged > 0 {
-		setUp += m.Costs.StagingTime(s.Staged)
+	if setUp = fixedSetUp(r.Network); r.Staged > 0 {
+		setUp += h.Costs.StagingTime(r.Staged)
 	}
 	return fetch, setUp
 }
@@ -61,7 +64,7 @@ func (m *member) memoryWait(memory api.Bytes, now time.Time) (kept, turns float6
 		return 0, math.Inf(1)
 	}
 	age := m.origin.to(now)
-	// A guest whose work is done need not be given its finishTime again.
+	// A guest whose work is done need not be given its FinishTime again.
 	return m.kept.memory.earliest(memory) - age, m.turns.memory.earliest(memory) - age - finishSeconds
 }
 
@@ -148,7 +151,7 @@ func (s *search) closeLead(m *member, now time.Time) (fetch, setUp float64) {
 		}
 	}
 	s.fleet.scratch.started = h.Promises
-	return h.fetchTime(p).Seconds(), h.setUp(now, p).Seconds()
+	return max(h.fetchTime(p).Seconds(), s.held(now)), h.setUp(now, p).Seconds()
 }
 
 // surplus returns, by m's outlook, the most CPU time that m could have to spare

@@ -8,7 +8,7 @@ import (
 
 const (
 	launchSeconds = float64(launchTime) / float64(time.Second)
-	finishSeconds = float64(finishTime) / float64(time.Second)
+	finishSeconds = float64(FinishTime) / float64(time.Second)
 	// forgiven is more than the work that fit may leave out of one claim.
 	forgiven = 2 * float64(negligible)
 )
@@ -69,7 +69,7 @@ func (p *Promise) debt(now instant) debt {
 	d.lasting = min(d.work, d.lasting)
 
 	started := d.start < launchSeconds-rounding
-	d.cutShort = p.Finish == api.FinishBy && (!started || d.end < d.deadline)
+	d.cutShort = p.Finish == api.FinishBy && (!started && r.Start.After(p.NotBefore) || d.end < d.deadline)
 	switch {
 	case !started:
 	case p.Finish == api.FinishAt:

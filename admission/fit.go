@@ -14,11 +14,8 @@ const (
 	launchTime = 500 * time.Millisecond
 	// joinTime is for DHCP. A server first listens for 3 s, in case the address is in use.
 	joinTime = 5 * time.Second
-	// finishTime is left after a reservation's last CPU to store the result.
-	finishTime = time.Second
-	// vCPUYield is the most that is promised of one vCPU. A thread that shares
-	// a host never has a core entirely to itself.
-	vCPUYield api.Rate = 0.95
+	// FinishTime is left after a reservation's last CPU to store the result.
+	FinishTime = time.Second
 	// slowestPace is the least rate at which a FinishAt job is planned. Below
 	// it a guest spends its quota on staying alive, so it starts later instead.
 	slowestPace api.Rate = 0.05
@@ -45,7 +42,7 @@ func (p Promise) left(now time.Time) api.CPUTime {
 
 func (p Promise) limit() api.Rate { return vCPULimit(p.CPUs) }
 
-func vCPULimit(cpus int) api.Rate { return vCPUYield * api.Rate(cpus) }
+func vCPULimit(cpus int) api.Rate { return api.VCPUYield * api.Rate(cpus) }
 
 // lead is the time until p's guest can use CPU, if it starts now.
 func (h Host) lead(now time.Time, p Promise) time.Duration {
@@ -81,12 +78,12 @@ func (h Host) claim(now time.Time, p Promise, held span) claim {
 		// Costs are measured and drift. That must not take back a promise.
 		ready = earlier(ready, steps[0].From)
 	}
-	return claim{span{later(now, ready), held.until.Add(-finishTime)}, p.left(now), p.limit()}
+	return claim{span{later(now, ready), held.until.Add(-FinishTime)}, p.left(now), p.limit()}
 }
 
 // holdings lists the stretches for which p could hold its memory, best first.
 func (h Host) holdings(now time.Time, p Promise) []span {
-	wanted := span{now, p.Deadline}
+	wanted := span{later(now, p.NotBefore), p.Deadline}
 	if p.started(now) {
 		wanted.from = later(now, p.Reservation.Start)
 	}
@@ -119,9 +116,8 @@ func (h Host) fit(now time.Time, p Promise) map[api.JobID]api.Reservation {
 		return nil
 	}
 	for _, held := range h.holdings(now, p) {
-		c := h.claim(now, p, held)
-		if steps, ok := h.spare(c.span).evenly(c); ok {
-			return map[api.JobID]api.Reservation{p.Job: p.reserve(held, steps)}
+		if own := h.slipIn(now, p, held); own != nil {
+			return own
 		}
 		if changes, short := h.replan(now, p, held); short <= negligible {
 			return changes
@@ -129,6 +125,15 @@ func (h Host) fit(now time.Time, p Promise) map[api.JobID]api.Reservation {
 	}
 	if h.memoryIsScarce(now, p) {
 		return h.takeTurns(now, p)
+	}
+	return nil
+}
+
+// slipIn returns p's reservation if what is spare will do, while it holds its memory during held.
+func (h Host) slipIn(now time.Time, p Promise, held span) map[api.JobID]api.Reservation {
+	c := h.claim(now, p, held)
+	if steps, ok := h.spare(c.span).evenly(c); ok {
+		return map[api.JobID]api.Reservation{p.Job: p.reserve(held, steps)}
 	}
 	return nil
 }
@@ -178,7 +183,7 @@ func (h Host) takeTurns(now time.Time, p Promise) map[api.JobID]api.Reservation 
 }
 
 func (h Host) nextTurn(now time.Time, p Promise) (api.Reservation, bool) {
-	if p.started(now) && p.Reservation.Steps != nil && p.Reservation.End.Before(now.Add(finishTime)) {
+	if p.started(now) && p.Reservation.Steps != nil && p.Reservation.End.Before(now.Add(FinishTime)) {
 		return p.Reservation, true // about to end anyway
 	}
 	for _, held := range h.holdings(now, p) {
@@ -188,7 +193,7 @@ func (h Host) nextTurn(now time.Time, p Promise) (api.Reservation, bool) {
 				return p.reserve(held, steps), true
 			}
 		} else if steps, end, ok := h.spare(c.span).soonest(c); ok {
-			return p.reserve(span{held.from, earlier(held.until, end.Add(finishTime))}, steps), true
+			return p.reserve(span{held.from, earlier(held.until, end.Add(FinishTime))}, steps), true
 		}
 	}
 	return api.Reservation{}, false

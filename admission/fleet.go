@@ -2,6 +2,7 @@ package admission
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -20,6 +21,7 @@ type Fleet struct {
 	members map[api.HostID]*member
 	order   []*member // by preference
 	ranking ranking
+	focus   span // when hosts are compared, if that is not now
 	joined  int
 	scratch scratch
 }
@@ -44,6 +46,7 @@ func fleetOf(now time.Time, hosts ...Host) *Fleet {
 	for i, h := range hosts {
 		f.order[i] = &member{seniority: i}
 		f.order[i].set(now, h, &f.scratch)
+		f.order[i].load = h.busy(now)
 		f.ranking.count(now, f.order[i])
 		f.ranking.add(now, f.order[i])
 	}
@@ -56,25 +59,46 @@ func fleetOf(now time.Time, hosts ...Host) *Fleet {
 func (f *Fleet) Set(now time.Time, h Host) {
 	m, known := f.members[h.ID]
 	ranked := known && m.Reliability == h.Reliability
-	was := len(f.order)
-	if known {
-		was, _ = slices.BinarySearchFunc(f.order, m, preference)
-		if f.ranking.discount(m); !ranked {
-			f.ranking.remove(m)
-		}
-	} else {
+	if !known {
 		if f.members == nil {
 			f.members = map[api.HostID]*member{}
 		}
 		f.joined++
-		m = &member{seniority: f.joined}
+		m = &member{seniority: f.joined, load: api.Rate(math.Inf(1))}
 		f.members[h.ID], f.order = m, append(f.order, m)
+	} else if !ranked {
+		f.ranking.remove(m)
 	}
-	m.set(now, h, &f.scratch)
-	if f.ranking.count(now, m); !ranked {
+	if m.set(now, h, &f.scratch); !ranked {
 		f.ranking.add(now, m)
 	}
+	f.recount(now, m)
+}
+
+// recount puts a host in its place after its guests have changed.
+func (f *Fleet) recount(now time.Time, m *member) {
+	was, _ := slices.BinarySearchFunc(f.order, m, preference)
+	f.weigh(now, m)
 	f.reorder(was)
+}
+
+func (f *Fleet) weigh(now time.Time, m *member) {
+	f.ranking.discount(m)
+	if f.focus.length() == 0 {
+		m.load = m.busy(now)
+		f.ranking.count(now, m)
+		return
+	}
+	var reserved float64
+	from := instantOf(f.focus.from)
+	length := from.to(f.focus.until)
+	for i := range m.Promises {
+		for _, s := range m.Promises[i].Reservation.Steps {
+			reserved += float64(s.Rate) * positive(length-positive(length-from.to(s.Until))-positive(from.to(s.From)))
+		}
+	}
+	m.load = api.Rate(reserved/length) - m.Capacity
+	f.ranking.count(later(now, f.focus.from), m)
 }
 
 // reorder moves the host at an index to its place, and only those between.
@@ -104,6 +128,29 @@ func (f *Fleet) Remove(id api.HostID) {
 // Len returns the number of hosts.
 func (f *Fleet) Len() int { return len(f.order) }
 
+// Host returns a host, which must not be changed.
+func (f *Fleet) Host(id api.HostID) (*Host, bool) {
+	if m, known := f.members[id]; known {
+		return &m.Host, true
+	}
+	return nil, false
+}
+
+// Usual returns the middle one, by how busy it is, of the hosts that could ever run r, and how many those are.
+// With none it makes up one that is just large enough.
+func (f *Fleet) Usual(r *Request) (*Host, int) {
+	able := f.scratch.shuffled[:0]
+	for _, m := range f.order {
+		if m.lacks(r) == nothing && m.Capacity > 0 {
+			able = append(able, m)
+		}
+	}
+	if f.scratch.shuffled = able; len(able) == 0 {
+		return &Host{CPUs: r.CPUs, Capacity: Sellable * api.Rate(r.CPUs)}, 1
+	}
+	return &able[len(able)/2].Host, len(able)
+}
+
 // Admit decides on a request. A best-effort request is accepted, with no
 // reservation, if any host could ever run it.
 func (f *Fleet) Admit(now time.Time, r Request) Plan {
@@ -111,7 +158,7 @@ func (f *Fleet) Admit(now time.Time, r Request) Plan {
 		plan.Reason = acceptance(now, &r, plan.Reservation)
 		return plan
 	}
-	if reason := f.unable(&r); reason != "" {
+	if reason := f.Unable(&r); reason != "" {
 		return Plan{Decision: api.Decision{Reason: reason}}
 	}
 	if r.leased() {
@@ -127,7 +174,7 @@ func (f *Fleet) Fits(now time.Time, r Request) (Plan, bool) {
 		return f.search(now, r).book()
 	case !r.Deadline.IsZero():
 		return f.search(now, r).accept()
-	case f.unable(&r) != "":
+	case f.Unable(&r) != "":
 		return Plan{}, false
 	}
 	return Plan{Decision: api.Decision{Accepted: true}}, true
@@ -138,7 +185,6 @@ func (m *member) set(now time.Time, h Host, s *scratch) {
 		h = h.At(now)
 	}
 	m.Host = h
-	m.load = h.busy(now)
 	m.survey(now, &m.Host, s)
 }
 

@@ -41,6 +41,14 @@ func (h Host) vacancy(now time.Time) api.Bytes {
 // gaps returns, in order, the longest stretches of within during which a guest
 // of this size fits beside what is promised.
 func (h Host) gaps(within span, guest api.Bytes) []span {
+	all := Footprint(guest)
+	for i := range h.Promises {
+		all += Footprint(h.Promises[i].Memory)
+	}
+	if all <= h.Memory && within.length() > 0 {
+		return []span{within}
+	}
+
 	edges := make([]time.Time, 0, 2*len(h.Promises)+2)
 	for _, p := range h.Promises {
 		edges = append(edges, p.Reservation.Start, p.Reservation.End)
@@ -73,9 +81,9 @@ func (h Host) gaps(within span, guest api.Bytes) []span {
 // memoryIsScarce reports whether p cannot hold its memory from now until its
 // deadline, or another job could not.
 func (h Host) memoryIsScarce(now time.Time, p Promise) bool {
-	whole := span{now, p.Deadline}
+	whole := span{later(now, p.NotBefore), p.Deadline}
 	cutShort := func(q Promise) bool {
-		return q.Finish == api.FinishBy && (!q.started(now) || q.Reservation.End.Before(q.Deadline))
+		return q.Finish == api.FinishBy && (!q.started(now) && q.Reservation.Start.After(q.NotBefore) || q.Reservation.End.Before(q.Deadline))
 	}
 	return !slices.ContainsFunc(h.gaps(whole, p.Memory), whole.equal) || slices.ContainsFunc(h.Promises, cutShort)
 }

@@ -99,7 +99,7 @@ func (h Host) earliestDeadline(now time.Time, p Promise, within span) (time.Time
 	for _, q := range h.Promises {
 		empty = later(empty, q.Reservation.End)
 	}
-	alone := h.lead(now, p) + h.Costs.StagingTime(Footprint(p.Memory)) + p.left(now).At(min(p.limit(), h.Capacity)) + finishTime
+	alone := h.lead(now, p) + h.Costs.StagingTime(Footprint(p.Memory)) + p.left(now).At(min(p.limit(), h.Capacity)) + FinishTime
 	first, last := then.Truncate(time.Second), earlier(within.until, empty.Add(alone+time.Second)).Truncate(time.Second)
 	if !last.After(first) || !fits(last) {
 		return time.Time{}, false

@@ -100,10 +100,10 @@ func owed(now time.Time, h Host, r Request) []claim {
 	for _, p := range h.Promises {
 		work := max(0, min(p.Reservation.Total-p.Used, p.Reservation.After(now)))
 		ready := later(now, p.Reservation.Start.Add(launchTime))
-		claims = append(claims, claim{span{ready, p.Deadline.Add(-finishTime)}, work, p.limit()})
+		claims = append(claims, claim{span{ready, p.Deadline.Add(-FinishTime)}, work, p.limit()})
 	}
 	work := r.Work + h.Costs.Boot*api.CPUTime(r.CPUs)
-	return append(claims, claim{span{now.Add(launchTime), r.Deadline.Add(-finishTime)}, work, vCPUYield * api.Rate(r.CPUs)})
+	return append(claims, claim{span{now.Add(launchTime), r.Deadline.Add(-FinishTime)}, work, api.VCPUYield * api.Rate(r.CPUs)})
 }
 
 func TestEveryAcceptedPlanKeepsEveryPromise(t *testing.T) {
@@ -149,7 +149,7 @@ func brokenPromise(now time.Time, h Host, p Promise, right api.CPUTime) string {
 		switch {
 		case s.Rate > p.limit()+1e-9:
 			return "runs faster than its vCPUs"
-		case s.From.Before(r.Start.Add(launchTime)) || s.Until.After(r.End.Add(-finishTime)):
+		case s.From.Before(r.Start.Add(launchTime)) || s.Until.After(r.End.Add(-FinishTime)):
 			return "runs without its memory"
 		case s.Until.After(now) && h.Reserved(later(now, s.From)) > h.Capacity+1e-9:
 			return "runs with CPU oversold"

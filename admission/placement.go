@@ -74,6 +74,7 @@ type tenancy struct {
 	failures float64  // a day
 	wanted   api.Rate // by the guests that have reservations
 	visiting api.Rate // and by the others
+	counted  api.Rate // of its CPUs
 	parts    []tenancyPart
 }
 
@@ -99,9 +100,10 @@ func (k *ranking) remove(m *member) {
 
 // count adds what m's guests want.
 func (k *ranking) count(now time.Time, m *member) {
-	k.cpus += api.Rate(m.CPUs)
+	m.counted = api.Rate(m.CPUs)
+	k.cpus += m.counted
 	for i := range m.Promises {
-		if p := &m.Promises[i]; !p.Reservation.Start.After(now) {
+		if p := &m.Promises[i]; p.Reservation.Holds(now) {
 			part := tenancyPart{p.tier(p.Reservation.Start), p.appetite(p.Reservation.Start)}
 			m.parts, m.wanted = append(m.parts, part), m.wanted+part.cpus
 			k.busy[part.tier] += part.cpus
@@ -113,7 +115,7 @@ func (k *ranking) count(now time.Time, m *member) {
 }
 
 func (k *ranking) discount(m *member) {
-	k.cpus -= api.Rate(m.CPUs)
+	k.cpus -= m.counted
 	for _, part := range m.parts {
 		k.busy[part.tier] -= part.cpus
 	}
@@ -139,7 +141,10 @@ func (k *ranking) goodEnough(now time.Time, r *Request) int {
 	if r.fragile(now) {
 		return 0
 	}
-	most := float64(trifle/(r.stake(now)/2)) / (r.length(now).Hours() / 24)
+	// Loss grows with the square of a job's length, so it is the most that it may take that counts.
+	worst := *r
+	worst.Typical = 0
+	most := float64(trifle/(worst.stake(now)/2)) / (worst.length(now).Hours() / 24)
 	return sort.Search(len(k.hosts), func(i int) bool { return k.hosts[i].failures > most })
 }
 
@@ -176,7 +181,7 @@ func (k *ranking) choose(now time.Time, r *Request, may func(*member) bool) (bes
 	}
 	// The hosts that are left for others count as no better than the first that is not.
 	for _, m := range slices.Backward(k.hosts[:first]) {
-		if best != nil && crowding(best) == 1 {
+		if least <= k.hosts[first].failures {
 			break
 		}
 		consider(m, k.hosts[first].failures)

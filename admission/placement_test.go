@@ -91,21 +91,21 @@ func TestReliabilityNeverDecidesWhetherAJobFits(t *testing.T) {
 	t.Error("the fleet never filled")
 }
 
-func TestSeveralFitTogetherOrNotAtAllAndLeaveNoTrace(t *testing.T) {
+func TestATrialsDecisionsSeeEachOtherAndLeaveNoTrace(t *testing.T) {
 	var f Fleet
 	for _, h := range failing(0, 0) {
 		h.Capacity = 1
 		f.Set(epoch, h)
 	}
-	var requests []Request
-	for i := range 5 {
-		requests = append(requests, request(fmt.Sprint(i), 40, 100))
-	}
-	if bookings, fitted := f.FitsAll(epoch, requests); bookings != nil || fitted != 4 {
-		t.Errorf("%d of five fit", fitted)
-	}
-	bookings, fitted := f.FitsAll(epoch, requests[:4])
-	if fitted != 4 || len(bookings) != 2 || len(bookings[0].Reservations) != 2 || len(bookings[1].Placed) != 2 {
-		t.Errorf("%d of four fit: %+v", fitted, bookings)
+	for range 2 {
+		trial, fitted := f.Try(epoch), 0
+		for ; fitted < 9; fitted++ {
+			if _, fits := trial.Add(request(fmt.Sprint(fitted), 40, 100)); !fits {
+				break
+			}
+		}
+		if changes := trial.End(); fitted != 4 || len(changes["0"]) != 2 || len(changes["1"]) != 2 {
+			t.Errorf("%d fit: %+v", fitted, changes)
+		}
 	}
 }

@@ -11,7 +11,8 @@ import (
 // closest is how many hosts are planned in full to say what the best one lacks.
 const closest = 8
 
-func untimely(now, deadline time.Time) string {
+// Untimely says why no job can have a deadline, or returns "" if one can.
+func Untimely(now, deadline time.Time) string {
 	switch left := deadline.Sub(now); {
 	case left <= 0:
 		return fmt.Sprintf("the deadline is in the past, by %s", api.FormatDuration(now.Sub(deadline)))
@@ -36,7 +37,7 @@ func acceptance(now time.Time, p *Request, r *api.Reservation) string {
 }
 
 func (s *search) refuse() Plan {
-	reason := untimely(s.now, s.Deadline)
+	reason := Untimely(s.now, s.Deadline)
 	if reason == "" {
 		reason = s.shortage()
 	}
@@ -72,7 +73,7 @@ func (s *search) shortage() string {
 		free       api.CPUTime
 		onlyMemory bool
 	)
-	fastest := s.quickest(func(m *member) time.Duration { return s.promise(m).left(now).At(p.limit()) + finishTime })
+	fastest := s.quickest(func(m *member) time.Duration { return s.promise(m).left(now).At(p.limit()) + FinishTime })
 	for _, m := range hosts {
 		p = s.promise(m)
 		_, short := m.current(now).replan(now, p, span{now, p.Deadline})

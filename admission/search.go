@@ -23,7 +23,9 @@ func (f *Fleet) search(now time.Time, r Request) *search {
 }
 
 // open reports whether m could ever run the request.
-func (s *search) open(m *member) bool { return s.extended != nil || m.lacks(&s.Request) == nothing }
+func (s *search) open(m *member) bool {
+	return s.extended != nil || m.ID != s.Avoid && m.lacks(&s.Request) == nothing
+}
 
 // hosts yields the hosts that are open to the request, by preference.
 func (s *search) hosts(yield func(*member) bool) {
@@ -48,7 +50,7 @@ func (s *search) promise(m *member) Promise {
 // accept takes the first host that can start the job now, or else the earliest
 // start among a few that fit.
 func (s *search) accept() (best Plan, ok bool) {
-	if untimely(s.now, s.Deadline) != "" {
+	if Untimely(s.now, s.Deadline) != "" {
 		return Plan{}, false
 	}
 	looks := 0
@@ -65,7 +67,7 @@ func (s *search) accept() (best Plan, ok bool) {
 		}
 		// A FinishAt job starts late by choice, so free memory would not bring it forward.
 		enough := looks == secondLooks+lastLooks || looks == secondLooks && s.Finish == api.FinishAt
-		if best.Accepted && (enough || !best.Reservation.Start.After(s.now)) {
+		if best.Accepted && (enough || !best.Reservation.Start.After(later(s.now, s.NotBefore))) {
 			break
 		}
 	}
@@ -83,7 +85,7 @@ func (s *search) mayStartSooner(m *member, than time.Time, looks int) bool {
 func (s *search) quickest(rest func(*member) time.Duration) time.Duration {
 	quickest := api.MaxWork.At(0)
 	for m := range s.hosts {
-		fetch, setUp := s.leastLead(m)
+		fetch, setUp := m.leastLead(&s.Request)
 		if rest := rest(m); fetch+setUp+rest < quickest {
 			quickest = min(quickest, m.current(s.now).lead(s.now, s.promise(m))+rest)
 		}

@@ -39,8 +39,12 @@ type Job struct {
 	Name       string      `json:"name"`
 	Tenant     string      `json:"tenant"`
 	Spec       JobSpec     `json:"spec"`
-	Prediction *Prediction `json:"prediction,omitempty" doc:"Of its work, if it declared none or is best-effort."`
+	Prediction *Prediction `json:"prediction,omitempty" doc:"Of its work, if it has run before, declared none or is best-effort."`
 	Root       *Root       `json:"root,omitempty" doc:"What the spec's image was when the job was submitted."`
+
+	Task     *Task         `json:"task,omitempty" doc:"Set if this is one task of a larger job."`
+	Stages   []StageStatus `json:"stages,omitempty" doc:"Set if it has stages, or more than one task."`
+	Forecast *Forecast     `json:"forecast,omitempty" doc:"Of a job with those: the latest, or once it has ended the one that it was accepted with."`
 
 	State  State  `json:"state" enum:"queued,starting,running,succeeded,failed,cancelled,lost"`
 	Reason string `json:"reason,omitempty" doc:"Why the job failed, or why its last attempt was lost."`
@@ -97,6 +101,7 @@ type Decision struct {
 	Placement   *Placement   `json:"placement,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`
 	Prediction  *Prediction  `json:"prediction,omitempty"`
+	Forecast    *Forecast    `json:"forecast,omitempty"`
 	Took        float64      `json:"decided_in_seconds,omitempty" doc:"How long admission took, without waiting or storing."`
 }
 

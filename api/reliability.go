@@ -30,6 +30,17 @@ type Placement struct {
 	Undisturbed float64 `json:"undisturbed" doc:"The chance that no host fails under the job."`
 }
 
+// With returns the placement of a job that has p's task beside others, which may be nil. It has the
+// worst of their ranks, and their chances multiplied, as if no two shared a host.
+func (p Placement) With(others *Placement) *Placement {
+	if others != nil {
+		if p.Undisturbed *= others.Undisturbed; others.Rank > p.Rank {
+			p.Rank, p.Need = others.Rank, others.Need
+		}
+	}
+	return &p
+}
+
 func (p Placement) String() string {
 	if p.Rank == 0 {
 		return "no host has a failure on record, so it goes to the least busy"

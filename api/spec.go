@@ -61,6 +61,15 @@ const (
 	OnLateKill     OnLate = "kill"
 )
 
+// OnFail says what happens when a task's program fails.
+type OnFail string
+
+// The fates of a failed task.
+const (
+	OnFailStop  OnFail = "stop"  // its job fails, and any other tasks are stopped
+	OnFailRetry OnFail = "retry" // that happens only once it has no retry left
+)
+
 // Digest names a blob by its content: "sha256:" and 64 hexadecimal digits.
 type Digest string
 
@@ -99,9 +108,14 @@ type JobSpec struct {
 	Finish   Finish    `json:"finish,omitempty" doc:"by (default) or at"`
 	OnLate   OnLate    `json:"on_late,omitempty" doc:"continue (default) or kill"`
 
+	OnFail OnFail `json:"on_fail,omitempty" doc:"stop (default) or retry"`
+
+	Tasks  int     `json:"tasks,omitempty" doc:"How many copies run, each in its own guest and with this much work."`
+	Stages []Stage `json:"stages,omitempty" doc:"A graph of programs. The job's own settings are then their defaults."`
+
 	CPUs    int   `json:"cpus,omitempty"`
 	Memory  Bytes `json:"memory_bytes,omitempty"`
-	Retries *int  `json:"retries,omitempty" doc:"Further attempts after a guest is lost. A program that fails is not run again."`
+	Retries *int  `json:"retries,omitempty" doc:"Further attempts at each task after its guest is lost, or with on_fail retry after its program fails."`
 
 	Inputs   []File         `json:"inputs,omitempty"`
 	Outputs  []string       `json:"outputs,omitempty"`
@@ -140,6 +154,14 @@ func (s JobSpec) WithDefaults() JobSpec {
 // It does not look at the clock: a deadline in the past is a refusal, with a
 // counter-offer, and not an error.
 func (s JobSpec) Validate() error {
+	if len(s.Stages) > 0 {
+		return cmp.Or(errors.Join(s.validateTiming(), s.validateGuest(), s.validateFiles()), s.validateGraph())
+	}
+	if s.Tasks != 0 {
+		if err := s.validateGraph(); err != nil {
+			return err
+		}
+	}
 	return errors.Join(s.validateProgram(), s.validateTiming(), s.validateGuest(), s.validateFiles(), s.validateProgress())
 }
 
@@ -170,6 +192,8 @@ func (s JobSpec) validateTiming() error {
 		return fmt.Errorf("finish is %q; it must be by or at", s.Finish)
 	case s.OnLate != OnLateContinue && s.OnLate != OnLateKill:
 		return fmt.Errorf("on-late is %q; it must be continue or kill", s.OnLate)
+	case s.OnFail != "" && s.OnFail != OnFailStop && s.OnFail != OnFailRetry:
+		return fmt.Errorf("on-fail is %q; it must be stop or retry", s.OnFail)
 	case !(s.Work >= 0 && s.Work <= MaxWork): // also catches NaN
 		return fmt.Errorf("work must be from 0 to %s of CPU time", MaxWork)
 	case s.BestEffort() && s.Finish == FinishAt:

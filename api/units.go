@@ -15,7 +15,8 @@ type CPUTime float64
 // Rate is a speed of computing, in CPUs: CPU-seconds per second.
 type Rate float64
 
-// VCPUYield is the most that is promised of one vCPU.
+// VCPUYield is the most that is promised of one vCPU. A thread that shares a host never has a
+// core entirely to itself.
 const VCPUYield Rate = 0.95
 
 // Bytes is a size of memory or of a file.

@@ -43,6 +43,8 @@ type Config struct {
 	// Blobs is a directory or an s3:// URL, which all servers must share. If empty,
 	// it is the one used last time, or else a directory in Dir.
 	Blobs string
+	// FixedSplit leaves every task the deadline that it was admitted with. It is for benchmarks to compare with.
+	FixedSplit bool
 	// Retention is how long a job is kept after its end, with its logs and files.
 	Retention time.Duration
 	// LostAfter is how long a host may be silent before its jobs go elsewhere.

@@ -89,7 +89,7 @@ func (s *Server) takeOffice(o *office) bool {
 	}
 	o.leader = leader.New(leader.Config{
 		State: s.state, Log: s.replica, Blobs: s.blobs, Live: s.live,
-		Retention: s.config.Retention, LostAfter: s.config.LostAfter, NoBroker: s.config.NoBroker, Logger: s.config.Log,
+		Retention: s.config.Retention, LostAfter: s.config.LostAfter, NoBroker: s.config.NoBroker, FixedSplit: s.config.FixedSplit, Logger: s.config.Log,
 	})
 	o.handler = httpapi.Server{State: s.state, Leader: o.leader, Cluster: members{s}}.Handler()
 	o.work.Go(func() {

@@ -72,7 +72,7 @@ func summary(job api.Job) string {
 		case job.Deadline != nil:
 			text += fmt.Sprintf(" on time, with %s to spare", api.FormatDuration(job.Deadline.Sub(*job.FinishedAt)))
 		}
-		if text += fmt.Sprintf("; it used %s of CPU", job.CPUTime); job.Spec.Work > 0 {
+		if text += fmt.Sprintf("; it used %s of CPU", job.CPUTime); job.Spec.Work > 0 && job.Stages == nil {
 			text += fmt.Sprintf(" and declared %s", job.Spec.Work)
 		}
 	}
@@ -100,7 +100,11 @@ func argv(job api.Job) []string { return cmp.Or(job.Root, &api.Root{}).Config.Ar
 
 func title(job api.Job) string {
 	const longest = 40
-	runes := []rune(cmp.Or(job.Name, commandLine(argv(job))))
+	var stages []string
+	for _, st := range job.Spec.Stages {
+		stages = append(stages, st.Name)
+	}
+	runes := []rune(cmp.Or(job.Name, strings.Join(stages, ", "), commandLine(argv(job))))
 	if len(runes) > longest {
 		return string(runes[:longest-1]) + "…"
 	}
@@ -123,6 +127,9 @@ func details(job api.Job) [][]string {
 	add("id", string(job.ID))
 	add("name", job.Name)
 	add("tenant", job.Tenant)
+	if job.Task != nil {
+		add("task", fmt.Sprintf("%s of job %s", job.Task, job.Task.Job))
+	}
 	add("command", commandLine(argv(job)))
 	if job.Root != nil {
 		add("image", fmt.Sprintf("%s (%.19s)", job.Spec.Image, job.Root.Digest))
@@ -135,7 +142,7 @@ func details(job api.Job) [][]string {
 	}
 	add("progress", percent(job.Progress))
 	add("cpu used", job.CPUTime.String())
-	if job.Spec.Work > 0 {
+	if job.Spec.Work > 0 && job.Stages == nil {
 		add("work", job.Spec.Work.String())
 	}
 	if job.Prediction != nil {
@@ -158,7 +165,9 @@ func details(job api.Job) [][]string {
 	if job.Placement != nil {
 		add("placement", job.Placement.String())
 	}
-	add("guest", fmt.Sprintf("%d vCPU, %s of memory, %s of scratch", job.Spec.CPUs, job.Spec.Memory, job.Spec.ScratchSize()))
+	if job.Spec.Stages == nil {
+		add("guest", fmt.Sprintf("%d vCPU, %s of memory, %s of scratch", job.Spec.CPUs, job.Spec.Memory, job.Spec.ScratchSize()))
+	}
 	add("attempts", strconv.Itoa(job.Attempts))
 	for _, output := range job.Outputs {
 		add("output", fmt.Sprintf("%s (%s)", output.Name, output.Size))

@@ -81,13 +81,15 @@ func (d *draft) readInputs(m *meter, to store) error {
 	defer m.stop()
 	group, failed := errgroup.WithContext(context.Background())
 	group.SetLimit(transfers)
-	for i := 0; i < len(d.sources) && failed.Err() == nil; i++ {
-		group.Go(func() (err error) {
-			if d.Inputs[i].Blob, err = storeFile(d.sources[i], d.Inputs[i].Size, m, to); err != nil {
-				return fmt.Errorf("input %s: %w", d.sources[i], err)
-			}
-			return nil
-		})
+	for _, d := range append([]draft{*d}, d.parts...) {
+		for i := 0; i < len(d.sources) && failed.Err() == nil; i++ {
+			group.Go(func() (err error) {
+				if d.Inputs[i].Blob, err = storeFile(d.sources[i], d.Inputs[i].Size, m, to); err != nil {
+					return fmt.Errorf("input %s: %w", d.sources[i], err)
+				}
+				return nil
+			})
+		}
 	}
 	return group.Wait()
 }

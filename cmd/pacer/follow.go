@@ -30,16 +30,24 @@ func (s *session) jobOutput() *logCopier {
 	return newLogCopier(s.guestOutput(s.stdout), s.guestOutput(s.stderr))
 }
 
+// loggedAttempts is how many logs a job has. One of many tasks has one, made of theirs.
+func loggedAttempts(job api.Job) int {
+	if job.Stages != nil {
+		return min(1, job.Attempts)
+	}
+	return job.Attempts
+}
+
 // catchUp can be called again after an error, and repeats nothing.
 func (l *logCopier) catchUp(ctx context.Context, client *api.Client, job api.Job) error {
-	for job.Attempts >= l.attempt {
+	for loggedAttempts(job) >= l.attempt {
 		for _, stream := range []api.Stream{api.Stdout, api.Stderr} {
 			n, err := client.Log(ctx, job.ID, l.attempt, stream, l.offsets[stream], l.to[stream])
 			if l.offsets[stream] += n; err != nil {
 				return err
 			}
 		}
-		if job.Attempts == l.attempt {
+		if loggedAttempts(job) == l.attempt {
 			break
 		}
 		l.attempt++
@@ -74,7 +82,12 @@ func (s *session) follow(ctx context.Context, client *api.Client, id api.JobID, 
 
 func (s *session) sayNews(before, job api.Job) {
 	if job.Reason != before.Reason {
-		s.say("attempt lost, trying again: %s", escape(job.Reason, ""))
+		s.say("trying again: %s", escape(job.Reason, ""))
+	}
+	for i, stage := range job.Stages {
+		if stage.FinishedAt != nil && (before.Stages == nil || before.Stages[i].FinishedAt == nil) {
+			s.say("stage %s is done", stage.Name)
+		}
 	}
 	if job.Suspended && !before.Suspended {
 		s.say("saved to disk while a reserved job needs the memory")

@@ -16,9 +16,13 @@ func (s *session) jobCommand() *cli.Command {
 	return &cli.Command{Name: "job", Usage: "look at jobs, and change them", Subcommands: []*cli.Command{
 		{Name: "list", Usage: "list jobs, oldest first", Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Job, error) { return client.Jobs(c.Context) }, s.listJobs)},
 		{Name: "show", Usage: "show a job", ArgsUsage: "ID", Action: withJob(s.showJob)},
+		{Name: "tasks", Usage: "list a job's tasks", ArgsUsage: "ID", Action: withItem((*api.Client).Tasks, func(_ *cli.Context, _ *api.Client, tasks []api.Job) error {
+			return answer(s.console, tasks, func() { s.listTasks(tasks) })
+		})},
 		{
-			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: withJob(s.printLogs),
-			Flags: []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true}},
+			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: narrowed(s.printLogs),
+			Description: "Those of a job of many tasks are theirs in order, each when it and all before it have ended.",
+			Flags:       []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true}, taskFlag()},
 		},
 		{Name: "wait", Usage: "wait for a job to end", ArgsUsage: "ID", Description: exitCodesHelp, Action: withJob(s.waitForJob)},
 		{Name: "cancel", Usage: "stop a job", ArgsUsage: "ID", Action: withJob(s.cancelJob)},
@@ -28,8 +32,8 @@ func (s *session) jobCommand() *cli.Command {
 			Flags:       []cli.Flag{&cli.StringFlag{Name: "deadline", Usage: "the new `TIME`: 90s from now, 06:00 or RFC 3339"}},
 		},
 		{
-			Name: "outputs", Usage: "fetch a finished job's outputs", ArgsUsage: "ID", Action: withJob(s.getOutputs),
-			Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "write them below `DIR`", Value: "."}},
+			Name: "outputs", Usage: "fetch a finished job's outputs", ArgsUsage: "ID", Action: narrowed(s.getOutputs),
+			Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "write them below `DIR`", Value: "."}, taskFlag()},
 		},
 	}}
 }
@@ -65,7 +69,11 @@ func (s *session) listJobs(jobs []api.Job) {
 }
 
 func (s *session) showJob(_ *cli.Context, _ *api.Client, job api.Job) error {
-	return answer(s.console, job, func() { s.table(details(job)) })
+	return answer(s.console, job, func() {
+		if s.table(details(job)); job.Stages != nil {
+			s.showStages(job)
+		}
+	})
 }
 
 func (s *session) printLogs(c *cli.Context, client *api.Client, job api.Job) (err error) {
@@ -74,7 +82,7 @@ func (s *session) printLogs(c *cli.Context, client *api.Client, job api.Job) (er
 	if s.json {
 		logs = newLogCopier(&stdout, &stderr)
 	}
-	logs.attempt = max(1, job.Attempts)
+	logs.attempt = max(1, loggedAttempts(job))
 	if c.Bool("follow") {
 		_, err = s.follow(c.Context, client, job.ID, logs)
 	} else {

@@ -40,7 +40,9 @@ func (d *draft) readJobFile(c *cli.Context, settings []setting) error {
 		return err
 	}
 	dir := jobFileDir(c.String("file"))
-	fields := []yamlfile.Field{{Names: []string{"command"}, Read: d.readCommand}}
+	fields := []yamlfile.Field{{Names: []string{"command"}, Read: d.readCommand}, {
+		Names: []string{"stages"}, Read: func(v yamlfile.Value) error { return d.readStages(v, dir, settings) },
+	}}
 	for _, s := range settings {
 		fields = append(fields, s.field(d, dir, s.flagged(c)))
 	}

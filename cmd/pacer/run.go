@@ -45,7 +45,7 @@ func (s *session) withDraft(action func(*cli.Context, *api.Client, draft) error)
 }
 
 func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
-	if err := d.readInputs(s.meter("reading", d.InputSize()), func(r *io.SectionReader) (api.Blob, error) { return api.CopyBlob(io.Discard, r) }); err != nil {
+	if err := d.readInputs(s.meter("reading", api.TotalSize(d.AllInputs())), func(r *io.SectionReader) (api.Blob, error) { return api.CopyBlob(io.Discard, r) }); err != nil {
 		return err
 	}
 	decision, err := api.Retry(c.Context, briefly, func() (api.Decision, error) { return client.Plan(c.Context, d.JobSpec) })
@@ -61,7 +61,10 @@ func (s *session) plan(c *cli.Context, client *api.Client, d draft) error {
 			s.line("deadline: %s", fullTime(d.Deadline))
 		}
 		if decision.Placement != nil {
-			s.line("host %s: %s", decision.Host, decision.Placement)
+			s.line("placement: %s", decision.Placement)
+		}
+		if decision.Forecast != nil {
+			s.showForecast(d.JobSpec, decision.Forecast)
 		}
 	})
 }
@@ -84,12 +87,12 @@ func (s *session) refused(d api.Decision, print func(string, ...any)) error {
 
 func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 	ctx := c.Context
-	if d.Image != "" && len(d.Inputs) > 0 { // a mistyped name should not cost an upload
+	if (d.Image != "" || len(d.Stages) > 0) && len(d.AllInputs()) > 0 { // a mistyped name should not cost an upload
 		if _, err := api.Retry(ctx, briefly, func() (api.Decision, error) { return client.Plan(ctx, d.JobSpec) }); err != nil {
 			return err
 		}
 	}
-	if err := d.readInputs(s.meter("uploading", d.InputSize()), uploader(ctx, client)); err != nil {
+	if err := d.readInputs(s.meter("uploading", api.TotalSize(d.AllInputs())), uploader(ctx, client)); err != nil {
 		return err
 	}
 	// Ctrl-C does not cut this short, or there could be a job that nobody knows of.

@@ -43,6 +43,9 @@ func jobSettings(now time.Time) []setting {
 			apply: func(d *draft, text string) error { d.Finish = api.Finish(strings.ToLower(text)); return nil }},
 		{name: "on-late", usage: "`continue` or kill a job that misses its deadline", fallback: "continue",
 			apply: func(d *draft, text string) error { d.OnLate = api.OnLate(strings.ToLower(text)); return nil }},
+		{name: "on-fail", usage: "`stop` the job when a task's program fails, or retry the task first", fallback: "stop",
+			apply: func(d *draft, text string) error { d.OnFail = api.OnFail(strings.ToLower(text)); return nil }},
+		{name: "tasks", usage: "run `N` copies, each in its own guest and with this much work", fallback: "1", apply: (*draft).setTasks},
 		{name: "image", usage: "run in the imported image `NAME`", fallback: "busybox alone",
 			apply: func(d *draft, text string) error { d.Image = text; return nil }},
 		{name: "entrypoint", usage: "run `PROGRAM` in place of the image's entrypoint and command; \"\" means none",
@@ -61,7 +64,7 @@ func jobSettings(now time.Time) []setting {
 			apply: func(d *draft, text string) error { d.Outputs = append(d.Outputs, path.Clean(text)); return nil }},
 		{name: "progress", usage: "follow `SOURCE`: input:NAME or regex:EXPR", fallback: "lines of DONE/TOTAL in $PACER_PROGRESS",
 			apply: func(d *draft, text string) error { d.Progress = api.ProgressSource(text); return nil }},
-		{name: "retries", usage: "start again up to `N` times if the guest is lost", fallback: strconv.Itoa(api.DefaultRetries),
+		{name: "retries", usage: "start a task again up to `N` times if its guest is lost", fallback: strconv.Itoa(api.DefaultRetries),
 			apply: func(d *draft, text string) error { n, err := parseWhole(text); d.Retries = &n; return err }},
 		{name: "name", usage: "show the job as `NAME`",
 			apply: func(d *draft, text string) error { d.Name = text; return nil }},
@@ -117,6 +120,7 @@ func (s setting) set(d *draft, label, text string) error {
 type draft struct {
 	api.JobSpec
 	sources []string // the path of each input
+	parts   []draft  // its stages, which share their inputs with the spec's
 }
 
 // readDraft turns the command line, and the file that it names, into a valid job.
@@ -167,6 +171,13 @@ func parseWhole(text string) (int, error) {
 		return 0, fmt.Errorf("%q is not a whole number, such as 2", text)
 	}
 	return n, nil
+}
+
+func (d *draft) setTasks(text string) (err error) {
+	if d.Tasks, err = parseWhole(text); err == nil && d.Tasks == 0 { // which would read as the default
+		return errors.New("it must be at least 1")
+	}
+	return err
 }
 
 func (d *draft) setScratch(text string) (err error) {

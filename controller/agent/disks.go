@@ -115,6 +115,6 @@ func taskOf(a agentapi.Assignment) protocol.Task {
 	for _, key := range slices.Sorted(maps.Keys(spec.Env)) {
 		task.Env = append(task.Env, key+"="+spec.Env[key])
 	}
-	task.Env = append(task.Env, "PACER_TASK_INDEX=0", "PACER_TASK_COUNT=1")
+	task.Env = append(task.Env, fmt.Sprint("PACER_TASK_INDEX=", a.Index), fmt.Sprint("PACER_TASK_COUNT=", max(1, spec.Tasks)))
 	return task
 }

@@ -59,7 +59,7 @@ func (w *watch) broke(ctx context.Context, cause error) error {
 func (w *watch) outcome(ctx context.Context) outcome {
 	exit, seal, spec := w.status.Exit, w.status.Sealed, w.snapshot().Spec
 	o := outcome{Archive: seal.Archive, exitedAt: w.exited, Result: agentapi.Result{
-		Ending: agentapi.Exited, Usage: w.usage, Incomplete: seal.Error != "",
+		Ending: agentapi.Exited, Usage: w.usage, Boot: w.snapshot().Boot, Incomplete: seal.Error != "",
 		ExitCode: exit.Code, Signal: clip(exit.Signal), OutOfMemory: exit.OutOfMemory,
 	}}
 	switch {

@@ -26,6 +26,7 @@ func (id AttemptID) String() string { return fmt.Sprintf("%s-%d", id.Job, id.Num
 type Assignment struct {
 	AttemptID
 	Spec        api.JobSpec        `json:"spec"`
+	Index       int                `json:"index,omitempty"` // among the spec's tasks
 	Root        *api.Root          `json:"root,omitempty"`
 	Lease       *api.Terms         `json:"lease,omitempty"` // it then ends at the spec's deadline
 	Reservation api.Reservation    `json:"reservation,omitzero"`
@@ -106,6 +107,8 @@ type Result struct {
 	Reason    string    `json:"reason,omitempty"`
 	StartedAt time.Time `json:"started_at,omitzero" required:"false"`
 	api.Usage
+
+	Boot api.CPUTime `json:"boot_cpu_seconds,omitempty"`
 
 	ExitCode    int    `json:"exit_code,omitempty"`
 	Signal      string `json:"signal,omitempty"`

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -25,33 +26,41 @@ type host struct {
 // startHost uses the CPUs in cpuset, or all of them. The overrides come after
 // the policy's own.
 func startHost(b *testing.B, p policy, cpuset string, overrides ...override) host {
+	return startHosts(b, cluster.Config{}, p, []string{cpuset}, overrides...)
+}
+
+// startHosts starts an agent on each set of CPUs.
+func startHosts(b *testing.B, config cluster.Config, p policy, cpusets []string, overrides ...override) host {
 	b.Setenv("PATH", filepath.Dir(rig.Binary(b, "pacer-guest"))+":"+os.Getenv("PATH"))
-	dir, log := b.TempDir(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	config.Dir, config.Log = b.TempDir(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	ctx, cancel := context.WithCancel(context.Background())
 	b.Cleanup(cancel)
-	server, err := cluster.Start(ctx, cluster.Config{Dir: dir, Log: log})
+	server, err := cluster.Start(ctx, config)
 	check(b, err)
 	b.Cleanup(func() { check(b, server.Close()) })
 	token, err := server.WriteJoinToken(ctx)
 	check(b, err)
 
-	ready, ended := make(chan api.Machine, 1), make(chan error, 1)
-	go func() {
-		defer close(ready)
-		ended <- agent.Run(b.Context(), agent.Config{
-			Dir: filepath.Join(dir, "agent"), Join: token, Log: log, CPUSet: cpuset, StopGuests: true,
-			Ready:      func(m api.Machine) error { ready <- m; return nil },
-			Controller: func(cpus int) agent.Controller { return p.steering(cpus, overrides...) },
+	var machine api.Machine
+	for i, cpuset := range cpusets {
+		ready, ended := make(chan api.Machine, 1), make(chan error, 1)
+		go func() {
+			defer close(ready)
+			ended <- agent.Run(b.Context(), agent.Config{
+				Dir: filepath.Join(config.Dir, fmt.Sprint("agent", i)), Join: token, Log: config.Log, CPUSet: cpuset, StopGuests: true,
+				Ready:      func(m api.Machine) error { ready <- m; return nil },
+				Controller: func(cpus int) agent.Controller { return p.steering(cpus, overrides...) },
+			})
+		}()
+		b.Cleanup(func() {
+			if err := <-ended; !errors.Is(err, context.Canceled) {
+				check(b, err)
+			}
 		})
-	}()
-	b.Cleanup(func() {
-		if err := <-ended; !errors.Is(err, context.Canceled) {
-			check(b, err)
+		var ok bool
+		if machine, ok = <-ready; !ok {
+			b.Fatal("the agent did not start")
 		}
-	})
-	machine, ok := <-ready
-	if !ok {
-		b.Fatal("the agent did not start")
 	}
 	_, err = server.WriteClientFile(ctx)
 	check(b, err)

@@ -45,7 +45,7 @@ var theirs = map[string]string{
 
 // pure packages take the time as an argument and do no I/O.
 var (
-	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "controller", "cluster/simulator", "cluster/simulator/replay"}
+	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/simulator", "cluster/simulator/replay"}
 	impure = []string{"os", "net", "io", "log", "syscall", "context", "sync", "crypto/rand"}
 )
 

@@ -74,7 +74,8 @@ func (s Server) agentRoutes(r router) {
 			if job.Root != nil && job.Root.Digest == in.Digest {
 				return s.openAmong(ctx, job, []api.File{{Blob: job.Root.Blob}}, in.Digest)
 			}
-			return s.openAmong(ctx, job, job.Spec.Inputs, in.Digest)
+			spec, _ := s.Leader.State.View().Program(&job)
+			return s.openAmong(ctx, job, spec.Inputs, in.Digest)
 		})
 
 	type show struct {

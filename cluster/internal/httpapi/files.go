@@ -47,9 +47,16 @@ func (s Server) fileRoutes(readers, writers router) {
 			return s.openAmong(ctx, job, job.Outputs, in.Digest)
 		})
 
-	download(readers, "GET /v1/jobs/{id}/logs/{stream}", "get-log", "Fetch what a job has written to a stream so far.",
+	download(readers, "GET /v1/jobs/{id}/logs/{stream}", "get-log", "Fetch what a job has written to a stream so far. That of a job of many tasks is theirs in order, up to the first that has not ended.",
 		func(ctx context.Context, in *LogPath) (io.ReadCloser, error) {
-			log, err := s.openLog(ctx, in)
+			job, err := s.Leader.Record(in.ID)
+			if err != nil {
+				return nil, err
+			}
+			if job.Split() {
+				return s.joinedLog(ctx, &job, in.Name, in.Offset), nil
+			}
+			log, err := s.openLog(ctx, job, in)
 			if err != nil || log == nil {
 				return http.NoBody, err
 			}
@@ -80,11 +87,7 @@ func (s Server) openAmong(ctx context.Context, job state.Job, files []api.File, 
 }
 
 // openLog returns nil for a log with nothing in it.
-func (s Server) openLog(ctx context.Context, in *LogPath) (io.ReadSeekCloser, error) {
-	job, err := s.Leader.Record(in.ID)
-	if err != nil {
-		return nil, err
-	}
+func (s Server) openLog(ctx context.Context, job state.Job, in *LogPath) (io.ReadSeekCloser, error) {
 	attempt := cmp.Or(in.Attempt, job.Attempts)
 	if blob, stored := job.Logs[attempt][in.Name]; stored {
 		return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: blob.Digest})

@@ -50,6 +50,9 @@ func (s Server) jobRoutes(readers, writers router) {
 			return s.Leader.Wait(ctx, in.ID)
 		})
 
+	route(readers, "GET /v1/jobs/{id}/tasks", "list-tasks", "List a job's tasks. Each has an ID for the routes that read a job.",
+		func(_ context.Context, in *JobPath) ([]api.Job, error) { return s.Leader.Tasks(in.ID) })
+
 	route(writers, "POST /v1/jobs/{id}/cancel", "cancel", "Stop a job.",
 		func(ctx context.Context, in *JobPath) (api.Job, error) { return s.Leader.Cancel(ctx, in.ID) })
 

@@ -98,17 +98,16 @@ func (l *Leader) RemoveTenant(ctx context.Context, name string) (tenant api.Tena
 }
 
 // overQuota says why a tenant may not have this much more, if it may not.
-func overQuota(view state.View, job state.Job) string {
-	tenant, _ := view.Tenant(job.Tenant)
-	job.State = api.Queued
-	quota, used, more := tenant.Quota, tenant.Used, job.Share()
+func overQuota(view state.View, name string, more api.Share) string {
+	tenant, _ := view.Tenant(name)
+	quota, used := tenant.Quota, tenant.Used
 	switch {
 	case quota.Queued > 0 && used.Queued+more.Queued > quota.Queued:
-		return fmt.Sprintf("tenant %s has its quota of %d queued jobs", job.Tenant, quota.Queued)
+		return fmt.Sprintf("tenant %s has its quota of %d queued jobs", name, quota.Queued)
 	case quota.Work > 0 && more.Work > 0 && used.Work+more.Work > quota.Work:
-		return fmt.Sprintf("tenant %s has %s of work reserved, and %s more would pass its quota of %s", job.Tenant, used.Work, more.Work, quota.Work)
+		return fmt.Sprintf("tenant %s has %s of work reserved, and %s more would pass its quota of %s", name, used.Work, more.Work, quota.Work)
 	case quota.Memory > 0 && more.Memory > 0 && used.Memory+more.Memory > quota.Memory:
-		return fmt.Sprintf("tenant %s has %s of memory reserved, and %s more would pass its quota of %s", job.Tenant, used.Memory, more.Memory, quota.Memory)
+		return fmt.Sprintf("tenant %s has %s of memory reserved, and %s more would pass its quota of %s", name, used.Memory, more.Memory, quota.Memory)
 	}
 	return ""
 }

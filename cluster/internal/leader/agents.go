@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -137,16 +138,19 @@ func assignments(view state.View, host state.Host, known uint64) agentapi.Assign
 		return all
 	}
 	for job := range view.Peek(host.ID) {
+		if job.Held {
+			continue
+		}
 		if job.Changed != 0 && job.Changed <= known && known <= host.Revision {
 			all.Same = append(all.Same, job.ID)
 			continue
 		}
-		spec := job.Spec
-		if job.Prediction != nil && !spec.BestEffort() {
-			spec.Work = job.Prediction.Bound
+		spec, root := view.Program(job)
+		if !spec.BestEffort() && job.Lease == nil {
+			spec.Work = max(spec.Work, job.Need)
 		}
 		all.List = append(all.List, agentapi.Assignment{
-			AttemptID: attemptOf(job), Spec: spec, Root: job.Root, Lease: job.Lease, Reservation: reservationOf(job),
+			AttemptID: attemptOf(job), Spec: spec, Index: cmp.Or(job.Task, &api.Task{}).Index, Root: root, Lease: job.Lease, Reservation: reservationOf(job),
 			Earlier: view.History(job.Signature).Profile(), Begun: job.State != api.Queued || job.Doubtful, Recall: job.Recall,
 		})
 	}

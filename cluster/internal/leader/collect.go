@@ -74,12 +74,15 @@ type aged[Key any] struct {
 	weight int
 }
 
-// weight counts a job with many files or a long command as several.
+// weight counts a job with many tasks or files, or a long command as several.
 func weight(job state.Job) int {
 	const usual, perFile = 4096, 300 // bytes
-	size := perFile * (len(job.Spec.Inputs) + len(job.Spec.Outputs) + len(job.Outputs))
+	size := perFile * (len(job.Spec.AllInputs()) + len(job.Spec.Outputs) + len(job.Outputs))
 	for _, word := range slices.AppendSeq(slices.AppendSeq(slices.Clone(job.Spec.Command), maps.Keys(job.Spec.Env)), maps.Values(job.Spec.Env)) {
 		size += len(word)
+	}
+	for _, stage := range job.Stages {
+		size += usual*stage.Tasks + perFile*stage.Files
 	}
 	return 1 + size/usual
 }
@@ -144,7 +147,7 @@ func unneeded(view state.View, keys []blobs.Key) []blobs.Key {
 		return nil
 	}
 	needed := map[blobs.Key]bool{}
-	for job := range view.JobsAfter(0) {
+	for job := range view.Records() {
 		for _, blob := range job.Blobs() {
 			needed[blobs.Key{Tenant: job.Tenant, Digest: blob.Digest}] = true
 		}

@@ -12,9 +12,12 @@ import (
 )
 
 // dispatch finds hosts for the jobs that have none: first those that lost a guest,
-// and then the best-effort ones.
+// and then the best-effort ones. Steering comes first, since it may give a task a new deadline.
 func (l *Leader) dispatch(ctx context.Context) error {
 	const atOnce = 32 // so that submissions get in between
+	if err := l.steer(ctx); err != nil && ctx.Err() == nil {
+		l.Logger.Warn("steering jobs of many tasks", "error", err)
+	}
 	view := l.State.View()
 	if view.Waiting() == 0 {
 		return nil

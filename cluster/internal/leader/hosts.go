@@ -25,6 +25,9 @@ func requestOf(job *state.Job) admission.Request {
 	if r.Work, r.LastTry = job.Need, !job.MayRetry(); job.Prediction != nil {
 		r.Typical = job.Prediction.Typical
 	}
+	if job.Task != nil {
+		r.NotBefore, r.Staged = job.NotBefore, job.Staged
+	}
 	if job.Lease != nil {
 		return r.Leased(job.Lease.Start, job.Lease.Rate)
 	}
@@ -194,7 +197,7 @@ func (r *round) recallFrom(id api.HostID) (err error) {
 		switch {
 		case !host.Draining && job.Recall != 0:
 			step = state.Keep
-		case !host.Draining || job.Recall != 0 || job.State != api.Queued:
+		case !host.Draining || job.Recall != 0 || job.State != api.Queued || job.Held: // steering moves one that is held
 			continue
 		case job.Reservation != nil:
 			if _, fits := r.leader.fleet.Fits(r.at, requestOf(job)); !fits {

@@ -20,8 +20,11 @@ func (l *Leader) show(stored state.Job) api.Job {
 			job.ExpectedFinish = &status.ExpectedFinish
 		}
 	}
+	if stored.Split() && !job.State.Final() {
+		l.showGraph(&job)
+	}
 	// A job that has no guest has no agent watching it.
-	job.AtRisk = job.AtRisk || !job.State.Final() && job.Deadline != nil && (job.Host == "" || now().After(*job.Deadline))
+	job.AtRisk = job.AtRisk || !job.State.Final() && job.Deadline != nil && (job.Host == "" && !stored.Split() || now().After(*job.Deadline))
 	return job
 }
 
@@ -75,6 +78,9 @@ func (l *Leader) Cancel(ctx context.Context, id api.JobID) (api.Job, error) {
 	if err != nil || job.State.Final() {
 		return l.show(job), err
 	}
+	if job.Task != nil {
+		return api.Job{}, partOf(job)
+	}
 	logs := l.keepLogs(ctx, job)
 	defer l.dispatchNow.raise()
 	if err := l.decide(ctx, func(r *round) error {
@@ -87,6 +93,10 @@ func (l *Leader) Cancel(ctx context.Context, id api.JobID) (api.Job, error) {
 		return api.Job{}, err
 	}
 	return l.Job(id)
+}
+
+func partOf(task state.Job) error {
+	return Invalid("%s is task %s of job %s; only a whole job can be changed", task.ID, task.Task, task.Task.Job)
 }
 
 // keepLogs stores what this server has of an attempt's logs, so that they outlast

@@ -58,9 +58,10 @@ type Config struct {
 	// Retention is how long a job is kept after its end.
 	Retention time.Duration
 	// LostAfter is how long a host may be silent before its jobs go elsewhere.
-	LostAfter time.Duration
-	NoBroker  bool
-	Logger    *slog.Logger
+	LostAfter  time.Duration
+	NoBroker   bool
+	FixedSplit bool
+	Logger     *slog.Logger
 }
 
 // Leader lasts for one term of office. It is safe for concurrent use.
@@ -71,6 +72,7 @@ type Leader struct {
 	gate        gate
 	learner     learner
 	actuary     actuary
+	helm        helm
 	dispatchNow signal
 
 	// pinning is held from finding a blob until a command that needs it is in the

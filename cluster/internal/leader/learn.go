@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/admission/predict"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
@@ -114,11 +113,8 @@ func (l *Leader) lesson(r *round, result agentapi.Result) []state.Run {
 	return []state.Run{state.NewRun(run)}
 }
 
-// predict returns the work of a job that has declared none.
-func (l *Leader) predict(view state.View, job *state.Job) (*api.Prediction, error) {
-	if same := view.History(job.Signature).Runs; len(same) > 0 {
-		return &api.Prediction{Typical: same[len(same)-1], Bound: admission.Needed(api.MaxWork, same), Runs: len(same), Same: true}, nil
-	}
+// predict returns the work of a job that has not run before.
+func (l *Leader) predict(view state.View, job *state.Job) (api.Prediction, error) {
 	const looked = 1000 // of the latest jobs, for the tenant's unfinished ones
 	var unfinished []predict.Unfinished
 	n := 0
@@ -136,13 +132,13 @@ func (l *Leader) predict(view state.View, job *state.Job) (*api.Prediction, erro
 	p := l.learner.predictor.Predict(jobOf(job, now()), unfinished)
 	l.learner.mu.Unlock()
 	if p.Runs < predict.LeastRuns {
-		return nil, Invalid("a job with a deadline needs --work: the most CPU time it will take, such as 20s or 3h. "+
+		return api.Prediction{}, Invalid("a job with a deadline needs --work: the most CPU time it will take, such as 20s or 3h. "+
 			"Pacer predicts that once the same job has run, or any %d of the tenant's; %d have", predict.LeastRuns, p.Runs)
 	}
 	work := func(seconds float64) api.CPUTime {
 		return min(api.MaxWork, api.CPUTime(seconds*float64(job.Spec.CPUs)))
 	}
-	return &api.Prediction{Typical: work(p.Median), Bound: work(max(1, p.Bound)), Runs: p.Runs}, nil
+	return api.Prediction{Typical: work(p.Median), Bound: work(max(1, p.Bound)), Runs: p.Runs}, nil
 }
 
 // surplusRuns returns the keys of those beyond api.MaxRuns. Every tenant keeps a few,

@@ -11,12 +11,12 @@ import (
 
 // A lease is stored, placed and run as a job that has terms and no command.
 
-func newLease(view state.View, tenant string, spec api.LeaseSpec) (state.Job, error) {
+func newLease(view state.View, tenant string, spec api.LeaseSpec) (draft, error) {
 	spec = spec.WithDefaults()
 	if err := spec.Validate(); err != nil {
-		return state.Job{}, invalid{err}
+		return draft{}, invalid{err}
 	}
-	job, err := newRecord(view, tenant, spec.Guest())
+	job, err := newGuest(view, tenant, spec.Guest())
 	if err == nil && len(spec.SSHKeys) > 0 && (job.Root == nil || !job.Root.Format.Bootable()) {
 		err = invalid{errors.New("an SSH key needs a VM image, whose cloud-init installs it; other guests have `pacer lease console`")}
 	}
@@ -24,7 +24,7 @@ func newLease(view state.View, tenant string, spec api.LeaseSpec) (state.Job, er
 		spec.Start = now()
 	}
 	job.Lease, job.Need = &spec.Terms, spec.Rate.For(spec.End.Sub(spec.Start))
-	return job, err
+	return draft{Job: job}, err
 }
 
 func (l *Leader) showLease(stored state.Job) api.Lease {
@@ -48,7 +48,7 @@ func findLease(view state.View, id api.JobID) (state.Job, error) {
 
 // CreateLease decides on a lease and, if it is accepted, stores it.
 func (l *Leader) CreateLease(ctx context.Context, key string, spec api.LeaseSpec) (api.LeaseAnswer, error) {
-	decision, id, err := l.promise(ctx, "lease.create", key, func(view state.View, tenant string) (state.Job, error) { return newLease(view, tenant, spec) })
+	decision, id, err := l.promise(ctx, "lease.create", key, func(view state.View, tenant string) (draft, error) { return newLease(view, tenant, spec) })
 	if err != nil || !decision.Accepted {
 		return api.LeaseAnswer{Decision: decision}, err
 	}

@@ -3,9 +3,8 @@ package leader
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,76 +14,30 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
-// newJob checks a spec and makes the record that it would become.
-func (l *Leader) newJob(view state.View, tenant string, spec api.JobSpec) (state.Job, error) {
-	spec = spec.WithDefaults()
-	if err := spec.Validate(); err != nil {
-		return state.Job{}, invalid{err}
-	}
-	job, err := newRecord(view, tenant, spec)
-	if err != nil {
-		return job, err
-	}
-	if job.Root != nil {
-		if argv := job.Root.Config.Argv(spec); len(argv) == 0 || argv[0] == "" {
-			return job, invalid{fmt.Errorf("there is no command to run, and image %s has none of its own", spec.Image)}
-		}
-	}
-	job.Signature = state.Signature(tenant, spec, job.Root)
-	job.Need = admission.Needed(spec.Work, view.History(job.Signature).Runs)
-	if spec.Work > 0 && !spec.BestEffort() {
-		return job, nil
-	}
-	switch job.Prediction, err = l.predict(view, &job); {
-	case err != nil && spec.BestEffort(): // it would only have ordered the queue
-	case err != nil:
-		return job, err
-	case spec.Work > 0:
-		job.Prediction.Typical, job.Prediction.Bound = min(job.Prediction.Typical, job.Need), min(job.Prediction.Bound, job.Need)
-	default:
-		job.Need = job.Prediction.Bound
-	}
-	return job, nil
-}
-
-// newRecord is the part of a job's record that a lease has too.
-func newRecord(view state.View, tenant string, spec api.JobSpec) (state.Job, error) {
-	spec.Deadline = spec.Deadline.UTC()
-	job := state.Job{Job: api.Job{ID: api.JobID(newID(10)), Name: spec.Name, Tenant: tenant, Spec: spec}}
-	if !spec.BestEffort() {
-		job.Deadline = &spec.Deadline
-	}
-	if spec.Image != "" {
-		image, found := view.Image(tenant, spec.Image)
-		if !found {
-			return job, invalid{noImage(spec.Image)}
-		}
-		job.Root = &image.Root
-	}
-	return job, nil
-}
-
-func newID(length int) string { return strings.ToLower(rand.Text()[:length]) }
-
-func (r *round) admit(job state.Job) admission.Plan {
+// admit decides on a draft, and returns the command that stores it if it is accepted.
+func (r *round) admit(d *draft) (decision api.Decision, cmd state.Command) {
 	began := time.Now()
-	var plan admission.Plan
-	if job.Spec.BestEffort() && r.Waiting() >= api.MaxQueued {
-		plan.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
-	} else if plan.Reason = overQuota(r.View, job); plan.Reason == "" {
-		plan = r.leader.fleet.Admit(r.at, requestOf(&job))
+	switch decision.Reason = overQuota(r.View, d.Tenant, d.share()); {
+	case d.Spec.BestEffort() && r.Waiting()+max(1, len(d.tasks)) > api.MaxQueued:
+		decision.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
+	case decision.Reason != "":
+	case d.Split():
+		decision, cmd = r.admitGraph(d)
+	default:
+		plan := r.leader.fleet.Admit(r.at, requestOf(&d.Job))
+		decision, cmd = plan.Decision, state.Command{Submit: &d.Job, Plan: r.assign(&d.Job, plan.Host, plan.Reservations)}
+		if cmd.Plan != nil {
+			decision.Placement = cmd.Plan.Placement
+		}
 	}
-	if job.Need < job.Spec.Work && !job.Spec.BestEffort() {
-		plan.Reason += fmt.Sprintf(" (earlier runs show that it needs less than the %s declared)", job.Spec.Work)
+	switch p := d.Prediction; {
+	case p != nil && (d.Spec.Work == 0 || d.Spec.BestEffort()):
+		decision.Prediction, decision.Reason = p, decision.Reason+fmt.Sprintf(" (%s)", p)
+	case p != nil && d.Need < d.Spec.Work:
+		decision.Reason += fmt.Sprintf(" (earlier runs show that it needs less than the %s declared)", d.Spec.Work)
 	}
-	if plan.Prediction = job.Prediction; job.Prediction != nil {
-		plan.Reason += fmt.Sprintf(" (%s)", job.Prediction)
-	}
-	if plan.Reservation != nil {
-		plan.Placement = r.leader.fleet.Explain(r.at, requestOf(&job), plan.Host, plan.Reservation.Start)
-	}
-	plan.Took = time.Since(began).Seconds()
-	return plan
+	decision.Took = time.Since(began).Seconds()
+	return decision, cmd
 }
 
 // ask runs a decision. A new leader asks again after a refusal, until it has heard
@@ -109,41 +62,48 @@ func (l *Leader) Plan(ctx context.Context, spec api.JobSpec) (api.Decision, erro
 	if err != nil {
 		return api.Decision{}, err
 	}
-	return l.ask(ctx, func(r *round) (api.Decision, error) { return r.admit(job).Decision, nil })
+	return l.ask(ctx, func(r *round) (api.Decision, error) {
+		decision, _ := r.admit(&job)
+		if alone := job.Job; decision.Accepted && !job.Split() {
+			alone.Host, alone.Reservation = decision.Host, decision.Reservation
+			decision.Forecast = r.forecast(r.graphOf(&alone, slices.Values([]*state.Job{&alone})))
+		}
+		return decision, nil
+	})
 }
 
 // Submit decides on a job and, if it is accepted, stores it.
 func (l *Leader) Submit(ctx context.Context, key string, spec api.JobSpec) (api.Answer, error) {
-	decision, id, err := l.promise(ctx, "job.submit", key, func(view state.View, tenant string) (state.Job, error) { return l.newJob(view, tenant, spec) })
+	decision, id, err := l.promise(ctx, "job.submit", key, func(view state.View, tenant string) (draft, error) { return l.newJob(view, tenant, spec) })
 	return l.answer(decision, id, err)
 }
 
-// promise decides on the job or lease that draft returns, and stores it if it is
+// promise decides on the job or lease that write returns, and stores it if it is
 // accepted.
-func (l *Leader) promise(ctx context.Context, action, key string, draft func(state.View, string) (state.Job, error)) (api.Decision, api.JobID, error) {
+func (l *Leader) promise(ctx context.Context, action, key string, write func(state.View, string) (draft, error)) (api.Decision, api.JobID, error) {
 	l.pinning.RLock()
 	defer l.pinning.RUnlock()
 	tenant := Caller(ctx).Subject
-	job, unfit := draft(l.State.View(), tenant)
+	job, unfit := write(l.State.View(), tenant)
 	if job.Key = key; unfit == nil {
-		if refusal, excess := l.excess(l.State.View(), &job); excess {
+		if refusal, excess := l.excess(l.State.View(), &job.Job); excess {
 			return refusal, "", nil
 		}
-		unfit = l.requireBlobs(ctx, tenant, "input %q has not been uploaded", job.Spec.Inputs)
+		unfit = l.requireBlobs(ctx, tenant, "input %q has not been uploaded", job.Spec.AllInputs())
 	}
 	decision, err := l.ask(ctx, func(r *round) (api.Decision, error) {
 		if earlier, found := r.JobByKey(tenant, key); found {
-			job = earlier
+			job.Job = earlier
 			return api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Placement: job.Placement, Reservation: job.Reservation}, nil
 		}
 		if _, exists := r.Tenant(tenant); unfit != nil || !exists {
 			return api.Decision{}, cmp.Or(unfit, NotFound("tenant", tenant))
 		}
-		plan := r.admit(job)
-		if !plan.Accepted {
-			return plan.Decision, nil
+		decision, cmd := r.admit(&job)
+		if cmd.Audit = Audit(ctx, action, job.ID); !decision.Accepted {
+			return decision, nil
 		}
-		return plan.Decision, r.propose(state.Command{Submit: &job, Plan: r.assign(&job, plan.Host, plan.Reservations), Audit: Audit(ctx, action, job.ID)})
+		return decision, r.propose(cmd)
 	})
 	if decision.Accepted && decision.Host == "" {
 		l.dispatchNow.raise()
@@ -180,18 +140,28 @@ func (l *Leader) Extend(ctx context.Context, id api.JobID, deadline time.Time) (
 			return api.Decision{}, Invalid("job %s has ended: it is %s", id, job.State)
 		case job.Lease != nil:
 			return api.Decision{}, Invalid("%s is a lease, whose end cannot be moved", id)
+		case job.Task != nil:
+			return api.Decision{}, partOf(job)
 		case job.Spec.BestEffort():
 			return api.Decision{}, Invalid("a best-effort job has no deadline to move")
 		case deadline.IsZero():
 			return api.Decision{}, Invalid("a deadline can be moved, but not taken away")
 		}
-		plan := r.extend(job, deadline)
-		if !plan.Accepted {
-			return plan.Decision, nil
+		var decision api.Decision
+		var cmd state.Command
+		if job.Split() {
+			decision, cmd = r.extendGraph(job, deadline)
+		} else {
+			plan := r.extend(job, deadline)
+			decision, cmd.Plan = plan.Decision, r.assign(&job, plan.Host, plan.Reservations)
 		}
-		return plan.Decision, r.propose(state.Command{
-			Extend: &state.Extension{Job: id, Deadline: deadline}, Plan: r.assign(&job, plan.Host, plan.Reservations), Audit: Audit(ctx, "job.extend", id),
-		})
+		if !decision.Accepted {
+			return decision, nil
+		}
+		if cmd.Audit = Audit(ctx, "job.extend", id); cmd.Stop == nil {
+			cmd.Extend = &state.Extension{Job: id, Deadline: deadline}
+		}
+		return decision, r.carryOut(cmd)
 	})
 	return l.answer(decision, id, err)
 }

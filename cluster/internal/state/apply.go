@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -76,8 +77,17 @@ func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) 
 	case cmd.Collect != nil:
 		c.collect(*cmd.Collect)
 	}
+	if cmd.Steer != nil {
+		c.steer(*cmd.Steer)
+	}
+	for _, task := range cmd.Tasks {
+		c.addTask(task)
+	}
 	if err == nil && cmd.Plan != nil {
 		err = c.plan(*cmd.Plan)
+	}
+	for _, plan := range cmd.Plans {
+		err = cmp.Or(err, c.plan(plan))
 	}
 	if err != nil {
 		return nil, err
@@ -163,11 +173,14 @@ func (c change) extend(e Extension) error {
 
 func (c change) update(u Update) {
 	if job, ok := c.current(u.AttemptID); ok {
+		before := job
 		job.State, job.Attempts, job.AtRisk, job.Suspended = api.Starting, u.Number, u.AtRisk, u.Suspended
 		if !u.StartedAt.IsZero() {
 			job.State, job.StartedAt = api.Running, &u.StartedAt
 		}
-		c.putJob(job)
+		if c.putJob(job); job.Task != nil {
+			c.taskStarted(before, job)
+		}
 	}
 }
 
@@ -185,13 +198,18 @@ func (c change) finish(r agentapi.Result) {
 	if !ok {
 		return
 	}
+	before := job
 	job.Attempts, job.Reason, job.Usage, job.Outputs = r.Number, r.Reason, r.Usage, r.Outputs
 	if !r.StartedAt.IsZero() {
 		job.StartedAt = &r.StartedAt
 	}
-	job.Logs = withLogs(job, r.Logs)
+	if job.Logs = withLogs(job, r.Logs); job.Task != nil {
+		c.taskStarted(before, job)
+	}
 
 	switch {
+	case retries(job, r) && job.MayRetry():
+		c.requeue(job)
 	case r.Ending == agentapi.Exited:
 		job.ExitCode, job.Signal, job.OutOfMemory = &r.ExitCode, r.Signal, r.OutOfMemory
 		if r.ExitCode != 0 || r.Incomplete {
@@ -200,11 +218,9 @@ func (c change) finish(r agentapi.Result) {
 		}
 		job.Progress = 1
 		if job.Lease == nil {
-			c.learn(job.Signature, r)
+			c.learn(job, r)
 		}
 		c.end(job, api.Succeeded)
-	case r.Ending != agentapi.Stopped && job.MayRetry():
-		c.requeue(job)
 	case r.Ending == agentapi.Vanished:
 		c.end(job, api.Lost)
 	default:
@@ -241,6 +257,11 @@ func (c change) end(job Job, state api.State) {
 	}
 	c.putJob(job)
 	c.tell(job.Host)
+	if job.Task != nil {
+		c.taskEnded(job)
+	} else if job.Split() {
+		c.putJob(c.endTasks(job))
+	}
 }
 
 func (c change) collect(old Collection) {
@@ -263,8 +284,8 @@ func (c change) collect(old Collection) {
 	}
 }
 
-func (c change) learn(signature string, r agentapi.Result) {
-	earlier := c.History(signature).Runs
+func (c change) learn(job Job, r agentapi.Result) {
+	earlier := c.History(job.Signature).Runs
 	latest := slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{r.CPUTime})
-	put(c, histories, History{signature, latest, r.Curve, c.at})
+	put(c, histories, History{job.Signature, latest, r.Curve, job.Staged, r.Boot, c.at})
 }

@@ -44,9 +44,12 @@ type Command struct {
 	SetTenant    *api.Tenant      `json:"set_tenant,omitempty"`
 	RemoveTenant string           `json:"remove_tenant,omitempty"`
 
+	Steer   *Steering       `json:"steer,omitempty"`
+	Tasks   []Job           `json:"tasks,omitempty"`   // that are new
 	Runs    []Run           `json:"runs,omitempty"`    // to learn from
 	Outages []Outage        `json:"outages,omitempty"` // likewise; each replaces any with its key
 	Plan    *Plan           `json:"plan,omitempty"`
+	Plans   []Plan          `json:"plans,omitempty"` // where it takes several hosts
 	Audit   *api.AuditEntry `json:"audit,omitempty"` // if someone asked for it
 }
 

@@ -43,7 +43,10 @@ func (c change) setHost(s Standing) {
 	}
 	// Even a job that is still queued may have started: its host needs no leader for that.
 	for _, job := range slices.Collect(c.JobsOn(host.ID)) {
-		switch {
+		switch job, live := c.live(job.ID); {
+		case !live: // a sibling's end has stopped it
+		case job.Held:
+			c.unplace(job)
 		case job.MayRetry():
 			job.Reason = "its host was lost"
 			c.requeue(job)

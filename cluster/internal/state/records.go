@@ -19,7 +19,7 @@ import (
 // Job is a job and what only the servers know of it.
 type Job struct {
 	api.Job
-	Order     uint64      `json:"order"`           // the index of its submission in the log
+	Order     uint64      `json:"order"`           // the index of its submission in the log, or a task's place in its job
 	Key       string      `json:"key,omitempty"`   // for idempotency, within its tenant
 	Signature string      `json:"signature"`       // shared by runs of the same job
 	Need      api.CPUTime `json:"need_seconds"`    // the work to reserve: at most what it declared
@@ -31,18 +31,24 @@ type Job struct {
 	// Doubtful says that it came from a snapshot, and may have been run since.
 	Doubtful bool `json:"doubtful,omitempty"`
 
+	Roots []*api.Root `json:"roots,omitempty"` // by stage, if it is split
+	Part
+
 	Logs map[int]map[api.Stream]api.Blob `json:"logs,omitempty"` // by attempt
 }
 
 // MayRetry reports whether j may have another attempt.
 func (j Job) MayRetry() bool { return j.Attempt <= *j.Spec.Retries }
 
+// waiting reports whether j could start if it had a host.
+func (j *Job) waiting() bool { return j.Host == "" && !j.State.Final() && !j.Held && !j.Split() }
+
 // Share is what j counts against its tenant's quota.
 func (j Job) Share() (s api.Share) {
-	if j.State == api.Queued {
+	if j.State == api.Queued && j.Task == nil {
 		s.Queued = 1
 	}
-	if j.Deadline != nil && !j.State.Final() {
+	if j.Deadline != nil && !j.State.Final() && !j.Split() {
 		s.Work, s.Memory = j.Need, j.Spec.Memory
 	}
 	return s
@@ -50,7 +56,7 @@ func (j Job) Share() (s api.Share) {
 
 // Blobs returns every blob that j needs.
 func (j Job) Blobs() (all []api.Blob) {
-	for _, f := range slices.Concat(j.Spec.Inputs, j.Outputs) {
+	for _, f := range slices.Concat(j.Spec.AllInputs(), j.Outputs) {
 		all = append(all, f.Blob)
 	}
 	if j.Root != nil {
@@ -138,6 +144,8 @@ type History struct {
 	Signature string           `json:"signature"`
 	Runs      []api.CPUTime    `json:"runs"` // the latest last
 	Curve     controller.Curve `json:"curve,omitempty"`
+	Staged    api.Bytes        `json:"staged_bytes,omitempty"`     // the inputs of a task of a larger job
+	Boot      api.CPUTime      `json:"boot_cpu_seconds,omitempty"` // of the latest
 	UpdatedAt time.Time        `json:"updated_at"`
 }
 
@@ -149,6 +157,11 @@ func (h History) Profile() controller.Profile {
 	return controller.Profile{Work: h.Runs[len(h.Runs)-1], Curve: h.Curve}
 }
 
+// TaskSignature is the Signature of one task of a stage, given all that decides what the stage does.
+func TaskSignature(lineage string, index int) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, lineage, " ", index)))
+}
+
 // Signature is equal for jobs that should cost the same: all that may differ is
 // when they are due and what they are called. A tenant who declares other work
 // is taken to know of a difference. Images are compared by content.
@@ -156,7 +169,7 @@ func Signature(tenant string, s api.JobSpec, root *api.Root) string {
 	if root != nil {
 		s.Image = fmt.Sprintf("%q", []string{string(root.Digest), fmt.Sprint(root.Config)})
 	}
-	s.Name, s.Deadline, s.Finish, s.OnLate, s.Retries = tenant, time.Time{}, "", "", nil
+	s.Name, s.Deadline, s.Finish, s.OnLate, s.OnFail, s.Retries = tenant, time.Time{}, "", "", "", nil
 	text, _ := json.Marshal(s) // cannot fail for a valid spec
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }

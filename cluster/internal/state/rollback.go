@@ -41,8 +41,16 @@ func (s *State) Reconcile(present View, lastIndex uint64) (api.Restored, uint64)
 	for _, job := range slices.Collect(c.JobsAfter(0)) {
 		if now, known := present.Job(job.ID); known {
 			job = now
+			for task := range present.Tasks(job.ID) {
+				c.putJob(*task)
+				c.index = max(c.index, task.Recall+1)
+			}
 		} else {
-			job.Doubtful = job.State == api.Queued && job.Host != ""
+			job = doubted(job)
+			for _, task := range slices.Collect(c.Tasks(job.ID)) {
+				c.putJob(doubted(*task))
+				c.index = max(c.index, task.Recall+1)
+			}
 		}
 		c.putJob(job)
 		restored.Jobs, c.index = restored.Jobs+1, max(c.index, job.Order+1, job.Recall+1)
@@ -72,4 +80,9 @@ func (s *State) Reconcile(present View, lastIndex uint64) (api.Restored, uint64)
 		c.replan(host)
 	}
 	return restored, c.index
+}
+
+func doubted(job Job) Job {
+	job.Doubtful = job.State == api.Queued && job.Host != "" && !job.Held
+	return job
 }

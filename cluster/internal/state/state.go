@@ -30,6 +30,8 @@ const (
 	byKey   = "key"
 	byPlace = "place"
 	byLease = "lease"
+	byJob   = "job"
+	bySplit = "split"
 )
 
 // jobIndex indexes some jobs by a string, and then by age. Its methods take any
@@ -39,10 +41,25 @@ type jobIndex func(*Job) (key string, indexed bool)
 func (index jobIndex) FromObject(record any) (bool, []byte, error) {
 	job := record.(*Job)
 	key, indexed := index(job)
-	return indexed, binary.BigEndian.AppendUint64([]byte(key+"\x00"), job.Order), nil
+	if !indexed {
+		return false, nil, nil
+	}
+	return true, binary.BigEndian.AppendUint64([]byte(key+"\x00"), job.Order), nil
 }
 
 func (jobIndex) FromArgs(args ...any) ([]byte, error) { return []byte(args[0].(string) + "\x00"), nil }
+
+// orderIndex indexes jobs, but not their tasks, by age.
+type orderIndex struct{}
+
+func (orderIndex) FromObject(record any) (bool, []byte, error) {
+	job := record.(*Job)
+	return job.Task == nil, binary.BigEndian.AppendUint64(nil, job.Order), nil
+}
+
+func (orderIndex) FromArgs(args ...any) ([]byte, error) {
+	return binary.BigEndian.AppendUint64(nil, args[0].(uint64)), nil
+}
 
 func schema() *memdb.DBSchema {
 	table := func(name, idField string, more ...*memdb.IndexSchema) *memdb.TableSchema {
@@ -68,12 +85,19 @@ func schema() *memdb.DBSchema {
 		}}}},
 		jobs: table(jobs, "ID",
 			&memdb.IndexSchema{Name: byLease, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) { return "", j.Lease != nil })},
-			&memdb.IndexSchema{Name: byOrder, Unique: true, Indexer: &memdb.UintFieldIndex{Field: "Order"}},
+			&memdb.IndexSchema{Name: byOrder, Unique: true, AllowMissing: true, Indexer: orderIndex{}},
+			&memdb.IndexSchema{Name: bySplit, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) { return "", j.Split() && !j.State.Final() })},
+			&memdb.IndexSchema{Name: byJob, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
+				if j.Task == nil {
+					return "", false
+				}
+				return string(j.Task.Job), true
+			})},
 			&memdb.IndexSchema{Name: byKey, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
 				return j.Tenant + "\x00" + j.Key, j.Key != ""
 			})},
 			&memdb.IndexSchema{Name: byPlace, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
-				return string(j.Host), !j.State.Final()
+				return string(j.Host), j.Host != "" && !j.State.Final() || j.waiting()
 			})},
 		),
 	}}
@@ -142,6 +166,9 @@ func (v View) JobByKey(tenant, key string) (Job, bool) {
 func (v View) JobsAfter(order uint64) iter.Seq[Job] {
 	return each[Job](must(v.txn.LowerBound(jobs, byOrder, order+1)))
 }
+
+// Records yields every job, task and lease. Its caller must not change one.
+func (v View) Records() iter.Seq[*Job] { return peek(must(v.txn.Get(jobs, byID))) }
 
 // JobsOn yields the unfinished jobs on a host, or with "" those that have none,
 // oldest first.

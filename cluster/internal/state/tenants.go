@@ -32,7 +32,10 @@ func (t *tally) add(job Job, sign int) {
 	t.work += int64(sign) * int64(s.Work*1000)
 	t.memory += api.Bytes(sign) * s.Memory
 	t.queued += sign * s.Queued
-	if t.live += sign; job.Host == "" {
+	if job.Task == nil {
+		t.live += sign
+	}
+	if job.waiting() {
 		t.waiting += sign
 	}
 }
@@ -57,6 +60,9 @@ func (c change) putJob(job Job) {
 }
 
 func (c change) dropJob(job Job) {
+	for _, task := range slices.Collect(c.Tasks(job.ID)) {
+		c.dropJob(*task)
+	}
 	c.recount(job.Tenant, job, Job{})
 	must(0, c.txn.Delete(jobs, &job))
 }
@@ -77,6 +83,9 @@ func (c change) removeTenant(name string) {
 	for _, job := range slices.Collect(c.JobsAfter(0)) {
 		if job.Tenant == name {
 			must(c.txn.DeleteAll(histories, byID, job.Signature))
+			for _, task := range slices.Collect(c.Tasks(job.ID)) {
+				must(c.txn.DeleteAll(histories, byID, task.Signature))
+			}
 			c.dropJob(job)
 		}
 	}

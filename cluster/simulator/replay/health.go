@@ -96,7 +96,13 @@ func (sim *simulation) changeHealth() {
 func (sim *simulation) fail(h *host) {
 	sim.advance(h)
 	for _, t := range h.tasks {
-		sim.ledger.lost(sim.now, t.Used)
+		if !t.held {
+			sim.ledger.lost(sim.now, t.Used)
+		}
+		if t.job.graph != nil {
+			t.silenced = sim.now
+			continue
+		}
 		t.Used, t.rate, t.Reservation, t.attempt = 0, 0, api.Reservation{}, t.attempt+1
 		switch t.LastTry = t.attempt >= api.DefaultRetries; {
 		case t.attempt > api.DefaultRetries:

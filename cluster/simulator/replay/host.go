@@ -26,11 +26,17 @@ const (
 type task struct {
 	admission.Promise
 	job     *job
+	host    *host
 	cost    api.CPUTime // boot included
 	rate    api.Rate
 	waiting *admission.Waiter
 	attempt int
 	started bool
+
+	// These are of a job with stages.
+	usual      api.CPUTime // its cost if it does not straggle
+	held, done bool
+	silenced   time.Time // when its host failed
 }
 
 // newTask takes the seconds that each of its CPUs will run for, may, and is expected to.
@@ -93,7 +99,7 @@ func (sim *simulation) advance(h *host) {
 func (sim *simulation) settle(h *host) {
 	sim.advance(h)
 	h.tasks = slices.DeleteFunc(h.tasks, func(t *task) bool {
-		if !t.started {
+		if !t.started && t.job.graph == nil {
 			if t.started, t.job.unstarted = true, t.job.unstarted-1; t.job.unstarted == 0 {
 				sim.ledger.started(t.job, sim.now)
 			}
@@ -131,7 +137,9 @@ func (sim *simulation) publish(h *host) {
 func (sim *simulation) divide(h *host) time.Duration {
 	wanted, lasts := 0, maxSpan
 	for _, t := range h.tasks {
-		t.rate, wanted = api.Rate(t.CPUs), wanted+t.CPUs
+		if !t.held {
+			t.rate, wanted = api.Rate(t.CPUs), wanted+t.CPUs
+		}
 	}
 	switch {
 	case sim.Slack > 0 && !sim.has(Feedback):
@@ -146,8 +154,9 @@ func (sim *simulation) divide(h *host) time.Duration {
 }
 
 func (h *host) steer(now time.Time) time.Duration {
-	guests, lasts := make([]controller.Guest, len(h.tasks)), maxSpan
-	for i, t := range h.tasks {
+	running := slices.DeleteFunc(slices.Clone(h.tasks), func(t *task) bool { return t.held })
+	guests, lasts := make([]controller.Guest, len(running)), maxSpan
+	for i, t := range running {
 		guests[i] = controller.Guest{
 			Job:     controller.Job{Deadline: t.Deadline, Finish: t.Finish, Work: t.Work, CPUs: t.CPUs, Reservation: t.Reservation},
 			Reading: controller.Reading{CPU: t.Used, Phase: controller.Running, Progress: float64(t.Used / t.cost)},
@@ -157,7 +166,7 @@ func (h *host) steer(now time.Time) time.Duration {
 		}
 	}
 	for i, rate := range controller.Settled(now, h.view.CPUs, guests) {
-		h.tasks[i].rate = rate
+		running[i].rate = rate
 	}
 	return lasts
 }

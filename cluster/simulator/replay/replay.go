@@ -71,8 +71,6 @@ type simulation struct {
 	stirred bool                  // room or a task has come since the last dispatch
 	live    int                   // jobs
 	made    int                   // tasks
-
-	requests []admission.Request // used again for each job
 }
 
 // Run plays a scenario until its last job has ended.
@@ -80,22 +78,33 @@ func Run(s Scenario) (Report, error) {
 	if err := s.Check(); err != nil {
 		return Report{}, err
 	}
-	rng := rand.New(rand.NewPCG(s.Seed, 0))
-	sim := &simulation{Scenario: s, byID: map[api.HostID]*host{}, widths: map[int]int{}, used: map[string]*api.Share{}}
-	if !s.has(Reliability) {
-		sim.fleet.Blind = rand.New(rand.NewPCG(s.Seed, 1))
-	}
 	stream, err := newStream(&s)
 	if err != nil {
 		return Report{}, err
 	}
-	sim.now, sim.ledger = stream.from, newLedger(stream.from, stream.until, s.Hosts*s.CPUs)
+	sim := newSimulation(s, stream.from, stream.until)
+	sim.health = newHealth(s.Outages, sim.hosts, rand.New(rand.NewPCG(s.Seed, 0)))
+	sim.play(stream.next, func() { sim.submit(stream.take()) })
+	return sim.ledger.report(), nil
+}
+
+func newSimulation(s Scenario, from, until time.Time) *simulation {
+	sim := &simulation{
+		Scenario: s, now: from, ledger: newLedger(from, until, s.Hosts*s.CPUs),
+		byID: map[api.HostID]*host{}, widths: map[int]int{}, used: map[string]*api.Share{},
+	}
+	if !s.has(Reliability) {
+		sim.fleet.Blind = rand.New(rand.NewPCG(s.Seed, 1))
+	}
 	for i := range s.Hosts {
 		sim.addHost(i)
 	}
-	sim.health = newHealth(s.Outages, sim.hosts, rng)
+	return sim
+}
 
-	for arrives := stream.next(); !arrives.Equal(never) || sim.live > 0; {
+// play takes events in order. Beside the hosts' own, there is one to act on at each time that due gives.
+func (sim *simulation) play(due func() time.Time, act func()) {
+	for arrives := due(); !arrives.Equal(never) || sim.live > 0; {
 		host, changes := sim.agenda[0], sim.health.next(sim.now)
 		next := slices.MinFunc([]time.Time{host.wake, changes, arrives}, time.Time.Compare)
 		if next.After(sim.now) && sim.stirred {
@@ -114,11 +123,10 @@ func Run(s Scenario) (Report, error) {
 		case changes:
 			sim.changeHealth()
 		default:
-			sim.submit(stream.take())
-			arrives = stream.next()
+			act()
+			arrives = due()
 		}
 	}
-	return sim.ledger.report(), nil
 }
 
 // job is one row of the log, and task one guest's part of it.
@@ -130,6 +138,9 @@ type job struct {
 	unstarted int
 	left      int
 	lost      bool
+
+	graph    *graph // if it has stages, in place of its tasks
+	finished time.Time
 }
 
 // submit splits a job that is wider than a host evenly, into as few tasks as will do.
@@ -153,10 +164,8 @@ func (sim *simulation) submit(row int) {
 		arrival.Window = startUp + api.CPUTime(sim.Slack*asked).At(1)
 		j.deadline = sim.now.Add(arrival.Window)
 	}
-	sim.requests = sim.requests[:0]
 	for i := range j.tasks {
 		j.tasks[i] = sim.newTask(j, (run.CPUs+i)/n, run.Wall, most, typical)
-		sim.requests = append(sim.requests, j.tasks[i].Request)
 	}
 
 	supply := broker.Supply{CPU: admission.Sellable * api.Rate(sim.fleet.Len()*sim.CPUs), Queue: api.MaxQueued}
@@ -177,17 +186,32 @@ func (sim *simulation) admit(j *job) bool {
 		}
 		return true
 	}
-	bookings, fitted := sim.fleet.FitsAll(sim.now, sim.requests)
-	for _, b := range bookings {
-		h := sim.byID[b.Host]
-		sim.advance(h)
-		for _, i := range b.Placed {
-			h.tasks = append(h.tasks, &j.tasks[i])
+	trial := sim.fleet.Try(sim.now)
+	for i := range j.tasks {
+		id, fits := trial.Add(j.tasks[i].Request)
+		if j.tasks[i].host = sim.byID[id]; !fits {
+			trial.End()
+			return false
 		}
-		h.reserve(b.Reservations)
-		sim.settle(h)
 	}
-	return fitted == len(j.tasks)
+	changes := trial.End()
+	for i := range j.tasks {
+		sim.assign(&j.tasks[i], j.tasks[i].host)
+	}
+	for i := range j.tasks {
+		if h := j.tasks[i].host; changes[h.view.ID] != nil {
+			h.reserve(changes[h.view.ID])
+			sim.settle(h)
+			delete(changes, h.view.ID)
+		}
+	}
+	return true
+}
+
+// assign puts a task on a host, which must then be settled.
+func (sim *simulation) assign(t *task, h *host) {
+	sim.advance(h)
+	t.host, h.tasks = h, append(h.tasks, t)
 }
 
 func (sim *simulation) enqueue(t *task) {
@@ -228,8 +252,7 @@ func (sim *simulation) dispatch() {
 	}
 	place := func(t *task, id api.HostID, reservations map[api.JobID]api.Reservation) {
 		h := sim.byID[id]
-		sim.advance(h)
-		h.tasks = append(h.tasks, t)
+		sim.assign(t, h)
 		h.reserve(reservations)
 		sim.settle(h)
 	}
@@ -264,6 +287,10 @@ func (sim *simulation) dispatch() {
 // ended counts a task that has finished, or has no retry left.
 func (sim *simulation) ended(t *task, lost bool) {
 	j := t.job
+	if j.graph != nil {
+		t.done, j.finished = true, sim.now
+		return
+	}
 	j.used.Work -= t.Work
 	if j.left, j.lost = j.left-1, j.lost || lost; j.left == 0 {
 		sim.live--

@@ -139,3 +139,12 @@ func TestAScenarioPastTheLimitsIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestSteeringSavesJobsWithStagesFromStragglersAndLostHosts(t *testing.T) {
+	s := StagedScenario{Hosts: 10, CPUs: 4, Seed: 1, Jobs: Pipelines(1, 20, 50, 20), Stragglers: 0.05, Uptime: 10 * time.Hour}
+	steered := RunStaged(s)
+	s.FixedSplit = true
+	if fixed := RunStaged(s); steered.Accepted < 15 || steered.OnTime < steered.Accepted-1 || steered.LostGuests == 0 || fixed.OnTime > steered.OnTime-3 {
+		t.Errorf("%+v\nwith a fixed split: %+v", steered.Figures, fixed.Figures)
+	}
+}

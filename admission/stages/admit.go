@@ -1,0 +1,269 @@
+package stages
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+)
+
+// window is the part of a job's time that a stage is given.
+type window struct {
+	start, due time.Time
+	done       bool // the stage has no more need of it
+	turns      int  // that its tasks must take for memory
+}
+
+// turn returns the part of w that falls to a task, of so many.
+func (w window) turn(t *Task, tasks int) window {
+	if t.Phase != Held || w.turns < 2 {
+		return w
+	}
+	each, nth := w.due.Sub(w.start)/time.Duration(w.turns), time.Duration(t.Index*w.turns/tasks)
+	return window{start: w.start.Add(nth * each), due: w.start.Add((nth + 1) * each)}
+}
+
+// split divides the time from now among the stages, in proportion to what each needs. Where
+// there is too little, the later ones keep their least.
+//
+// With spare it also holds some back at the end, for running a task again.
+func (j *Job) split(now time.Time, timings []timing, total time.Duration, spare bool) []window {
+	end := j.Deadline
+	if spare {
+		longest := slices.MaxFunc(timings, func(a, b timing) int { return cmp.Compare(a.length, b.length) }).length
+		end = end.Add(-max(0, min(longest, (end.Sub(now)-total)/3)))
+	}
+	windows, stretch := make([]window, len(j.Stages)), float64(end.Sub(now))/float64(max(1, total))
+	for i, t := range timings {
+		windows[i] = window{start: later(now, earlier(now.Add(time.Duration(stretch*float64(t.start))), end.Add(-t.tail))), due: end, turns: t.turns}
+		for _, need := range j.Stages[i].needs() {
+			windows[need].due = earlier(windows[need].due, windows[i].start)
+		}
+	}
+	return windows
+}
+
+// ways lists the values of spare to try. A job that is to end at its deadline keeps none.
+func (j *Job) ways() []bool {
+	if j.Finish == api.FinishAt {
+		return []bool{false}
+	}
+	return []bool{true, false}
+}
+
+// misfit is the task for which there was no room.
+type misfit struct {
+	stage, fitted int
+	window
+}
+
+// fit gives each task that moves its stage's window. It returns the job as it would then be.
+//
+// No agent knows of a task that is held, so that may go to any host. The others stay where they are.
+func (j *Job) fit(now time.Time, f *admission.Fleet, windows []window, moves func(stage int, t *Task) bool) (_ *Job, changes admission.Changes, failed *misfit) {
+	j, trial := j.clone(), f.Try(now)
+	defer func() { changes = trial.End() }()
+	moving, dropped := make([][]*Task, len(j.Stages)), map[api.HostID][]api.JobID{}
+	for i := range j.Stages {
+		for t := range j.Stages[i].live() {
+			if !moves(i, t) {
+				continue
+			}
+			if moving[i] = append(moving[i], t); t.Phase == Held {
+				dropped[t.Host] = append(dropped[t.Host], t.Job)
+				t.Host, t.Reservation = "", api.Reservation{}
+			}
+		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(dropped)) {
+		trial.Drop(host, dropped[host]...)
+	}
+	for i, tasks := range moving {
+		turn := func(t *Task) window { return windows[i].turn(t, len(j.Stages[i].Tasks)) }
+		// Those that must stay come first, and in each turn the largest, which evens out the hosts.
+		slices.SortStableFunc(tasks, func(a, b *Task) int {
+			return cmp.Or(cmp.Compare(min(1, len(b.Host)), min(1, len(a.Host))), turn(a).start.Compare(turn(b).start), cmp.Compare(b.Work, a.Work))
+		})
+		for fitted, t := range tasks {
+			w := turn(t)
+			if t.Host == "" {
+				trial.Focus(w.start, w.due)
+			}
+			if !t.refit(f, trial, w) {
+				return nil, nil, &misfit{i, fitted, windows[i]}
+			}
+		}
+	}
+	return j, nil, nil
+}
+
+func (t *Task) refit(f *admission.Fleet, trial *admission.Trial, w window) (fits bool) {
+	if t.Host == "" {
+		if t.Deadline, t.Changed = w.due, true; t.Phase == Held {
+			t.NotBefore = w.start
+		}
+		t.Host, fits = trial.Add(t.Request)
+		return fits
+	}
+	if _, serving := f.Host(t.Host); !serving || t.Deadline.Equal(w.due) {
+		return !t.Deadline.After(w.due)
+	}
+	t.Deadline, t.Changed = w.due, true
+	return trial.Move(t.Host, t.Promise, 0)
+}
+
+// place is fit with the time split afresh, as of a start that may be later than now.
+func (j *Job) place(now, start time.Time, f *admission.Fleet) (_ *Job, _ admission.Changes, failed *misfit) {
+	for _, order := range j.orders() {
+		timings, total := order.model(now, f, atWorst)
+		for _, spare := range j.ways() {
+			windows := order.split(start, timings, total, spare)
+			placed, changes, misfit := j.fit(now, f, windows, func(int, *Task) bool { return true })
+			if misfit == nil {
+				return placed, changes, nil
+			}
+			failed = cmp.Or(failed, misfit)
+		}
+	}
+	return nil, nil, failed
+}
+
+// orders returns j and, if some of its stages run side by side, the job that has them one after
+// another. Where memory is scarce only that may fit.
+func (j *Job) orders() []*Job {
+	chain, differs := *j, false
+	chain.Stages = slices.Clone(j.Stages)
+	for i := 1; i < len(j.Stages); i++ {
+		chain.Stages[i].After, differs = []int{i - 1}, differs || !slices.Contains(j.Stages[i].needs(), i-1)
+	}
+	if differs {
+		return []*Job{j, &chain}
+	}
+	return []*Job{j}
+}
+
+// Admit reserves for every unfinished task by the job's deadline, or for none. It serves a new
+// job, whose tasks are all held, and one whose deadline has been moved.
+func (j *Job) Admit(now time.Time, f *admission.Fleet) (api.Decision, admission.Changes) {
+	tasks := 0
+	for i := range j.Stages {
+		s := &j.Stages[i]
+		if reason := f.Unable(&s.Tasks[0].Request); reason != "" {
+			return api.Decision{Reason: j.about(i) + reason}, nil
+		}
+		tasks += len(s.Tasks)
+	}
+	if j.Deadline.IsZero() {
+		j.release()
+		return api.Decision{Accepted: true, Reason: fmt.Sprintf("the %d tasks of a best-effort job run on what is left", tasks)}, nil
+	}
+	reason := admission.Untimely(now, j.Deadline)
+	if reason == "" {
+		placed, changes, failed := j.place(now, now, f)
+		if failed == nil {
+			j.become(placed, changes)
+			j.release()
+			reason := fmt.Sprintf("%s of work in %d tasks fits in the %s before the deadline", j.work(), tasks, api.FormatDuration(j.Deadline.Sub(now)))
+			return api.Decision{Accepted: true, Reason: reason}, changes
+		}
+		reason = j.shortage(now, f, failed)
+	}
+	return api.Decision{Reason: reason, EarliestDeadline: j.offer(now, f, tasks)}, nil
+}
+
+// become takes on what fit has made of j.
+func (j *Job) become(fitted *Job, changes admission.Changes) {
+	for i := range j.Stages {
+		copy(j.Stages[i].Tasks, fitted.Stages[i].Tasks)
+		for t := range j.Stages[i].live() {
+			if r, moved := changes[t.Host][t.Job]; moved {
+				t.Reservation = r
+			}
+		}
+	}
+}
+
+func (j *Job) work() (total api.CPUTime) {
+	for i := range j.Stages {
+		for t := range j.Stages[i].live() {
+			total += t.Work
+		}
+	}
+	return total
+}
+
+func (j *Job) about(stage int) string {
+	if len(j.Stages) == 1 {
+		return ""
+	}
+	return "stage " + j.Stages[stage].Name + ": "
+}
+
+func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string {
+	left := j.Deadline.Sub(now)
+	what := fmt.Sprintf("%s of work cannot finish in %s", j.work(), api.FormatDuration(left))
+	if timings, total := j.model(now, f, atWorst); total > left {
+		var path []string
+		for i, t := range timings {
+			if t.length > 0 && t.start+t.tail == total && len(j.Stages) > 1 {
+				path = append(path, j.Stages[i].Name+" "+api.FormatDuration(t.length))
+			}
+		}
+		if what += fmt.Sprintf("; with the hosts to itself it takes %s, start-up included", api.FormatDuration(total)); path != nil {
+			what += " (" + strings.Join(path, ", ") + ")"
+		}
+		return what
+	}
+	return fmt.Sprintf("%s; %sonly %d of its %d tasks fit in the %s that it has", what, j.about(failed.stage),
+		failed.fitted, len(j.Stages[failed.stage].Tasks), api.FormatDuration(max(0, failed.due.Sub(failed.start))))
+}
+
+// offer returns a deadline that fits now and after admission.Grace, or nil. Each guess costs a
+// whole admission, so the larger the job, the less close it comes to the earliest.
+func (j *Job) offer(now time.Time, f *admission.Fleet, tasks int) *time.Time {
+	const budget, close = 2000, 0.02 // tasks fitted in narrowing it down; of the time that it takes
+	then, other := now.Add(admission.Grace), *j
+	fits := func(length time.Duration) bool {
+		other.Deadline = then.Add(length + time.Second).Truncate(time.Second)
+		for _, start := range []time.Time{then, now} {
+			if _, _, failed := other.place(now, start, f); failed != nil {
+				return false
+			}
+		}
+		return true
+	}
+	_, tooShort := j.model(now, f, atWorst)
+	if asked := j.Deadline.Sub(then); asked < api.MaxHorizon-time.Hour {
+		tooShort = max(tooShort, asked)
+	}
+	enough := tooShort + tooShort/8
+	for growth := 1.25; ; growth *= growth {
+		if longest := api.MaxHorizon - time.Hour; enough >= longest {
+			if enough = longest; !fits(enough) {
+				return nil
+			}
+			break
+		}
+		if fits(enough) {
+			break
+		}
+		tooShort, enough = enough, time.Duration(min(float64(api.MaxHorizon), growth*float64(enough+time.Second)))
+	}
+	offer := other.Deadline
+	for range budget / tasks {
+		if enough-tooShort < max(time.Second, time.Duration(close*float64(enough))) {
+			break
+		}
+		if middle := (tooShort + enough) / 2; fits(middle) {
+			enough, offer = middle, other.Deadline
+		} else {
+			tooShort = middle
+		}
+	}
+	return &offer
+}

@@ -1,0 +1,168 @@
+package stages
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+)
+
+// outlook is what a run of the model assumes.
+type outlook struct {
+	work func(*Task) api.CPUTime // of a task whose progress does not say
+	luck api.CPUTime             // the factor on a boot that has been measured
+	// promised goes by what can be reserved, and not by what guests usually get.
+	promised bool
+}
+
+var (
+	atBest   = outlook{work: func(t *Task) api.CPUTime { return t.Least }, luck: Luckiest}
+	expected = outlook{work: (*Task).guess, luck: 1}
+	atWorst  = outlook{work: func(t *Task) api.CPUTime { return t.Work }, promised: true}
+)
+
+// Luckiest is the least that a run costs, over the last: the same one differs by 15% with nothing changed.
+const Luckiest = 0.85
+
+// usualStore is how long a result usually takes to be stored and to start what follows it.
+const usualStore = 300 * time.Millisecond
+
+// load is a stage's tasks on one host.
+type load struct {
+	tasks, fresh  int // the fresh ones have yet to boot
+	work, longest api.CPUTime
+	boot          api.CPUTime // the mean of the fresh ones' last, or 0
+	staged        api.Bytes
+	reserved      api.Rate
+}
+
+func (l *load) add(now time.Time, t *Task, o outlook) {
+	left := func(t *Task) api.CPUTime { return t.whole(o.work(t)) - t.CPUTime }
+	t = t.best(now)
+	if l.tasks++; t.Phase != Running {
+		l.fresh, l.staged = l.fresh+1, max(l.staged, t.Staged)
+		l.boot += (t.Boot - l.boot) / api.CPUTime(l.fresh)
+	}
+	l.work, l.longest, l.reserved = l.work+left(t), max(l.longest, left(t)), l.reserved+t.Reservation.RateAt(now)
+}
+
+// length is how long l takes on h: as long as its longest task, or as all of them sharing the
+// CPUs, and a start and an end for each wave that memory makes.
+func (l load) length(h *admission.Host, r admission.Request, cpus api.Rate, o outlook) (t timing) {
+	r.Staged = l.staged
+	boot, lead := h.StartCost(&r)
+	speed, store := api.Rate(r.CPUs), usualStore
+	if o.promised {
+		boot, speed, store = boot*api.CPUTime(r.CPUs), speed*api.VCPUYield, admission.FinishTime
+	} else if l.boot > 0 {
+		boot = l.boot * o.luck
+	}
+	if l.fresh == 0 {
+		boot, lead = 0, 0
+	}
+	seats := max(1, min(admission.MaxGuests, int(h.Memory/admission.Footprint(r.Memory))))
+	turns, cpus := (l.tasks+seats-1)/seats, min(cpus, speed*api.Rate(seats))
+	alone, together := boot.At(min(1, cpus))+l.longest.At(min(speed, cpus)), (l.work + boot*api.CPUTime(l.fresh)).At(cpus)
+	abreast := min(seats, max(1, h.CPUs/r.CPUs))
+	return timing{length: min(api.MaxHorizon, time.Duration(turns)*(lead+store)+max(alone, together)), turns: turns, waves: (l.tasks + abreast - 1) / abreast}
+}
+
+// timing is the model's answer for a stage, counted from now.
+type timing struct {
+	start, length time.Duration
+	tail          time.Duration // from its start to the end of the job
+	// Its tasks take turns for memory on the busiest host, and in waves for that or for CPUs.
+	turns, waves int
+}
+
+func (t timing) end() time.Duration { return t.start + t.length }
+
+// model times every stage. Tasks that have no host are taken to be spread over the whole fleet.
+func (j *Job) model(now time.Time, f *admission.Fleet, o outlook) (timings []timing, total time.Duration) {
+	loads, works := make([]map[api.HostID]*load, len(j.Stages)), make([]api.CPUTime, len(j.Stages))
+	depths, ours := make([]int, len(j.Stages)), map[api.HostID]api.Rate{}
+	for i := range j.Stages {
+		s := &j.Stages[i]
+		loads[i] = map[api.HostID]*load{}
+		for t := range s.live() {
+			host := t.Host
+			if _, known := f.Host(host); !known {
+				host = ""
+			}
+			if loads[i][host] == nil {
+				loads[i][host] = new(load)
+			}
+			before := *loads[i][host]
+			loads[i][host].add(now, t, o)
+			works[i], ours[host] = works[i]+loads[i][host].work-before.work, ours[host]+loads[i][host].reserved-before.reserved
+		}
+		for _, need := range s.needs() {
+			depths[i] = max(depths[i], depths[need]+1)
+		}
+	}
+
+	timings = make([]timing, len(j.Stages))
+	for i := range j.Stages {
+		s, t := &j.Stages[i], &timings[i]
+		rivalry := api.Rate(1) // stages that run side by side share the CPUs
+		for other := range j.Stages {
+			if other != i && depths[other] == depths[i] && works[i] > 0 {
+				rivalry += api.Rate(min(1, works[other]/works[i]))
+			}
+		}
+		for id, l := range loads[i] {
+			h, placed := f.Host(id)
+			if !placed {
+				var hosts int
+				h, hosts = f.Usual(&s.Tasks[0].Request)
+				*l = l.spread(hosts)
+			}
+			cpus := h.Capacity
+			if !o.promised {
+				cpus = max(api.Rate(h.CPUs)/10, min(api.Rate(h.CPUs), h.Capacity/admission.Sellable)-max(0, h.Reserved(now)-ours[id]))
+			}
+			here := l.length(h, s.Tasks[0].Request, cpus/rivalry, o)
+			t.length, t.turns, t.waves = max(t.length, here.length), max(t.turns, here.turns), max(t.waves, here.waves)
+		}
+		for _, need := range s.needs() {
+			t.start = max(t.start, timings[need].end())
+		}
+		total = max(total, t.end())
+	}
+	for i, s := range slices.Backward(j.Stages) {
+		timings[i].tail += timings[i].length
+		for _, need := range s.needs() {
+			timings[need].tail = max(timings[need].tail, timings[i].tail)
+		}
+	}
+	return timings, total
+}
+
+// spread returns the part of l that falls to the busiest of so many hosts.
+func (l load) spread(hosts int) load {
+	each := (l.tasks + hosts - 1) / hosts
+	l.tasks, l.fresh, l.work = each, min(each, l.fresh), l.work*api.CPUTime(each)/api.CPUTime(l.tasks)
+	return l
+}
+
+// Forecast says when the job and each of its stages will end. Those that have are given as now.
+func (j *Job) Forecast(now time.Time, f *admission.Fleet) api.Forecast {
+	best, _ := j.model(now, f, atBest)
+	usual, total := j.model(now, f, expected)
+	worst, _ := j.model(now, f, atWorst)
+	all := api.Forecast{Stages: make([]api.StageForecast, len(j.Stages))}
+	for i := range j.Stages {
+		s, t := &j.Stages[i], usual[i]
+		when := api.Finishes{Earliest: now.Add(best[i].end()), Expected: now.Add(t.end()), Latest: now.Add(worst[i].end())}
+		if due := s.due(); j.Finish == api.FinishAt && due.After(when.Expected) {
+			when.Earliest, when.Expected = due, due
+		}
+		when.Earliest, when.Latest = earlier(when.Earliest, when.Expected), later(when.Latest, when.Expected)
+		all.Stages[i] = api.StageForecast{
+			Name: s.Name, Tasks: len(s.Tasks), Waves: t.waves, Finishes: when, Deadline: s.due(), Critical: t.length > 0 && t.start+t.tail == total,
+		}
+		all.Earliest, all.Expected, all.Latest = later(all.Earliest, when.Earliest), later(all.Expected, when.Expected), later(all.Latest, when.Latest)
+	}
+	return all
+}

@@ -1,0 +1,94 @@
+package stages
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+)
+
+const (
+	// headroom is how much more than its progress shows a slow task is allowed.
+	headroom = 1.15
+)
+
+// Steer is the leader's part in control, and returns the reservations that change. It does one thing
+// at a time, the least disturbing first, and is called again when that has been carried out.
+//
+// With fixed it only lets tasks start, which is what the rest is measured against.
+func (j *Job) Steer(now time.Time, f *admission.Fleet, fixed bool) admission.Changes {
+	defer j.release()
+	if j.Deadline.IsZero() || fixed || !now.Before(j.Deadline) || now.Before(j.Rest) {
+		return nil
+	}
+	trial := f.Try(now)
+	j.rehouse(f, trial)
+	for i := range j.Stages {
+		j.Stages[i].share(trial)
+		j.double(now, f, &j.Stages[i], trial)
+	}
+	if changes := trial.End(); len(changes) > 0 {
+		return changes
+	}
+	return j.borrow(now, f)
+}
+
+// release lets go of the tasks whose inputs are all there. One that is early keeps its
+// reservation, and may run ahead of it.
+func (j *Job) release() {
+	done := make([]bool, len(j.Stages))
+	for i := range j.Stages {
+		s := &j.Stages[i]
+		if done[i] = s.done(); slices.ContainsFunc(s.After, func(need int) bool { return !done[need] }) {
+			continue
+		}
+		for n := range s.Tasks {
+			unfinished := func(need int) bool { return j.Stages[need].Tasks[n].Phase != Done }
+			if t := &s.Tasks[n]; t.Phase == Held && !slices.ContainsFunc(s.Follows, unfinished) {
+				t.Phase, t.NotBefore, t.Changed = Ready, time.Time{}, true
+			}
+		}
+	}
+}
+
+// short is by how much t's progress shows that it will pass its work.
+func (t *Task) short() api.CPUTime {
+	if t.Phase != Running {
+		return 0
+	}
+	return max(0, t.whole(0)-t.Work)
+}
+
+// share gives slow tasks the work that their finished siblings left unused, so the stage never
+// has more reserved than it asked for. A sibling that is still running keeps its own: a
+// cheap start is no evidence.
+func (s *Stage) share(trial *admission.Trial) {
+	var pool api.CPUTime
+	for i := range s.Tasks {
+		t := &s.Tasks[i]
+		if pool -= t.Granted; t.Phase == Done {
+			pool += max(0, t.Work-t.CPUTime)
+		}
+	}
+	for t := range s.live() {
+		more := min(pool, headroom*t.whole(0)-t.Work)
+		if t.short() == 0 || t.Second != nil || more < t.Work/10 {
+			continue
+		}
+		p := t.Promise
+		if p.Work += more; trial.Move(t.Host, p, more) {
+			t.Work, t.Granted, t.Changed, pool = p.Work, t.Granted+more, true, pool-more
+		}
+	}
+}
+
+// ends is when t would end with all the CPU that it can hope for: its vCPUs, or what it is
+// getting if it has no right to more.
+func (t *Task) ends(now time.Time) time.Time {
+	rate := api.Rate(t.CPUs)
+	if t.short() > 0 && t.Finish == api.FinishBy {
+		rate = min(rate, max(t.Rate, rate/20))
+	}
+	return now.Add((t.whole(t.guess()) - t.CPUTime).At(rate))
+}

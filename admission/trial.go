@@ -1,0 +1,170 @@
+package admission
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Changes are reservations that are new or have moved, by host.
+type Changes map[api.HostID]map[api.JobID]api.Reservation
+
+// mostSearches is for how many of a trial's tasks other promises may be moved, once it has a focus. On
+// a fleet that is nearly full each such search takes milliseconds, and there may be thousands of tasks.
+const mostSearches = 32
+
+// Trial is several decisions that stand or fall together. Each sees those before it. Nothing
+// else may change the fleet until the trial has ended.
+type Trial struct {
+	fleet    *Fleet
+	now      time.Time
+	before   []undo
+	touched  map[*member]int // its place in before
+	changes  Changes
+	searches int
+}
+
+// undo is what a host was before a trial.
+type undo struct {
+	*member
+	promises []Promise
+	ample    api.Bytes
+	surveyed bool // since
+}
+
+// Try begins a trial.
+func (f *Fleet) Try(now time.Time) *Trial {
+	return &Trial{fleet: f, now: now, touched: map[*member]int{}, changes: Changes{}}
+}
+
+// End leaves the fleet as it was, and returns what the trial would change.
+func (t *Trial) End() Changes {
+	for _, u := range t.before {
+		if u.Promises, u.member.ample = u.promises, u.ample; u.surveyed {
+			t.fleet.Set(t.now, u.Host)
+		} else {
+			t.fleet.recount(t.now, u.member)
+		}
+	}
+	t.fleet.refocus(t.now, span{})
+	return t.changes
+}
+
+// touch returns what undoes changes to m, whose promises are from then on the trial's own.
+func (t *Trial) touch(m *member) *undo {
+	if _, again := t.touched[m]; !again {
+		t.touched[m], t.before, t.changes[m.ID] = len(t.before), append(t.before, undo{m, m.Promises, m.ample, false}), map[api.JobID]api.Reservation{}
+		m.Promises = append(make([]Promise, 0, len(m.Promises)+4), m.Promises...)
+	}
+	return &t.before[t.touched[m]]
+}
+
+// add puts p on m, and carries out reservations there.
+//
+// A host's outlook only has to be hopeful, and more work makes it no less so. So it is drawn
+// again only where memory is scarce, and holds on it may have moved.
+func (t *Trial) add(m *member, p Promise, reservations map[api.JobID]api.Reservation) {
+	u := t.touch(m)
+	maps.Copy(t.changes[m.ID], reservations)
+	if p.Reservation = reservations[p.Job]; len(reservations) > 1 {
+		for i := range m.Promises {
+			if moved, is := reservations[m.Promises[i].Job]; is {
+				m.Promises[i].Reservation = moved
+			}
+		}
+	}
+	m.Promises, m.ample = append(m.Promises, p), m.ample-Footprint(p.Memory)
+	if m.ample < 0 {
+		t.survey(u)
+	} else {
+		t.fleet.recount(t.now, m)
+	}
+}
+
+func (t *Trial) survey(u *undo) {
+	u.surveyed = true
+	t.fleet.Set(t.now, u.Host)
+}
+
+// Focus has hosts chosen by how much is reserved on them during a window, and not now. The
+// tasks of a stage that is yet to start would otherwise all go to the same one.
+func (t *Trial) Focus(from, until time.Time) { t.fleet.refocus(t.now, span{from, until}) }
+
+func (f *Fleet) refocus(now time.Time, window span) {
+	if window.equal(f.focus) {
+		return
+	}
+	f.focus = window
+	for _, m := range f.order {
+		f.weigh(now, m)
+	}
+	slices.SortFunc(f.order, preference)
+}
+
+// Add finds a host for a request that has a deadline.
+func (t *Trial) Add(r Request) (api.HostID, bool) {
+	if t.fleet.focus.length() > 0 {
+		if m, own := t.slipIn(r); m != nil {
+			t.add(m, Promise{Request: r}, own)
+			return m.ID, true
+		}
+		if t.searches++; t.searches > mostSearches {
+			return "", false
+		}
+	}
+	plan, fits := t.fleet.Fits(t.now, r)
+	if fits {
+		t.add(t.fleet.members[plan.Host], Promise{Request: r}, plan.Reservations)
+	}
+	return plan.Host, fits
+}
+
+// slipIn tries a few of the hosts that have room on average during the focus, and moves nothing there.
+func (t *Trial) slipIn(r Request) (*member, map[api.JobID]api.Reservation) {
+	const looks = 8
+	s, rate, looked := t.fleet.search(t.now, r), r.Work.Over(t.fleet.focus.length()), 0
+	for m := range t.fleet.candidates(t.now, &r, func(m *member) bool { return m.load < -rate && s.open(m) && !m.full(t.now) }) {
+		h, p := m.current(t.now), s.promise(m)
+		if held := h.holdings(t.now, p); len(held) > 0 {
+			if own := h.slipIn(t.now, p, held[0]); own != nil {
+				return m, own
+			}
+		}
+		if looked++; looked == looks {
+			break
+		}
+	}
+	return nil, nil
+}
+
+// Drop frees what some jobs have reserved on a host, if that is in the fleet.
+func (t *Trial) Drop(host api.HostID, jobs ...api.JobID) {
+	if m, known := t.fleet.members[host]; known {
+		u := t.touch(m)
+		m.Promises = slices.DeleteFunc(m.Promises, func(p Promise) bool { return slices.Contains(jobs, p.Job) })
+		for _, job := range jobs {
+			delete(t.changes[host], job)
+		}
+		t.survey(u)
+	}
+}
+
+// Move is [Extend] for a promise whose deadline is the new one, and which may have been given more work.
+func (t *Trial) Move(host api.HostID, p Promise, more api.CPUTime) bool {
+	m, known := t.fleet.members[host]
+	if !known {
+		return false
+	}
+	if p.Reservation.Total > 0 {
+		p.Reservation.Total += more
+	}
+	p = m.unplanned(t.now, p)
+	reservations := m.current(t.now).without(p.Job).fit(t.now, p)
+	if reservations != nil {
+		t.Drop(host, p.Job)
+		t.add(m, p, reservations)
+	}
+	return reservations != nil
+}

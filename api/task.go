@@ -1,0 +1,59 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Task says which part of a job a record is. A task is shown as a job of its own, whose
+// deadline is the one that the leader has given it for now.
+type Task struct {
+	Job    JobID  `json:"job"`
+	Stage  string `json:"stage"`
+	Index  int    `json:"index"`
+	Second bool   `json:"second,omitempty" doc:"It is a second attempt at a straggler, which runs beside the first."`
+}
+
+func (t Task) String() string { return fmt.Sprintf("%s/%d", t.Stage, t.Index) }
+
+// Finishes is when something is expected to end, and how much earlier or later it could.
+type Finishes struct {
+	Earliest time.Time `json:"earliest"`
+	Expected time.Time `json:"expected"`
+	Latest   time.Time `json:"latest"`
+}
+
+// Forecast is the completion-time model's view of a job.
+type Forecast struct {
+	Finishes
+	Stages []StageForecast `json:"stages"`
+}
+
+// StageForecast is its view of a stage.
+type StageForecast struct {
+	Name  string `json:"name"`
+	Tasks int    `json:"tasks"`
+	Waves int    `json:"waves" doc:"How many turns its tasks take on the busiest host."`
+	Finishes
+	Deadline time.Time `json:"deadline,omitzero" required:"false" doc:"The part of the job's time that it has been given ends then."`
+	Critical bool      `json:"critical" doc:"It is on the path that decides when the job ends."`
+}
+
+// StageStatus is how far a stage has come.
+type StageStatus struct {
+	Name    string `json:"name"`
+	Tasks   int    `json:"tasks"`
+	Running int    `json:"running"`
+	Done    int    `json:"done"`
+	Files   int    `json:"files,omitempty" doc:"The outputs of those that are done."`
+	Usage
+	FinishedAt *time.Time `json:"finished_at"`
+	Critical   bool       `json:"critical" doc:"It is on the path that decides, or decided, when the job ends."`
+}
+
+// Tasks returns a job's tasks by stage and index, each before any second attempt at it.
+// A job of one task is that task.
+func (c *Client) Tasks(ctx context.Context, id JobID) ([]Job, error) {
+	return Call[[]Job](ctx, c, get(jobPath(id)+"/tasks"))
+}

@@ -1,0 +1,173 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/admission/stages"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+)
+
+// helm is what the last turn of steering left to remember of each job.
+type helm struct {
+	latest atomic.Pointer[map[api.JobID]bearing]
+}
+
+type bearing struct {
+	forecast *api.Forecast
+	rest     time.Time
+}
+
+func (h *helm) of(id api.JobID) bearing {
+	if latest := h.latest.Load(); latest != nil {
+		return (*latest)[id]
+	}
+	return bearing{}
+}
+
+// steer takes one turn of control over every job of many tasks.
+func (l *Leader) steer(ctx context.Context) error {
+	const atOnce = 8 // so that submissions get in between
+	latest := map[api.JobID]bearing{}
+	defer l.helm.latest.Store(&latest)
+	var errs []error
+	for some := range slices.Chunk(slices.Collect(l.State.View().Splits()), atOnce) {
+		// A new leader would take the hosts that it has not heard yet for gone.
+		fixed := l.FixedSplit || l.expecting()
+		errs = append(errs, l.decide(ctx, func(r *round) (err error) {
+			for _, stale := range some {
+				if job, found := r.Job(stale.ID); found && !job.State.Final() {
+					var failed error
+					latest[job.ID], failed = r.steer(&job, fixed)
+					err = errors.Join(err, failed)
+				}
+			}
+			return err
+		}))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *round) steer(job *state.Job, fixed bool) (bearing, error) {
+	if job.Spec.OnLate == api.OnLateKill && r.at.After(job.Spec.Deadline) {
+		return bearing{}, r.propose(state.Command{Stop: &state.Stop{Job: job.ID, State: api.Failed, Reason: "it was killed at its deadline"}})
+	}
+	g := r.graphOf(job, r.Tasks(job.ID))
+	g.Rest = r.leader.helm.of(job.ID).rest
+	changes := g.Steer(r.at, &r.leader.fleet, fixed)
+	forecast := r.forecast(g)
+	cmd := r.steering(g, changes)
+	if cmd.Steer != nil && forecast != nil && job.Deadline != nil {
+		// Each change is a write to the log, so the mark comes off only with time to spare.
+		over := forecast.Expected.Sub(*job.Deadline)
+		cmd.Steer.AtRisk = over > 0 || job.AtRisk && job.Spec.Finish == api.FinishBy && over > -job.Deadline.Sub(r.at)/20
+	}
+	if cmd.Steer != nil && cmd.Steer.AtRisk == job.AtRisk && len(cmd.Steer.Moves)+len(cmd.Tasks) == 0 {
+		return bearing{forecast, g.Rest}, nil
+	}
+	return bearing{forecast, g.Rest}, r.carryOut(cmd)
+}
+
+// steering returns the command that stores what has been decided for a graph. That is the job's
+// end if a task has been handed more than it can take.
+func (r *round) steering(g *graph, changes admission.Changes) state.Command {
+	cmd := state.Command{Steer: &state.Steering{Job: g.job.ID}, Plans: r.plans(changes)}
+	handed := map[string][]state.Handed{}
+	for record, task := range g.changed() {
+		if record.Held && task.Phase != stages.Held {
+			stage, _ := g.job.StageOf(record.Task.Stage)
+			st := g.job.Spec.Graph()[stage]
+			if handed[st.Name] == nil {
+				handed[st.Name] = r.Handover(g.job, st)
+			}
+			h := handed[st.Name][record.Task.Index]
+			task.Staged = h.Size + g.job.Spec.InputSize() + api.TotalSize(st.Inputs)
+			if files := h.Files + len(g.job.Spec.Inputs) + len(st.Inputs); files > api.MaxFiles || task.Staged > api.MaxFileBytes {
+				return state.Command{Stop: &state.Stop{Job: g.job.ID, State: api.Failed, Reason: fmt.Sprintf(
+					"task %s would have %d inputs of %s; the limits are %d and %s", record.Task, files, task.Staged, api.MaxFiles, api.MaxFileBytes)}}
+			}
+		}
+		cmd.Steer.Moves = append(cmd.Steer.Moves, r.moveOf(task))
+	}
+	for stage, records := range g.records {
+		for i, first := range records {
+			if second := g.Stages[stage].Tasks[i].Second; second != nil && second.Changed {
+				cmd.Tasks = append(cmd.Tasks, secondOf(first, r.moveOf(second)))
+			}
+		}
+	}
+	return cmd
+}
+
+func secondOf(first *state.Job, m state.Move) state.Job {
+	second := state.Job{
+		Job:   api.Job{ID: m.Task, Name: first.Name, Tenant: first.Tenant, Spec: first.Spec, Root: first.Root, Task: new(*first.Task)},
+		Order: first.Order + 1, Signature: first.Signature,
+	}
+	second.Task.Second, second.Spec.Finish, second.Spec.Retries = true, api.FinishBy, new(0)
+	second.Moved(m)
+	return second
+}
+
+// carryOut proposes a command, and starts at once what it has let go of early.
+func (r *round) carryOut(cmd state.Command) error {
+	if err := r.propose(cmd); err != nil || cmd.Steer == nil {
+		return err
+	}
+	var errs []error
+	advanced := map[api.HostID]bool{"": true}
+	for _, m := range cmd.Steer.Moves {
+		if !m.Held && !advanced[m.Host] {
+			errs, advanced[m.Host] = append(errs, r.advance(m.Host)), true
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// extendGraph splits the time afresh up to a new deadline, if every task can be reserved for.
+func (r *round) extendGraph(job state.Job, deadline time.Time) (api.Decision, state.Command) {
+	job.Spec.Deadline = deadline
+	g := r.graphOf(&job, r.Tasks(job.ID))
+	decision, changes := g.Admit(r.at, &r.leader.fleet)
+	return decision, r.steering(g, changes)
+}
+
+// showGraph adds up what the agents last said of a job's tasks.
+func (l *Leader) showGraph(job *api.Job) {
+	job.Stages, job.Usage = state.Sum(job.Stages, func(yield func(*state.Job) bool) {
+		for stored := range l.State.View().Tasks(job.ID) {
+			task := *stored
+			task.Job = l.show(task)
+			if job.Rate += task.Rate; !yield(&task) {
+				return
+			}
+		}
+	})
+	if latest := l.helm.of(job.ID).forecast; latest != nil {
+		job.Forecast = latest
+	}
+	if job.Forecast != nil {
+		job.ExpectedFinish = &job.Forecast.Expected
+		for i, s := range job.Forecast.Stages {
+			job.Stages[i].Critical = s.Critical
+		}
+	}
+}
+
+// Tasks returns a job's tasks as they are now.
+func (l *Leader) Tasks(id api.JobID) (tasks []api.Job, err error) {
+	job, err := l.Record(id)
+	if err != nil || !job.Split() {
+		return []api.Job{l.show(job)}, err
+	}
+	for task := range l.State.View().Tasks(id) {
+		tasks = append(tasks, l.show(*task))
+	}
+	return tasks, nil
+}

@@ -1,0 +1,138 @@
+package state
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// A task's record has no command and no files: thousands of tasks would each have a copy. They
+// follow from its job and from the tasks before it.
+
+// everyTask is who a file is for if its name has no number.
+const everyTask = -1
+
+// partition returns which of so many tasks a file is for: the number that its name ends in,
+// before any extensions.
+func partition(name string, tasks int) int {
+	stem, _, _ := strings.Cut(path.Base(name), ".")
+	n, err := strconv.ParseUint(stem[len(strings.TrimRight(stem, "0123456789")):], 10, 64)
+	if err != nil {
+		return everyTask
+	}
+	return int(n % uint64(tasks))
+}
+
+// outputs yields the index of each of a stage's tasks that has succeeded, with its outputs.
+func (v View) outputs(job *Job, stage string) iter.Seq2[int, []api.File] {
+	return func(yield func(int, []api.File) bool) {
+		n, first := job.StageOf(stage)
+		for i := range job.Stages[n].Tasks {
+			if task := v.Counted(TaskID(job.ID, first+i)); task.State == api.Succeeded && !yield(i, task.Outputs) {
+				return
+			}
+		}
+	}
+}
+
+func (v View) followed(job *Job, stage string, index int) []api.File {
+	_, first := job.StageOf(stage)
+	return v.Counted(TaskID(job.ID, first+index)).Outputs
+}
+
+func below(dir string, f api.File) api.File {
+	f.Name = dir + "/" + f.Name
+	return f
+}
+
+// Handed is how much a task is handed by earlier ones.
+type Handed struct {
+	Files int
+	Size  api.Bytes
+}
+
+// Handover returns what each task of a stage has been handed so far.
+func (v View) Handover(job *Job, st api.Stage) []Handed {
+	each := make([]Handed, 1+st.Tasks) // the first is for every task
+	for _, name := range st.After {
+		for _, files := range v.outputs(job, name) {
+			for _, f := range files {
+				h := &each[1+partition(f.Name, st.Tasks)]
+				h.Files, h.Size = h.Files+1, h.Size+f.Size
+			}
+		}
+	}
+	for i := range st.Tasks {
+		h := &each[1+i]
+		h.Files, h.Size = h.Files+each[0].Files, h.Size+each[0].Size
+		for _, name := range st.Follows {
+			files := v.followed(job, name, i)
+			h.Files, h.Size = h.Files+len(files), h.Size+api.TotalSize(files)
+		}
+	}
+	return each[1:]
+}
+
+// Program returns what a record's guest runs, and in which image.
+func (v View) Program(task *Job) (api.JobSpec, *api.Root) {
+	if task.Task == nil {
+		return task.Spec, task.Root
+	}
+	job, _ := v.Job(task.Task.Job)
+	stage, _ := job.StageOf(task.Task.Stage)
+	graph := job.Spec.Graph()
+	st := graph[stage]
+	spec := job.Spec.Of(st)
+	spec.Deadline, spec.Finish, spec.OnLate, spec.Retries, spec.Tasks = task.Spec.Deadline, task.Spec.Finish, task.Spec.OnLate, task.Spec.Retries, st.Tasks
+
+	partitions := 1
+	for _, next := range graph {
+		if slices.Contains(next.After, st.Name) {
+			partitions = max(partitions, next.Tasks)
+		}
+	}
+	spec.Env = maps.Collect(maps.All(spec.Env))
+	spec.Env["PACER_STAGE"], spec.Env["PACER_PARTITIONS"] = st.Name, strconv.Itoa(partitions)
+
+	for _, name := range st.After {
+		for from, files := range v.outputs(&job, name) {
+			for _, f := range files {
+				if to := partition(f.Name, st.Tasks); to == everyTask || to == task.Task.Index {
+					spec.Inputs = append(spec.Inputs, below(fmt.Sprint(name, "/", from), f))
+				}
+			}
+		}
+	}
+	for _, name := range st.Follows {
+		for _, f := range v.followed(&job, name, task.Task.Index) {
+			spec.Inputs = append(spec.Inputs, below(name, f))
+		}
+	}
+	return spec, job.Roots[stage]
+}
+
+// outputsOf returns those of the stages that no other needs. If that is more than one task's,
+// each task's are in a directory of their own.
+func (v View) outputsOf(job *Job) (all []api.File) {
+	graph := job.Spec.Graph()
+	last := slices.DeleteFunc(slices.Clone(graph), func(st api.Stage) bool {
+		return slices.ContainsFunc(graph, func(other api.Stage) bool { return slices.Contains(other.Needs(), st.Name) })
+	})
+	for _, st := range last {
+		for index, files := range v.outputs(job, st.Name) {
+			for _, f := range files {
+				if len(last) > 1 || st.Tasks > 1 {
+					f = below(fmt.Sprint(st.Name, "/", index), f)
+				}
+				all = append(all, f)
+			}
+		}
+	}
+	return all
+}
