@@ -1,7 +1,6 @@
 package state
 
 import (
-	"fmt"
 	"iter"
 	"maps"
 	"path"
@@ -29,12 +28,21 @@ func partition(name string, tasks int) int {
 	return int(n % uint64(tasks))
 }
 
-// outputs yields the index of each of a stage's tasks that has succeeded, with its outputs.
-func (v View) outputs(job *Job, stage string) iter.Seq2[int, []api.File] {
-	return func(yield func(int, []api.File) bool) {
-		n, first := job.StageOf(stage)
-		for i := range job.Stages[n].Tasks {
-			if task := v.Counted(TaskID(job.ID, first+i)); task.State == api.Succeeded && !yield(i, task.Outputs) {
+// succeeded yields the attempt that counts at each task of some stages that has one. It walks the
+// job's tasks, since looking each up by its ID costs far more, and every input that is fetched asks for them all.
+func (v View) succeeded(job *Job, stages []string) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		stage, wanted, left := "", false, len(stages)
+		for task := range v.Tasks(job.ID) {
+			if task.Task.Stage != stage {
+				if left == 0 {
+					return
+				}
+				if stage, wanted = task.Task.Stage, slices.Contains(stages, task.Task.Stage); wanted {
+					left--
+				}
+			}
+			if wanted && task.State == api.Succeeded && !yield(task) {
 				return
 			}
 		}
@@ -60,12 +68,10 @@ type Handed struct {
 // Handover returns what each task of a stage has been handed so far.
 func (v View) Handover(job *Job, st api.Stage) []Handed {
 	each := make([]Handed, 1+st.Tasks) // the first is for every task
-	for _, name := range st.After {
-		for _, files := range v.outputs(job, name) {
-			for _, f := range files {
-				h := &each[1+partition(f.Name, st.Tasks)]
-				h.Files, h.Size = h.Files+1, h.Size+f.Size
-			}
+	for from := range v.succeeded(job, st.After) {
+		for _, f := range from.Outputs {
+			h := &each[1+partition(f.Name, st.Tasks)]
+			h.Files, h.Size = h.Files+1, h.Size+f.Size
 		}
 	}
 	for i := range st.Tasks {
@@ -100,12 +106,10 @@ func (v View) Program(task *Job) (api.JobSpec, *api.Root) {
 	spec.Env = maps.Collect(maps.All(spec.Env))
 	spec.Env["PACER_STAGE"], spec.Env["PACER_PARTITIONS"] = st.Name, strconv.Itoa(partitions)
 
-	for _, name := range st.After {
-		for from, files := range v.outputs(&job, name) {
-			for _, f := range files {
-				if to := partition(f.Name, st.Tasks); to == everyTask || to == task.Task.Index {
-					spec.Inputs = append(spec.Inputs, below(fmt.Sprint(name, "/", from), f))
-				}
+	for from := range v.succeeded(&job, st.After) {
+		for _, f := range from.Outputs {
+			if to := partition(f.Name, st.Tasks); to == everyTask || to == task.Task.Index {
+				spec.Inputs = append(spec.Inputs, below(from.Task.String(), f))
 			}
 		}
 	}
@@ -125,10 +129,10 @@ func (v View) outputsOf(job *Job) (all []api.File) {
 		return slices.ContainsFunc(graph, func(other api.Stage) bool { return slices.Contains(other.Needs(), st.Name) })
 	})
 	for _, st := range last {
-		for index, files := range v.outputs(job, st.Name) {
-			for _, f := range files {
+		for from := range v.succeeded(job, []string{st.Name}) {
+			for _, f := range from.Outputs {
 				if len(last) > 1 || st.Tasks > 1 {
-					f = below(fmt.Sprint(st.Name, "/", index), f)
+					f = below(from.Task.String(), f)
 				}
 				all = append(all, f)
 			}
