@@ -216,3 +216,82 @@ func TestABestEffortJobsStagesRunInOrder(t *testing.T) {
 		t.Errorf("%+v", job)
 	}
 }
+
+// lastTry is a job whose tasks may each start once.
+func lastTry(spec api.JobSpec) api.JobSpec {
+	spec.Retries = new(0)
+	return spec
+}
+
+func TestTasksThatAreHeldPastTheirReservationsLeaveRoomForThoseTheyWaitFor(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	spec := due(5*time.Second, 0.01)
+	spec.Memory, spec.Stages = 40*api.GiB, []api.Stage{{Name: "a"}, {Name: "b", After: []string{"a"}}}
+	id, first := c.Accept(spec).ID, host.Next()
+	clustertest.Until(t, "it is late", func() bool { return time.Now().After(spec.Deadline) })
+	host.End(first, agentapi.Result{Ending: agentapi.Vanished})
+	host.Exit(host.Next(), 0)
+	if host.Exit(host.Next(), 0); c.Show(id).State != api.Succeeded {
+		t.Errorf("%+v", c.Show(id))
+	}
+}
+
+func TestALastTryOnALostHostPutsItsJobAtRiskAndHasUntilThatJobsDeadline(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, impatient)
+	host, spec := c.AddHost(), lastTry(due(time.Hour, 0.01))
+	spec.Stages = []api.Stage{{Name: "a"}, {Name: "b", After: []string{"a"}, Work: 3000}}
+	id, a := c.Accept(spec).ID, host.Begin()
+	c.AddHost()
+	host.FallSilent()
+	untilHostIs(t, c, host, api.HostLost)
+	clustertest.Until(t, "the job is at risk", func() bool { return c.Show(id).AtRisk })
+	own := *tasksOf(t, c, id)[0].Deadline
+	clustertest.Until(t, "the task's grace is over", func() bool { return time.Since(own) > 2*time.Second })
+	if host.Exit(a, 0); c.Show(id).Stages[0].Done != 1 {
+		t.Errorf("its result is not counted: %+v", c.Show(id))
+	}
+}
+
+func TestASecondAttemptOnALostHostIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, impatient)
+	slow, lost := c.AddHost(), c.AddHost()
+	c.Accept(copies(2, 5*time.Minute, 30))
+	lost.Exit(lost.Next(), 0)
+	status := clustertest.Running(slow.Next())
+	status.Usage, status.Rate = api.Usage{CPUTime: 30, Progress: 0.05}, 1
+	slow.Tell(status)
+	second := lost.Next()
+	slow.Resize(0.01) // so that only a new host has room for another
+	lost.FallSilent()
+	untilHostIs(t, c, lost, api.HostLost)
+	if again := c.AddHost().Next(); again.Job != second.Job || again.Number != 2 {
+		t.Errorf("a new host is given %+v", again)
+	}
+}
+
+func TestHeldTasksCountAgainstTheLengthOfTheQueue(t *testing.T) {
+	t.Parallel()
+	c, _ := withHost(t)
+	spec := api.JobSpec{Command: []string{"step"}, Stages: []api.Stage{{Name: "a"}, {Name: "b", After: []string{"a"}, Tasks: api.MaxTasks - 1}}}
+	for range api.MaxQueued / api.MaxTasks {
+		c.Accept(spec)
+	}
+	if answer, err := c.Plan(t.Context(), spec); err != nil || answer.Accepted || !strings.Contains(answer.Reason, "the queue has its limit") {
+		t.Errorf("%+v: %v", answer, err)
+	}
+}
+
+func TestATaskIsHandedTheOutputsOfJustTheStagesThatItComesAfter(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	c.Accept(api.JobSpec{Command: []string{"step"}, Stages: []api.Stage{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "z", After: []string{"c", "a"}}}})
+	for range 3 {
+		host.Exit(host.Next(), 0, c.File("out", "x"))
+	}
+	if got := namesOf(host.Next().Spec.Inputs); got != "a/0/out c/0/out " {
+		t.Errorf("it gets %q", got)
+	}
+}

@@ -290,3 +290,19 @@ func TestALostHostMovesOnlyItsOwnTasks(t *testing.T) {
 		}
 	}
 }
+
+func TestALastTryIsNotLetGoToAHostThatIsSilent(t *testing.T) {
+	w := newWorld(t, 1, 2, 16)
+	j := w.accept(job(1000, api.FinishBy, stage("a", 1, 50), stage("b", 1, 50, 0)))
+	j.Stages[0].Tasks[0].ran(50, 1)
+	next := &j.Stages[1].Tasks[0]
+	w.Remove("0")
+	next.LastTry, next.Silent = true, true
+	if j.Steer(at(60), &w.Fleet, false); next.Phase != Held {
+		t.Error("it is let go, and would be lost with its host")
+	}
+	next.Silent = false
+	if w.steer(61, j); next.Phase != Ready {
+		t.Error("it is still held when its host is back")
+	}
+}

@@ -19,7 +19,11 @@ const (
 // With fixed it only lets tasks start, which is what the rest is measured against.
 func (j *Job) Steer(now time.Time, f *admission.Fleet, fixed bool) admission.Changes {
 	defer j.release()
-	if j.Deadline.IsZero() || fixed || !now.Before(j.Deadline) || now.Before(j.Rest) {
+	if j.Deadline.IsZero() || fixed {
+		return nil
+	}
+	defer j.vacate(now)
+	if !now.Before(j.Deadline) || now.Before(j.Rest) {
 		return nil
 	}
 	trial := f.Try(now)
@@ -34,8 +38,23 @@ func (j *Job) Steer(now time.Time, f *admission.Fleet, fixed bool) admission.Cha
 	return j.borrow(now, f)
 }
 
+// vacate takes from its host each held task whose reservation has ended. It would count there as a
+// guest that is running late, and could keep out the very task that it waits for.
+func (j *Job) vacate(now time.Time) {
+	for i := range j.Stages {
+		for t := range j.Stages[i].live() {
+			if t.Phase == Held && t.Host != "" && !t.Changed && !t.Reservation.End.After(now) {
+				t.Host, t.Reservation, t.Silent, t.Changed = "", api.Reservation{}, false, true
+			}
+		}
+	}
+}
+
+// marooned reports whether t has one try, which a host that is not answering may never give back.
+func (t *Task) marooned() bool { return t.LastTry && t.Silent && !t.Changed }
+
 // release lets go of the tasks whose inputs are all there. One that is early keeps its
-// reservation, and may run ahead of it.
+// reservation, and may run ahead of it. One that is marooned waits until its host is back or lost.
 func (j *Job) release() {
 	done := make([]bool, len(j.Stages))
 	for i := range j.Stages {
@@ -45,7 +64,7 @@ func (j *Job) release() {
 		}
 		for n := range s.Tasks {
 			unfinished := func(need int) bool { return j.Stages[need].Tasks[n].Phase != Done }
-			if t := &s.Tasks[n]; t.Phase == Held && !slices.ContainsFunc(s.Follows, unfinished) {
+			if t := &s.Tasks[n]; t.Phase == Held && !t.marooned() && !slices.ContainsFunc(s.Follows, unfinished) {
 				t.Phase, t.NotBefore, t.Changed = Ready, time.Time{}, true
 			}
 		}

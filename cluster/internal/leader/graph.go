@@ -83,7 +83,8 @@ func (r *round) taskOf(record *state.Job) stages.Task {
 		task.Usage, task.Rate = status.Usage, status.Rate
 	}
 	if host, placed := r.Host(record.Host); placed {
-		task.Silent = r.leader.stateOf(host, heard) == api.HostUnknown && !heard.at.IsZero()
+		s := r.leader.stateOf(host, heard)
+		task.Silent = s == api.HostLost || s == api.HostUnknown && !heard.at.IsZero()
 	}
 	return task
 }

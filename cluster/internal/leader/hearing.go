@@ -159,10 +159,16 @@ func hasJobs(view state.View, id api.HostID) bool {
 }
 
 // giveUpOn ends the jobs on a lost host that may not be tried again, once they
-// have had until their deadline and as long again as the host had.
+// have had until their deadline and as long again as the host had. A task has until its
+// job's, which would end with it; a second attempt is no more than a spare.
 func (r *round) giveUpOn(host state.Host) (err error) {
 	for job := range r.JobsOn(host.ID) {
-		if grace := r.leader.LostAfter; r.at.Sub(host.LostAt) > grace && r.at.Sub(job.Spec.Deadline) > grace {
+		due := job.Spec.Deadline
+		if job.Task != nil && !job.Task.Second {
+			whole, _ := r.Job(job.Task.Job)
+			due = whole.Spec.Deadline
+		}
+		if grace := r.leader.LostAfter; r.at.Sub(host.LostAt) > grace && r.at.Sub(due) > grace {
 			stop := state.Stop{Job: job.ID, State: api.Lost, Reason: "its host was lost, and it may not be tried again"}
 			err = errors.Join(err, r.propose(state.Command{Stop: &stop}))
 		}

@@ -18,7 +18,7 @@ import (
 func (r *round) admit(d *draft) (decision api.Decision, cmd state.Command) {
 	began := time.Now()
 	switch decision.Reason = overQuota(r.View, d.Tenant, d.share()); {
-	case d.Spec.BestEffort() && r.Waiting()+max(1, len(d.tasks)) > api.MaxQueued:
+	case d.Spec.BestEffort() && r.Queue()+max(1, len(d.tasks)) > api.MaxQueued:
 		decision.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
 	case decision.Reason != "":
 	case d.Split():

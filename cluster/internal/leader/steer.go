@@ -66,12 +66,35 @@ func (r *round) steer(job *state.Job, fixed bool) (bearing, error) {
 	if cmd.Steer != nil && forecast != nil && job.Deadline != nil {
 		// Each change is a write to the log, so the mark comes off only with time to spare.
 		over := forecast.Expected.Sub(*job.Deadline)
-		cmd.Steer.AtRisk = over > 0 || job.AtRisk && job.Spec.Finish == api.FinishBy && over > -job.Deadline.Sub(r.at)/20
+		cmd.Steer.AtRisk = over > 0 || r.adrift(g) || job.AtRisk && job.Spec.Finish == api.FinishBy && over > -job.Deadline.Sub(r.at)/20
 	}
 	if cmd.Steer != nil && cmd.Steer.AtRisk == job.AtRisk && len(cmd.Steer.Moves)+len(cmd.Tasks) == 0 {
 		return bearing{forecast, g.Rest}, nil
 	}
 	return bearing{forecast, g.Rest}, r.carryOut(cmd)
+}
+
+// adrift reports whether some task has no attempt on a host that is in service. The forecast does not
+// show that, since it takes every task to run.
+func (r *round) adrift(g *graph) bool {
+	housed := func(t *stages.Task) bool {
+		if t == nil || t.Host == "" {
+			return false
+		}
+		if !t.Silent {
+			return true
+		}
+		host, _ := r.Host(t.Host)
+		return inService(host)
+	}
+	for _, s := range g.Stages {
+		for i := range s.Tasks {
+			if t := &s.Tasks[i]; t.Phase != stages.Done && !housed(t) && !housed(t.Second) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // steering returns the command that stores what has been decided for a graph. That is the job's

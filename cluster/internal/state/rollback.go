@@ -41,6 +41,9 @@ func (s *State) Reconcile(present View, lastIndex uint64) (api.Restored, uint64)
 	for _, job := range slices.Collect(c.JobsAfter(0)) {
 		if now, known := present.Job(job.ID); known {
 			job = now
+			for _, task := range slices.Collect(c.Tasks(job.ID)) { // it may have a second attempt that the present has not
+				c.dropJob(*task)
+			}
 			for task := range present.Tasks(job.ID) {
 				c.putJob(*task)
 				c.index = max(c.index, task.Recall+1)

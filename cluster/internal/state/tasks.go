@@ -206,7 +206,8 @@ func Sum(stored []api.StageStatus, tasks iter.Seq[*Job]) (sums []api.StageStatus
 			s.Running++
 		}
 		s.CPUTime, s.Progress, before = s.CPUTime+task.CPUTime, min(1, s.Progress+gain/float64(s.Tasks)), task.Progress
-		all.CPUTime, weighed = all.CPUTime+task.CPUTime, weighed+gain*weight
+		// The conversion keeps some processors from fusing the two steps, and storing another sum than other servers.
+		all.CPUTime, weighed = all.CPUTime+task.CPUTime, weighed+float64(gain*weight)
 		if s.Done == s.Tasks {
 			s.Progress = 1
 		}

@@ -17,6 +17,7 @@ type tally struct {
 	memory  api.Bytes
 	queued  int
 	waiting int // for a host
+	held    int // best-effort tasks that will wait for one
 	live    int
 }
 
@@ -38,6 +39,9 @@ func (t *tally) add(job Job, sign int) {
 	if job.waiting() {
 		t.waiting += sign
 	}
+	if job.Held && job.Deadline == nil {
+		t.held += sign
+	}
 }
 
 func (v View) tally(tenant string) tally {
@@ -48,6 +52,12 @@ func (v View) tally(tenant string) tally {
 
 // Waiting returns how many jobs have no host.
 func (v View) Waiting() int { return v.tally(everyone).waiting }
+
+// Queue is Waiting with the best-effort tasks that are still held, which no reservation limits.
+func (v View) Queue() int {
+	all := v.tally(everyone)
+	return all.waiting + all.held
+}
 
 // Unfinished returns how many of a tenant's jobs and leases have not ended.
 func (v View) Unfinished(tenant string) int { return v.tally(tenant).live }
