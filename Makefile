@@ -16,8 +16,10 @@ run: deps build
 	@$(SUDO) examples/demo.sh
 
 # Real servers and guests come last and alone, since they need the CPU.
-test: deps
-	go test -race $$(go list ./... | grep -v -e /tests/e2e -e /tests/chaos)
+test:
+	@packaging/install-deps chromium
+	go test -race $$(go list ./... | grep -v -e /tests/e2e -e /tests/chaos -e /tests/browser)
+	go test -race ./tests/browser
 	go build -race -o bin/race/ ./cmd/pacer
 	$(BUILD) -o bin/race/ ./cmd/pacer-guest ./tests/internal/spin
 	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 9m -p 1 $(AS_ROOT) ./tests/chaos ./tests/e2e

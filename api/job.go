@@ -56,6 +56,8 @@ type Job struct {
 	OnTime      *bool      `json:"on_time" doc:"Whether the program's result was stored by the deadline. Null until the end, and without a deadline."`
 	AtRisk      bool       `json:"at_risk" doc:"The job is not expected to meet its deadline."`
 
+	Cause *Cause `json:"cause,omitempty" doc:"Why it is at risk, or was late."`
+
 	Host        HostID       `json:"host,omitempty"`
 	Placement   *Placement   `json:"placement,omitempty"`
 	Reservation *Reservation `json:"reservation,omitempty"`
@@ -76,6 +78,7 @@ type Job struct {
 // Usage is how far a program has come, and at what cost.
 type Usage struct {
 	CPUTime  CPUTime `json:"cpu_seconds" doc:"The guest's CPU time since the program began."`
+	Waited   CPUTime `json:"waited_seconds,omitempty" doc:"How long its threads have been ready to run, and have had no CPU."`
 	Progress float64 `json:"progress" doc:"From 0 to 1. Without reports it is CPU time over work."`
 }
 

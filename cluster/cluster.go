@@ -69,7 +69,8 @@ type Server struct {
 
 	listener net.Listener
 	http     *http.Server
-	local    http.Handler    // for what needs no leader
+	local    http.Handler // for what needs no leader
+	metrics  http.Handler
 	peers    *http.Transport // to other servers
 	succession
 	filesMu sync.Mutex // held to write the client file or the join token
@@ -157,6 +158,7 @@ func (s *Server) openBlobs() (err error) {
 func (s *Server) serve(peers *peerNetwork) {
 	s.peers = api.Transport(s.credential.Dialling())
 	s.local = httpapi.Server{State: s.state, Cluster: members{s}}.Handler()
+	s.metrics = s.metricsHandler()
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
 		BaseContext:       func(net.Listener) context.Context { return s.life },

@@ -111,6 +111,7 @@ func (s *Server) forwarder(to raft.ServerAddress) http.Handler {
 		Transport: s.peers, ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "https", Host: string(to)})
+			r.Out.Host = r.In.Host // a browser's form is checked against it
 			r.Out.Header.Set(forwardedHeader, "1")
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {

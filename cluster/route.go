@@ -32,7 +32,11 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		r.Header.Set(httpapi.ServerHeader, server)
 		r.Header.Set(httpapi.HostHeader, host)
 	}
-	if httpapi.IsLocal(r.URL.Path) || r.URL.Path == httpapi.StatusPath && s.current() == nil {
+	if r.URL.Path == "/metrics" {
+		s.metrics.ServeHTTP(w, r)
+		return
+	}
+	if httpapi.IsLocal(r.URL.Path) || httpapi.IsLeaderless(r.URL.Path) && s.current() == nil {
 		s.local.ServeHTTP(w, r)
 		return
 	}

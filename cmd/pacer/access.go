@@ -34,6 +34,7 @@ func (s *session) tenantCommand() *cli.Command {
 			Name: "list", Usage: "list tenants, and what they use of their quotas",
 			Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Tenant, error) { return client.Tenants(c.Context) }, s.listTenants),
 		},
+		s.usageCommand(),
 		{
 			Name: "remove", Usage: "remove a tenant with its jobs, images and files, and revoke its tokens", ArgsUsage: "NAME",
 			Action: ask(s, func(c *cli.Context, client *api.Client) (api.Tenant, error) {

@@ -43,7 +43,18 @@ func (c *console) say(format string, args ...any) {
 		fmt.Fprintln(c.stderr)
 		c.midLine = false
 	}
-	fmt.Fprintln(c.stderr, escape(fmt.Sprintf(format, args...), "\n"))
+	fmt.Fprintln(c.stderr, sentence(format, args))
+}
+
+// sentence escapes its arguments whole, so that only the format can start a line. An error may
+// have several.
+func sentence(format string, args []any) string {
+	for i, arg := range args {
+		if word, is := arg.(string); is {
+			args[i] = escape(word, "")
+		}
+	}
+	return escape(fmt.Sprintf(format, args...), "\n")
 }
 
 func (c *console) fail(err error) {
@@ -73,7 +84,7 @@ func answer[T any](c *console, value T, plain func()) error {
 
 // line prints part of a result.
 func (c *console) line(format string, args ...any) {
-	fmt.Fprintln(c.stdout, escape(fmt.Sprintf(format, args...), "\n"))
+	fmt.Fprintln(c.stdout, sentence(format, args))
 }
 
 // table prints rows in columns.

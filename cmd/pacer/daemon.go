@@ -158,7 +158,7 @@ type readiness struct {
 
 func (s *session) sayConfig(server *cluster.Server) {
 	if server.ClientFile() != clientFile() {
-		s.line("  export PACER_CONFIG=%s", commandLine([]string{server.ClientFile()}))
+		s.line("  export PACER_CONFIG=%s", api.CommandLine([]string{server.ClientFile()}))
 	}
 }
 
@@ -167,6 +167,7 @@ func (s *session) announceDev(server *cluster.Server, machine api.Machine) error
 		s.line("Pacer is ready on https://%s, offering %s and %s (%s).", server.Address(), machine.Capacity, machine.Memory, machine.Accelerator)
 		s.sayConfig(server)
 		s.line("  pacer run --deadline 30s --work 5s -- echo hello")
+		s.line("The dashboard is at that address. Sign in with the token in %s.", server.ClientFile())
 	})
 }
 

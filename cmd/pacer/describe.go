@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -41,22 +39,9 @@ func statusLine(job api.Job, now time.Time) string {
 	case job.State == api.Queued && job.Reservation != nil && job.Reservation.Start.After(now):
 		return "queued until " + shortTime(&job.Reservation.Start, now) + due
 	case job.State != api.Running || job.Suspended:
-		return standing(job) + due
+		return job.Standing() + due
 	}
 	return fmt.Sprintf("%s  %s  finish %s%s", bar(job.Progress), job.Rate, shortTime(job.ExpectedFinish, now), due)
-}
-
-// standing is a job's state, and what it means for the deadline.
-func standing(job api.Job) string {
-	switch {
-	case job.Suspended:
-		return "suspended"
-	case job.State == api.Succeeded && job.Late():
-		return "succeeded late"
-	case job.AtRisk && !job.State.Final():
-		return string(job.State) + ", at risk"
-	}
-	return string(job.State)
 }
 
 // summary is the last word on a job.
@@ -77,38 +62,12 @@ func summary(job api.Job) string {
 		}
 	}
 	if job.Reason != "" {
-		text += ": " + escape(job.Reason, "")
+		text += ": " + job.Reason
+	}
+	if job.Cause != nil {
+		text += "; " + job.Cause.Detail
 	}
 	return text
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// commandLine shows where each argument begins and ends.
-func commandLine(command []string) string {
-	words := make([]string, len(command))
-	for i, word := range command {
-		if words[i] = word; !plainWord.MatchString(word) {
-			words[i] = strconv.Quote(word)
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-// argv is what a job runs, its image's part included.
-func argv(job api.Job) []string { return cmp.Or(job.Root, &api.Root{}).Config.Argv(job.Spec) }
-
-func title(job api.Job) string {
-	const longest = 40
-	var stages []string
-	for _, st := range job.Spec.Stages {
-		stages = append(stages, st.Name)
-	}
-	runes := []rune(cmp.Or(job.Name, strings.Join(stages, ", "), commandLine(argv(job))))
-	if len(runes) > longest {
-		return string(runes[:longest-1]) + "…"
-	}
-	return string(runes)
 }
 
 // details are the rows of job show.
@@ -130,13 +89,16 @@ func details(job api.Job) [][]string {
 	if job.Task != nil {
 		add("task", fmt.Sprintf("%s of job %s", job.Task, job.Task.Job))
 	}
-	add("command", commandLine(argv(job)))
+	add("command", job.CommandLine())
 	if job.Root != nil {
 		add("image", fmt.Sprintf("%s (%.19s)", job.Spec.Image, job.Root.Digest))
 	}
 	add("network", strings.TrimSpace(job.Spec.Network+" "+job.Address))
-	add("state", standing(job))
+	add("state", job.Standing())
 	add("reason", job.Reason)
+	if job.Cause != nil {
+		add("cause", job.Cause.Detail)
+	}
 	if job.ExitCode != nil {
 		add("exit code", strconv.Itoa(*job.ExitCode))
 	}

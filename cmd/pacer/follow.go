@@ -82,7 +82,7 @@ func (s *session) follow(ctx context.Context, client *api.Client, id api.JobID, 
 
 func (s *session) sayNews(before, job api.Job) {
 	if job.Reason != before.Reason {
-		s.say("trying again: %s", escape(job.Reason, ""))
+		s.say("trying again: %s", job.Reason)
 	}
 	for i, stage := range job.Stages {
 		if stage.FinishedAt != nil && (before.Stages == nil || before.Stages[i].FinishedAt == nil) {

@@ -85,7 +85,7 @@ func hostStanding(h api.Host) string {
 }
 
 func (s *session) sayHost(h api.Host) {
-	s.line("host %s (%s) is %s", h.ID, escape(h.Name, ""), hostStanding(h))
+	s.line("host %s (%s) is %s", h.ID, h.Name, hostStanding(h))
 }
 
 func (s *session) showHost(h api.Host) {

@@ -61,8 +61,8 @@ func (s *session) listJobs(jobs []api.Job) {
 	rows, now := [][]string{{"ID", "TENANT", "STATE", "PROGRESS", "CPU", "DEADLINE", "FINISHED", "JOB"}}, time.Now()
 	for _, job := range jobs {
 		rows = append(rows, []string{
-			string(job.ID), job.Tenant, standing(job), percent(job.Progress), job.CPUTime.String(),
-			shortTime(job.Deadline, now), shortTime(job.FinishedAt, now), title(job),
+			string(job.ID), job.Tenant, job.Standing(), percent(job.Progress), job.CPUTime.String(),
+			shortTime(job.Deadline, now), shortTime(job.FinishedAt, now), job.Title(),
 		})
 	}
 	s.table(rows)
@@ -147,7 +147,7 @@ func (s *session) getOutputs(c *cli.Context, client *api.Client, job api.Job) er
 			s.say("job %s has no outputs", job.ID)
 		}
 		for _, output := range job.Outputs {
-			s.line("%s", escape(output.Name, ""))
+			s.line("%s", output.Name)
 		}
 	})
 }

@@ -51,6 +51,7 @@ func agentFlags() []cli.Flag {
 		option("memory", "offer this `SIZE` of memory", "90% of the host's"),
 		option("max-run-time", "stop a best-effort or late job that has run for `DURATION`", "never"),
 		option("image-cache", "keep up to this `SIZE` of images on the host", "20G"),
+		option("metrics", "serve the agent's Prometheus metrics on `ADDR`, over plain HTTP", "nowhere"),
 		&cli.StringSliceFlag{Name: "allow-network", Usage: "let guests join the host's libvirt network `NAME`", EnvVars: variable("allow-network")},
 	}
 }
@@ -139,6 +140,7 @@ func (s *session) agentConfig(c *cli.Context) (agent.Config, error) {
 	}
 	err = errors.Join(err,
 		parsed(c, "join", &config.Join, readJoinToken),
+		parsed(c, "metrics", &config.Metrics, parseAddress),
 		parsed(c, "memory", &config.Memory, api.ParseBytes),
 		parsed(c, "max-run-time", &config.MaxRunTime, api.ParseDuration),
 		parsed(c, "image-cache", &config.ImageCache, api.ParseBytes),

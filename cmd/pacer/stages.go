@@ -90,7 +90,7 @@ func (s *session) listTasks(tasks []api.Job) {
 			}
 		}
 		rows = append(rows, []string{
-			string(task.ID), name, standing(task), percent(task.Progress), task.CPUTime.String(), string(task.Host),
+			string(task.ID), name, task.Standing(), percent(task.Progress), task.CPUTime.String(), string(task.Host),
 			strconv.Itoa(task.Attempts), shortTime(task.Deadline, now), shortTime(task.FinishedAt, now), task.Reason,
 		})
 	}

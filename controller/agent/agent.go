@@ -67,6 +67,7 @@ type agent struct {
 	attempts   []*attempt
 	running    sync.WaitGroup
 
+	metrics   metrics
 	report    atomic.Pointer[agentapi.Report]
 	reportNow signal
 	heard     chan struct{} // closed when the leader has first told the time
@@ -74,7 +75,7 @@ type agent struct {
 
 func newAgent(h host) *agent {
 	h.changed = newSignal()
-	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: newSignal(), heard: make(chan struct{})}
+	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: newSignal(), heard: make(chan struct{}), metrics: newMetrics()}
 	if h.Controller != nil {
 		a.controller = h.Controller(h.offer.CPUs)
 	}
@@ -87,6 +88,11 @@ func (a *agent) run(ctx context.Context) error {
 	}
 	defer a.shutDown()
 	a.publish()
+	stopMetrics, err := a.serveMetrics(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 
 	var talk sync.WaitGroup
 	defer talk.Wait()
@@ -115,7 +121,9 @@ func (a *agent) run(ctx context.Context) error {
 			a.publish()
 			a.reportNow.raise()
 		case <-ticker.C:
+			began := time.Now()
 			a.steer()
+			a.metrics.ticks.Observe(time.Since(began).Seconds())
 			a.publish()
 		}
 		a.enforce(time.Now())

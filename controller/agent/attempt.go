@@ -157,7 +157,7 @@ func (s snapshot) used() api.CPUTime {
 }
 
 func (s snapshot) usage() api.Usage {
-	return api.Usage{CPUTime: s.used(), Progress: s.setting.Progress}
+	return api.Usage{CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress}
 }
 
 func (s snapshot) status(c *clock) agentapi.AttemptStatus {

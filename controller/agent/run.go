@@ -51,6 +51,8 @@ type Config struct {
 	// MaxRunTime stops a job that has run this long and has no reservation: a
 	// best-effort or a late one. Zero means never.
 	MaxRunTime time.Duration
+	// Metrics is an address on which to serve /metrics, over plain HTTP. Empty means none.
+	Metrics string
 	// StopGuests makes Run stop its guests when it returns. Their jobs are tried
 	// again, if they may be.
 	StopGuests bool

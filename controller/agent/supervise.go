@@ -206,7 +206,7 @@ func (w *watch) hear(ctx context.Context, status protocol.Status) error {
 		}
 		if ends {
 			s.reading.Phase = controller.Finishing
-			w.exited, w.usage = now, api.Usage{CPUTime: s.used(), Progress: max(s.reading.Progress, s.setting.Progress)}
+			w.exited, w.usage = now, api.Usage{CPUTime: s.used(), Waited: s.reading.Waited, Progress: max(s.reading.Progress, s.setting.Progress)}
 		}
 	})
 	if w.logs.takeMissed() || before.Sealed != nil && !w.fresh {

@@ -52,6 +52,7 @@ func (a *agent) sendReports(ctx context.Context) error {
 			return errRemoved
 		}
 		if err == nil {
+			a.metrics.reported.SetToCurrentTime()
 			err = errors.Join(a.setClock(asked, reply.Now, first), a.servers.Maintain(ctx, reply))
 			if first {
 				close(a.heard)

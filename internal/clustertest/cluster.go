@@ -81,6 +81,9 @@ func StartSeveral(t *testing.T, n int, adjustments ...func(*cluster.Config)) []*
 	return servers
 }
 
+// Address is the server's own.
+func (c *Cluster) Address() string { return c.server.Address() }
+
 // Failure waits for the server to stop of itself, and returns why.
 func (c *Cluster) Failure() error {
 	c.t.Helper()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/auth"
+	"github.com/pacer-vm/pacer/cluster/internal/dashboard"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
@@ -26,6 +27,9 @@ const (
 func IsLocal(path string) bool {
 	return path == "/healthz" || path == "/openapi.json" || path == SelfPath
 }
+
+// IsLeaderless reports whether a path is for the leader if there is one, and otherwise for any server.
+func IsLeaderless(path string) bool { return path == StatusPath || dashboard.Leaderless(path) }
 
 // Cluster is what the routes need of the servers themselves.
 type Cluster interface {

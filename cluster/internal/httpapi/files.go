@@ -53,22 +53,38 @@ func (s Server) fileRoutes(readers, writers router) {
 			if err != nil {
 				return nil, err
 			}
-			if job.Split() {
-				return s.joinedLog(ctx, &job, in.Name, in.Offset), nil
-			}
-			log, err := s.openLog(ctx, job, in)
-			if err != nil || log == nil {
-				return http.NoBody, err
-			}
-			size, err := log.Seek(0, io.SeekEnd)
-			if err == nil {
-				_, err = log.Seek(min(in.Offset, size), io.SeekStart)
-			}
-			if err != nil {
-				return nil, errors.Join(err, log.Close())
-			}
-			return log, nil
+			return s.readLog(ctx, job, in.Attempt, in.Name, in.Offset)
 		})
+}
+
+// readLog opens a stream at an offset. A negative one counts back from its end.
+func (s Server) readLog(ctx context.Context, job state.Job, attempt int, stream api.Stream, offset int64) (io.ReadCloser, error) {
+	if job.Split() {
+		return s.joinedLog(ctx, &job, stream, offset), nil
+	}
+	log, err := s.openLog(ctx, job, attempt, stream)
+	if err != nil || log == nil {
+		return http.NoBody, err
+	}
+	size, err := log.Seek(0, io.SeekEnd)
+	if err == nil {
+		_, err = log.Seek(within(offset, size), io.SeekStart)
+	}
+	if err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	return log, nil
+}
+
+func within(offset, size int64) int64 {
+	if offset < 0 {
+		return max(0, size+offset)
+	}
+	return min(offset, size)
+}
+
+func (s Server) tail(ctx context.Context, job state.Job, stream api.Stream, length int64) (io.ReadCloser, error) {
+	return s.readLog(ctx, job, 0, stream, -length)
 }
 
 func (s Server) store(ctx context.Context, tenant string, body Stream) (api.Blob, error) {
@@ -87,12 +103,12 @@ func (s Server) openAmong(ctx context.Context, job state.Job, files []api.File, 
 }
 
 // openLog returns nil for a log with nothing in it.
-func (s Server) openLog(ctx context.Context, job state.Job, in *LogPath) (io.ReadSeekCloser, error) {
-	attempt := cmp.Or(in.Attempt, job.Attempts)
-	if blob, stored := job.Logs[attempt][in.Name]; stored {
+func (s Server) openLog(ctx context.Context, job state.Job, attempt int, stream api.Stream) (io.ReadSeekCloser, error) {
+	attempt = cmp.Or(attempt, job.Attempts)
+	if blob, stored := job.Logs[attempt][stream]; stored {
 		return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: blob.Digest})
 	}
-	log, err := s.Leader.Live.Open(agentapi.AttemptID{Job: job.ID, Number: attempt}, in.Name)
+	log, err := s.Leader.Live.Open(agentapi.AttemptID{Job: job.ID, Number: attempt}, stream)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/dashboard"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
@@ -50,11 +51,17 @@ func (s Server) Handler() http.Handler {
 	s.fileRoutes(readers, writers)
 	s.imageRoutes(readers, writers)
 	s.leaseRoutes(readers, writers)
+	s.watchRoutes(readers)
 	s.hostRoutes(readers, operators)
 	s.accessRoutes(readers, operators)
 	s.clusterRoutes(readers, operators)
 	s.joinRoutes(s.router(routes, api.RoleJoin), s.router(routes, api.RoleJoin, api.RoleJoinHost, state.HostRole))
 	s.agentRoutes(s.router(routes, state.HostRole))
+	dashboard.Dashboard{
+		Leader: s.Leader, Log: s.tail,
+		Token:  func(secret string) (state.Token, error) { return findToken(s.State.View(), secret) },
+		Status: func(ctx context.Context) api.Cluster { return s.Cluster.Status(ctx, false) },
+	}.Mount(mux)
 	return mux
 }
 

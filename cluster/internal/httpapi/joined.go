@@ -13,6 +13,7 @@ import (
 // that has not ended. So it only ever grows, and is the same however the tasks were timed.
 func (s Server) joinedLog(ctx context.Context, job *state.Job, stream api.Stream, offset int64) io.ReadCloser {
 	var parts []api.Blob
+	var size api.Bytes
 	view := s.Leader.State.View()
 	for task := range view.Tasks(job.ID) {
 		if task.Task.Second {
@@ -23,7 +24,9 @@ func (s Server) joinedLog(ctx context.Context, job *state.Job, stream api.Stream
 			break
 		}
 		parts = append(parts, counted.Logs[counted.Attempts][stream])
+		size += parts[len(parts)-1].Size
 	}
+	offset = within(offset, int64(size))
 	r, w := io.Pipe()
 	go func() { // it ends when r is closed
 		for _, part := range parts {

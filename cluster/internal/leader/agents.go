@@ -28,6 +28,11 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 	for _, status := range heard.Attempts {
 		latest.attempts[status.AttemptID] = &status
 	}
+	for job := range l.State.View().Peek(id) {
+		if status := latest.of(job); status != nil && !status.StartedAt.IsZero() {
+			l.traces.add(job.ID, Sample{latest.at, status.Usage}, status.AtRisk)
+		}
+	}
 	l.mu.Lock()
 	before := l.reports[id]
 	l.reports[id] = latest

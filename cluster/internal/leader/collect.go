@@ -19,6 +19,7 @@ const (
 	MaxFinished  = 100_000
 	maxHistories = 100_000
 	maxAudit     = 100_000
+	maxEvents    = 300_000
 	historyKept  = 400 * 24 * time.Hour // long enough for a yearly job
 )
 
@@ -50,6 +51,22 @@ func (l *Leader) collect(ctx context.Context) error {
 	}
 	for keys := range slices.Chunk(surplusOutages(view), batch) {
 		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Outages: keys}}))
+	}
+	var events, days []string
+	for event := range view.EventsAfter("") {
+		events = append(events, event.ID)
+	}
+	for ids := range slices.Chunk(events[:max(0, len(events)-maxEvents)], batch) {
+		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Events: ids}}))
+	}
+	for day := range view.DaysFrom("") {
+		if day.Key > at.Add(-historyKept).Format(time.DateOnly) {
+			break
+		}
+		days = append(days, day.Key)
+	}
+	for keys := range slices.Chunk(days, batch) {
+		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Days: keys}}))
 	}
 	var entries []string
 	for entry := range view.AuditAfter("") {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
@@ -11,21 +12,33 @@ import (
 
 const pageSize = 500
 
-// show adds to a stored job what its agent last said.
-func (l *Leader) show(stored state.Job) api.Job {
-	job := stored.Job
-	if status := l.reportOf(job.Host).of(&stored); status != nil && !job.State.Final() {
+// heard adds to a stored job what its agent last said.
+func (l *Leader) heard(job state.Job) state.Job {
+	if status := l.reportOf(job.Host).of(&job); status != nil && !job.State.Final() {
 		job.Usage, job.Rate, job.Address = status.Usage, status.Rate, status.Address
 		if !status.ExpectedFinish.IsZero() {
 			job.ExpectedFinish = &status.ExpectedFinish
 		}
 	}
-	if stored.Split() && !job.State.Final() {
-		l.showGraph(&job)
-	}
-	// A job that has no guest has no agent watching it.
-	job.AtRisk = job.AtRisk || !job.State.Final() && job.Deadline != nil && (job.Host == "" && !stored.Split() || now().After(*job.Deadline))
+	job.AtRisk = endangered(&job, now())
 	return job
+}
+
+// endangered does not go by the mark alone, since a job that has no guest has no agent watching it.
+func endangered(job *state.Job, at time.Time) bool {
+	return job.AtRisk || !job.State.Final() && job.Deadline != nil && (job.Host == "" && !job.Split() || at.After(*job.Deadline))
+}
+
+// show returns a job as it is now.
+func (l *Leader) show(stored state.Job) api.Job {
+	job := l.heard(stored)
+	if job.Split() && !job.State.Final() {
+		l.showGraph(&job.Job)
+	}
+	if behind(&job.Job) && job.Lease == nil {
+		job.Cause = l.explain(&job)
+	}
+	return job.Job
 }
 
 // Record returns a job as it is stored.

@@ -73,7 +73,12 @@ type Leader struct {
 	learner     learner
 	actuary     actuary
 	helm        helm
+	traces      traces
 	dispatchNow signal
+
+	metrics     metrics
+	began       time.Time
+	endedBefore api.TenantUsage // on that day
 
 	// pinning is held from finding a blob until a command that needs it is in the
 	// log, and alone to delete blobs.
@@ -89,6 +94,8 @@ func New(config Config) *Leader {
 		Config: config, planner: newPlanner(), dispatchNow: newSignal(), consoles: map[api.JobID]*console{},
 		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
 	}
+	l.traces.jobs, l.metrics, l.began = map[api.JobID]*trace{}, newMetrics(), now()
+	l.endedBefore = endedSince(config.State.View(), l.began)
 	l.learner.recall(config.State.View())
 	l.actuary.refitNow = newSignal()
 	l.actuary.fit(config.State)
@@ -109,6 +116,7 @@ func (l *Leader) Run(ctx context.Context) error {
 	chores.Go(func() { l.repeat(ctx, "collecting old jobs", min(time.Minute, l.Retention/4), nil, l.collect) })
 	chores.Go(func() { l.repeat(ctx, "learning", time.Second, nil, l.learn) })
 	chores.Go(func() { l.repeat(ctx, "assessing hosts", time.Minute, l.actuary.refitNow, l.assess) })
+	chores.Go(func() { l.repeat(ctx, "watching deadlines", time.Second, nil, l.watchDeadlines) })
 	return l.takeRounds(ctx)
 }
 

@@ -83,6 +83,18 @@ func recordsIn(view state.View) map[api.HostID]reliability.Record {
 	return records
 }
 
+// Outages returns a host's, the earliest first.
+func (l *Leader) Outages(id api.HostID) (outages []api.Outage) {
+	view := l.State.View()
+	host, _ := view.Host(id)
+	for o := range view.Outages() {
+		if o.Host == string(id) || strings.EqualFold(o.Host, host.Machine.Name) {
+			outages = append(outages, o.Outage)
+		}
+	}
+	return outages
+}
+
 func (l *Leader) assess(context.Context) error {
 	l.actuary.fit(l.State)
 	return nil

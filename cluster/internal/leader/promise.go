@@ -87,6 +87,7 @@ func (l *Leader) promise(ctx context.Context, action, key string, write func(sta
 	job, unfit := write(l.State.View(), tenant)
 	if job.Key = key; unfit == nil {
 		if refusal, excess := l.excess(l.State.View(), &job.Job); excess {
+			l.metrics.decided(refusal)
 			return refusal, "", nil
 		}
 		unfit = l.requireBlobs(ctx, tenant, "input %q has not been uploaded", job.Spec.AllInputs())
@@ -105,6 +106,9 @@ func (l *Leader) promise(ctx context.Context, action, key string, write func(sta
 		}
 		return decision, r.propose(cmd)
 	})
+	if err == nil {
+		l.metrics.decided(decision)
+	}
 	if decision.Accepted && decision.Host == "" {
 		l.dispatchNow.raise()
 	}

@@ -51,6 +51,12 @@ func (l *Leader) steer(ctx context.Context) error {
 			return err
 		}))
 	}
+	for job := range l.State.View().Splits() {
+		if shown := job.Job; job.StartedAt != nil {
+			l.showGraph(&shown)
+			l.traces.add(job.ID, Sample{now(), shown.Usage}, true)
+		}
+	}
 	return errors.Join(errs...)
 }
 
@@ -165,8 +171,7 @@ func (r *round) extendGraph(job state.Job, deadline time.Time) (api.Decision, st
 func (l *Leader) showGraph(job *api.Job) {
 	job.Stages, job.Usage = state.Sum(job.Stages, func(yield func(*state.Job) bool) {
 		for stored := range l.State.View().Tasks(job.ID) {
-			task := *stored
-			task.Job = l.show(task)
+			task := l.heard(*stored)
 			if job.Rate += task.Rate; !yield(&task) {
 				return
 			}

@@ -16,30 +16,37 @@ const keptRuns = 8
 // change is a command being applied.
 type change struct {
 	View
-	index uint64
-	at    time.Time
-	told  *[]api.HostID
+	index     uint64
+	at        time.Time
+	version   int // of the command; 0 if it is none
+	told      *[]api.HostID
+	announced *int
 }
 
 func (s *State) begin(index uint64, at time.Time) change {
-	return change{View{s.db.Txn(true)}, index, at, new([]api.HostID)}
+	return change{View{s.db.Txn(true)}, index, at, 0, new([]api.HostID), new(int)}
 }
 
 // Apply carries out the command at an index of the log, whole or not at all. A
 // command about a job that has ended, or an attempt that is not current, does
 // nothing: that is what keeps final states final.
 func (s *State) Apply(index uint64, data []byte) error {
-	cmd, err := decode(data)
+	e, err := decode(data)
 	if err == nil {
-		_, err = s.Do(index, cmd)
+		_, err = s.do(index, e.Version, e.Command)
 	}
 	return err
 }
 
 // Do is Apply for a command that has not been encoded. It returns the hosts that
-// it has changed.
+// it has changed. It is for forks, where no decision reads events, so it leaves none.
 func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) {
+	return s.do(index, 0, cmd)
+}
+
+func (s *State) do(index uint64, version int, cmd Command) (changed []api.HostID, err error) {
 	c := s.begin(index, cmd.At)
+	c.version = version
 	defer c.txn.Abort()
 
 	switch {
@@ -74,6 +81,8 @@ func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) 
 		put(c, images, *cmd.AddImage)
 	case cmd.RemoveImage != nil:
 		must(c.txn.DeleteAll(images, byID, cmd.RemoveImage.Tenant, cmd.RemoveImage.Name))
+	case cmd.Overdue != nil:
+		c.overdue(cmd.Overdue)
 	case cmd.Collect != nil:
 		c.collect(*cmd.Collect)
 	}
@@ -166,7 +175,7 @@ func (c change) extend(e Extension) error {
 	if !live {
 		return ErrStale
 	}
-	job.Deadline, job.Spec.Deadline, job.AtRisk = &e.Deadline, e.Deadline, false
+	job.Deadline, job.Spec.Deadline, job.AtRisk, job.Overdue = &e.Deadline, e.Deadline, false, false
 	c.putJob(job)
 	return nil
 }
@@ -255,12 +264,15 @@ func (c change) end(job Job, state api.State) {
 		job.OnTime = new(job.ExitCode != nil && !job.Late())
 		job.AtRisk = job.AtRisk && !*job.OnTime
 	}
-	c.putJob(job)
-	c.tell(job.Host)
-	if job.Task != nil {
+	before, _ := c.Job(job.ID)
+	c.storeJob(before, job)
+	if c.tell(job.Host); job.Split() { // now that its tasks can see that it has ended
+		summed := c.endTasks(job)
+		c.storeJob(job, summed)
+		job = summed
+	}
+	if c.notice(&before, &job); job.Task != nil {
 		c.taskEnded(job)
-	} else if job.Split() {
-		c.putJob(c.endTasks(job))
 	}
 }
 
@@ -278,6 +290,12 @@ func (c change) collect(old Collection) {
 	}
 	for _, key := range old.Outages {
 		must(c.txn.DeleteAll(outages, byID, key))
+	}
+	for _, id := range old.Events {
+		must(c.txn.DeleteAll(events, byID, id))
+	}
+	for _, key := range old.Days {
+		must(c.txn.DeleteAll(days, byID, key))
 	}
 	for _, id := range old.Audit {
 		must(c.txn.DeleteAll(audit, byID, id))

@@ -42,6 +42,7 @@ type Command struct {
 	SetHost      *Standing        `json:"set_host,omitempty"`
 	Recall       *Recall          `json:"recall,omitempty"`
 	SetTenant    *api.Tenant      `json:"set_tenant,omitempty"`
+	Overdue      []api.JobID      `json:"overdue,omitempty"`
 	RemoveTenant string           `json:"remove_tenant,omitempty"`
 
 	Steer   *Steering       `json:"steer,omitempty"`
@@ -116,12 +117,14 @@ type Stop struct {
 }
 
 // Collection forgets jobs that have ended, histories that are out of use, and
-// the oldest runs, outages and entries of the audit log.
+// the oldest runs, outages, events, days and entries of the audit log.
 type Collection struct {
 	Jobs      []api.JobID `json:"jobs,omitempty"`
 	Histories []string    `json:"histories,omitempty"`
 	Runs      []string    `json:"runs,omitempty"`
 	Outages   []string    `json:"outages,omitempty"`
+	Events    []string    `json:"events,omitempty"`
+	Days      []string    `json:"days,omitempty"`
 	Audit     []string    `json:"audit,omitempty"`
 }
 
@@ -133,12 +136,12 @@ type envelope struct {
 // Encode returns c as it is stored.
 func (c Command) Encode() ([]byte, error) { return json.Marshal(envelope{Version, c}) }
 
-func decode(data []byte) (Command, error) {
+func decode(data []byte) (envelope, error) {
 	var e envelope
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&e)
-	return e.Command, checkFormat(err, e.Version)
+	return e, checkFormat(err, e.Version)
 }
 
 func checkFormat(err error, version int) error {

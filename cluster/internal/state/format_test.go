@@ -64,7 +64,7 @@ func TestTheLogsHaveEveryKindOfCommandAndLoseNothingInReading(t *testing.T) {
 		if again, err := cmd.Encode(); string(again)+"\n" != rewritten(entry) {
 			t.Errorf("read\n%swrote (error: %v)\n%s", entry, err, again)
 		}
-		for field, value := range reflect.ValueOf(cmd).Fields() {
+		for field, value := range reflect.ValueOf(cmd.Command).Fields() {
 			seen[field.Name] = seen[field.Name] || !value.IsZero()
 		}
 	}

@@ -27,7 +27,8 @@ type Job struct {
 	Lease     *api.Terms  `json:"lease,omitempty"` // set if it is a lease, which ends at its deadline
 	// Changed is the index of its last change, or 0 if that was before the last snapshot.
 	Changed uint64 `json:"-"`
-	Recall  uint64 `json:"recall,omitempty"` // the index of the request that its host yield it
+	Recall  uint64 `json:"recall,omitempty"`  // the index of the request that its host yield it
+	Overdue bool   `json:"overdue,omitempty"` // it has been announced as late
 	// Doubtful says that it came from a snapshot, and may have been run since.
 	Doubtful bool `json:"doubtful,omitempty"`
 

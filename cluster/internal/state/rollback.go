@@ -75,6 +75,15 @@ func (s *State) Reconcile(present View, lastIndex uint64) (api.Restored, uint64)
 	for outage := range present.Outages() {
 		put(c, outages, outage)
 	}
+	for day := range present.DaysFrom("") {
+		put(c, days, day)
+	}
+	for event := range present.EventsAfter("") {
+		if _, kept := c.Job(event.Job); kept {
+			put(c, events, event)
+		}
+	}
+	c.index = max(c.index, c.lastEventIndex()+1)
 	all := slices.Collect(c.Hosts())
 	for _, host := range all {
 		c.index = max(c.index, host.Revision+1)

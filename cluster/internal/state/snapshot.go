@@ -24,6 +24,8 @@ type line struct {
 	Audit   *api.AuditEntry `json:"audit,omitempty"`
 	Run     *Run            `json:"run,omitempty"`
 	Outage  *Outage         `json:"outage,omitempty"`
+	Event   *api.Event      `json:"event,omitempty"`
+	Day     *Day            `json:"day,omitempty"`
 	End     bool            `json:"end,omitempty"`
 }
 
@@ -42,6 +44,8 @@ func (v View) Save(w io.Writer) error {
 		saveTable(v, out, audit, func(r *api.AuditEntry) line { return line{Audit: r} }),
 		saveTable(v, out, runs, func(r *Run) line { return line{Run: r} }),
 		saveTable(v, out, outages, func(r *Outage) line { return line{Outage: r} }),
+		saveTable(v, out, events, func(r *api.Event) line { return line{Event: r} }),
+		saveTable(v, out, days, func(r *Day) line { return line{Day: r} }),
 		out.Encode(line{End: true}),
 		buffered.Flush(),
 	)
@@ -94,6 +98,10 @@ func (s *State) Restore(r io.Reader) error {
 			put(c, runs, *l.Run)
 		case l.Outage != nil:
 			put(c, outages, *l.Outage)
+		case l.Event != nil:
+			put(c, events, *l.Event)
+		case l.Day != nil:
+			put(c, days, *l.Day)
 		case l.End:
 			c.txn.Commit()
 			return nil

@@ -25,6 +25,9 @@ const (
 	runs      = "runs"
 	outages   = "outages"
 
+	events = "events"
+	days   = "days"
+
 	byID    = "id" // the name that memdb requires
 	byOrder = "order"
 	byKey   = "key"
@@ -76,6 +79,8 @@ func schema() *memdb.DBSchema {
 		audit:     table(audit, "ID"),
 		runs:      table(runs, "Key"),
 		outages:   table(outages, "Key"),
+		days:      table(days, "Key"),
+		events:    table(events, "ID", &memdb.IndexSchema{Name: byJob, Indexer: &memdb.StringFieldIndex{Field: "Job"}}),
 		tallies:   table(tallies, "Tenant"),
 		hosts:     table(hosts, "ID"),
 		tokens:    table(tokens, "Hash"),
@@ -169,6 +174,19 @@ func (v View) JobsAfter(order uint64) iter.Seq[Job] {
 
 // Records yields every job, task and lease. Its caller must not change one.
 func (v View) Records() iter.Seq[*Job] { return peek(must(v.txn.Get(jobs, byID))) }
+
+// Live yields every job, task and lease that has not ended. Its caller must not change one.
+func (v View) Live() iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		for _, index := range []string{byPlace, bySplit} {
+			for job := range peek(must(v.txn.Get(jobs, index))) {
+				if !yield(job) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // JobsOn yields the unfinished jobs on a host, or with "" those that have none,
 // oldest first.

@@ -64,6 +64,11 @@ func (v View) Unfinished(tenant string) int { return v.tally(tenant).live }
 
 func (c change) putJob(job Job) {
 	old, _ := c.Job(job.ID)
+	c.storeJob(old, job)
+	c.notice(&old, &job)
+}
+
+func (c change) storeJob(old, job Job) {
 	c.recount(job.Tenant, old, job)
 	job.Changed = c.index
 	put(c, jobs, job)
@@ -74,6 +79,7 @@ func (c change) dropJob(job Job) {
 		c.dropJob(*task)
 	}
 	c.recount(job.Tenant, job, Job{})
+	must(c.txn.DeleteAll(events, byJob, string(job.ID)))
 	must(0, c.txn.Delete(jobs, &job))
 }
 
@@ -108,6 +114,11 @@ func (c change) removeTenant(name string) {
 	for _, run := range slices.Collect(c.Runs()) {
 		if run.Tenant == name {
 			must(0, c.txn.Delete(runs, &run))
+		}
+	}
+	for _, day := range slices.Collect(c.DaysFrom("")) {
+		if day.Tenant == name {
+			must(0, c.txn.Delete(days, &day))
 		}
 	}
 	must(c.txn.DeleteAll(images, byID+"_prefix", name, ""))

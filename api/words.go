@@ -1,0 +1,53 @@
+package api
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// These put a job into words, the same in a terminal and on a page. Whoever shows them must escape them.
+
+// Standing is a job's state, and what it means for the deadline.
+func (j Job) Standing() string {
+	switch {
+	case j.Suspended:
+		return "suspended"
+	case j.State == Succeeded && j.Late():
+		return "succeeded late"
+	case j.AtRisk && !j.State.Final():
+		return string(j.State) + ", at risk"
+	}
+	return string(j.State)
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// CommandLine shows where each argument begins and ends.
+func CommandLine(command []string) string {
+	words := make([]string, len(command))
+	for i, word := range command {
+		if words[i] = word; !plainWord.MatchString(word) {
+			words[i] = strconv.Quote(word)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// CommandLine is what a job runs, its image's part included.
+func (j Job) CommandLine() string { return CommandLine(cmp.Or(j.Root, &Root{}).Config.Argv(j.Spec)) }
+
+// Title is a job's name, or else its stages or its command, in up to 40 characters.
+func (j Job) Title() string {
+	const longest = 40
+	var stages []string
+	for _, st := range j.Spec.Stages {
+		stages = append(stages, st.Name)
+	}
+	runes := []rune(cmp.Or(j.Name, strings.Join(stages, ", "), j.CommandLine()))
+	if len(runes) > longest {
+		return string(runes[:longest-1]) + "…"
+	}
+	return string(runes)
+}

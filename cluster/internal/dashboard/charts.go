@@ -1,0 +1,71 @@
+package dashboard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/internal/plot"
+)
+
+func elapsed(seconds float64) string { return api.CPUTime(seconds).String() }
+
+// jobCharts plots progress against the plan, and CPU against the reservation, from the job's submission.
+func jobCharts(job api.Job, trace []leader.Sample, now time.Time) []plot.Chart {
+	x := func(t time.Time) float64 { return t.Sub(job.SubmittedAt).Seconds() }
+	end := *cmp.Or(job.FinishedAt, &now)
+	if job.StartedAt != nil {
+		trace = append(trace, leader.Sample{At: end, Usage: job.Usage})
+	}
+	progress, got := plot.Line{Name: "progress"}, plot.Line{Name: "given", Steps: true}
+	for i, s := range trace {
+		progress.Points = append(progress.Points, plot.Point{X: x(s.At), Y: s.Progress})
+		// A rate is taken over several samples, since a heartbeat's CPU time is up to a tick old.
+		if next := trace[min(i+4, len(trace)-1)]; next.At.Sub(s.At) > time.Second {
+			got.Points = append(got.Points, plot.Point{X: x(s.At), Y: float64(max(0, next.CPUTime-s.CPUTime).Over(next.At.Sub(s.At)))})
+		}
+	}
+	upper := plot.Chart{Title: "Progress", To: x(end), Top: 1, Lines: []plot.Line{progress}, XLabel: elapsed, YLabel: plot.Percent}
+	lower := plot.Chart{Title: "CPUs", Lines: []plot.Line{got}, XLabel: elapsed, YLabel: plot.Number}
+	if job.Deadline != nil {
+		start := *cmp.Or(job.StartedAt, &job.SubmittedAt)
+		upper.Lines = append(upper.Lines, plot.Line{Name: "plan", Dashed: true, Points: []plot.Point{{X: x(start)}, {X: x(*job.Deadline), Y: 1}}})
+		upper.Marks, upper.To = []plot.Mark{{Name: "deadline", X: x(*job.Deadline)}}, max(upper.To, x(*job.Deadline))
+	}
+	if expected := job.ExpectedFinish; expected != nil && !job.State.Final() {
+		upper.Lines = append(upper.Lines, plot.Line{Name: "expected", Dashed: true, Points: []plot.Point{{X: x(end), Y: job.Progress}, {X: x(*expected), Y: 1}}})
+		upper.To = max(upper.To, x(*expected))
+	}
+	if job.Reservation != nil {
+		reserved := plot.Line{Name: "reserved", Dashed: true}
+		for _, s := range job.Reservation.Steps {
+			reserved.Points = append(reserved.Points, plot.Point{X: x(s.From), Y: float64(s.Rate)}, plot.Point{X: x(s.Until), Y: float64(s.Rate)})
+		}
+		lower.Lines = append(lower.Lines, reserved)
+	}
+	lower.To, lower.Marks = upper.To, upper.Marks
+	return []plot.Chart{upper, lower}
+}
+
+// hostCharts plots what is reserved on a host from now on.
+func hostCharts(host api.Host, schedule []leader.Booked, now time.Time) []plot.Chart {
+	length := time.Minute.Seconds()
+	if len(schedule) > 0 {
+		length = max(length, 1.05*schedule[len(schedule)-1].From.Sub(now).Seconds())
+	}
+	chart := func(title string, limit float64, value func(leader.Booked) float64) plot.Chart {
+		reserved := plot.Line{Name: "reserved", Steps: true}
+		for _, b := range slices.Concat(schedule, []leader.Booked{{From: now.Add(api.CPUTime(length).At(1))}}) {
+			reserved.Points = append(reserved.Points, plot.Point{X: b.From.Sub(now).Seconds(), Y: value(b)})
+		}
+		forSale := plot.Line{Name: "for sale", Dashed: true, Points: []plot.Point{{Y: limit}, {X: length, Y: limit}}}
+		return plot.Chart{Title: title, To: length, Lines: []plot.Line{reserved, forSale}, XLabel: elapsed, YLabel: plot.Number}
+	}
+	gib := func(b api.Bytes) float64 { return float64(b) / float64(api.GiB) }
+	return []plot.Chart{
+		chart("CPUs, from now", float64(host.Capacity), func(b leader.Booked) float64 { return float64(b.CPU) }),
+		chart("Memory in GiB, from now", gib(host.Memory), func(b leader.Booked) float64 { return gib(b.Memory) }),
+	}
+}

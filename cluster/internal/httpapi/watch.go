@@ -1,0 +1,40 @@
+package httpapi
+
+import (
+	"context"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+func (s Server) watchRoutes(readers router) {
+	type overview struct {
+		Text   string `query:"q" maxLength:"255" doc:"Only jobs whose ID, name or tenant has this in it."`
+		Offset int    `query:"offset" minimum:"0" maximum:"10000"`
+		Limit  int    `query:"limit" minimum:"0" maximum:"500" default:"50"`
+	}
+	route(readers, "GET /v1/overview", "overview", "Count jobs, and list those that most need attention.",
+		func(ctx context.Context, in *overview) (api.Overview, error) {
+			return s.Leader.Overview(ctx, in.Text, in.Offset, in.Limit), nil
+		})
+
+	type events struct {
+		After string `query:"after" maxLength:"64" doc:"The next of the page before, or an event's ID."`
+		MS    int64  `query:"wait_ms" minimum:"0" maximum:"30000" doc:"How long to wait if there is none yet."`
+	}
+	route(readers, "GET /v1/events", "list-events", "Follow jobs as they come to be at risk, late or finished.",
+		func(ctx context.Context, in *events) (api.EventPage, error) {
+			ctx, cancel := context.WithTimeout(ctx, time.Duration(in.MS)*time.Millisecond)
+			defer cancel()
+			return s.Leader.Events(ctx, in.After), nil
+		})
+
+	type usage struct {
+		From string `query:"from" format:"date" doc:"The first day, in UTC. The oldest that is kept by default."`
+		To   string `query:"to" format:"date" doc:"The last. Today by default."`
+	}
+	route(readers, "GET /v1/usage", "usage", "Add up each tenant's jobs and CPU time.",
+		func(ctx context.Context, in *usage) ([]api.TenantUsage, error) {
+			return s.Leader.Usage(ctx, in.From, in.To), nil
+		})
+}
