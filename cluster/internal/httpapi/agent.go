@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/agentapi"
@@ -19,7 +20,7 @@ func callingHost(ctx context.Context) api.HostID { return api.HostID(leader.Call
 // assigned returns a job if the calling agent is to be running it.
 func (s Server) assigned(ctx context.Context, id api.JobID) (state.Job, error) {
 	job, err := s.Leader.Record(id)
-	if err != nil || job.Host != callingHost(ctx) || job.State.Final() {
+	if err != nil || job.Host != callingHost(ctx) || job.State.Final() || job.Held {
 		return state.Job{}, leader.NotFound("job", id)
 	}
 	return job, nil
@@ -71,11 +72,10 @@ func (s Server) agentRoutes(r router) {
 			if err != nil {
 				return nil, err
 			}
-			if job.Root != nil && job.Root.Digest == in.Digest {
-				return s.openAmong(ctx, job, []api.File{{Blob: job.Root.Blob}}, in.Digest)
+			if job.Root != nil && job.Root.Digest == in.Digest || job.Task != nil && s.Leader.IsHanded(&job, in.Digest) {
+				return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: in.Digest})
 			}
-			spec, _ := s.Leader.State.View().Program(&job)
-			return s.openAmong(ctx, job, spec.Inputs, in.Digest)
+			return s.openAmong(ctx, job, job.Spec.Inputs, in.Digest)
 		})
 
 	type show struct {

@@ -75,6 +75,7 @@ func (l *Leader) collect(ctx context.Context) error {
 	for ids := range slices.Chunk(entries[:max(0, len(entries)-maxAudit)], batch) {
 		errs = append(errs, l.propose(ctx, state.Command{Collect: &state.Collection{Audit: ids}}))
 	}
+	l.manifests.forget()
 	l.consolesMu.Lock()
 	maps.DeleteFunc(l.consoles, func(id api.JobID, _ *console) bool {
 		job, found := l.State.View().Job(id)

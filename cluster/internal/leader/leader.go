@@ -73,6 +73,7 @@ type Leader struct {
 	learner     learner
 	actuary     actuary
 	helm        helm
+	manifests   manifests
 	traces      traces
 	dispatchNow signal
 
@@ -96,6 +97,7 @@ func New(config Config) *Leader {
 	}
 	l.traces.jobs, l.metrics, l.began = map[api.JobID]*trace{}, newMetrics(), now()
 	l.endedBefore = endedSince(config.State.View(), l.began)
+	l.manifests.forget()
 	l.learner.recall(config.State.View())
 	l.actuary.refitNow = newSignal()
 	l.actuary.fit(config.State)

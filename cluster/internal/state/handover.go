@@ -29,7 +29,7 @@ func partition(name string, tasks int) int {
 }
 
 // succeeded yields the attempt that counts at each task of some stages that has one. It walks the
-// job's tasks, since looking each up by its ID costs far more, and every input that is fetched asks for them all.
+// job's tasks, since looking each up by its ID costs far more.
 func (v View) succeeded(job *Job, stages []string) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
 		stage, wanted, left := "", false, len(stages)
@@ -83,6 +83,42 @@ func (v View) Handover(job *Job, st api.Stage) []Handed {
 		}
 	}
 	return each[1:]
+}
+
+// Manifest says which task of a stage each output of the stages that it comes after is for.
+type Manifest map[delivery]bool
+
+type delivery struct {
+	digest api.Digest
+	to     int
+}
+
+// Manifest returns that of a task's stage. It is final once the task has been let go.
+func (v View) Manifest(task *Job) Manifest {
+	job, st := v.stageOf(task)
+	m := Manifest{}
+	for from := range v.succeeded(&job, st.After) {
+		for _, f := range from.Outputs {
+			m[delivery{f.Digest, partition(f.Name, st.Tasks)}] = true
+		}
+	}
+	return m
+}
+
+// IsInput reports whether a blob is among those that Program gives a task, without listing them all.
+func (v View) IsInput(task *Job, m Manifest, digest api.Digest) bool {
+	job, st := v.stageOf(task)
+	among := func(files []api.File) bool {
+		return slices.ContainsFunc(files, func(f api.File) bool { return f.Digest == digest })
+	}
+	return m[delivery{digest, task.Task.Index}] || m[delivery{digest, everyTask}] || among(job.Spec.Inputs) || among(st.Inputs) ||
+		slices.ContainsFunc(st.Follows, func(name string) bool { return among(v.followed(&job, name, task.Task.Index)) })
+}
+
+func (v View) stageOf(task *Job) (Job, api.Stage) {
+	job, _ := v.Job(task.Task.Job)
+	stage, _ := job.StageOf(task.Task.Stage)
+	return job, job.Spec.Graph()[stage]
 }
 
 // Program returns what a record's guest runs, and in which image.
