@@ -120,7 +120,7 @@ func (j *Job) model(now time.Time, f *admission.Fleet, o outlook) (timings []tim
 			}
 			cpus := h.Capacity
 			if !o.promised {
-				cpus = max(api.Rate(h.CPUs)/10, min(api.Rate(h.CPUs), h.Capacity/admission.Sellable)-max(0, h.Reserved(now)-ours[id]))
+				cpus = max(api.Rate(h.CPUs)/10, l.reserved, min(api.Rate(h.CPUs), h.Capacity/admission.Sellable)-max(0, h.Reserved(now)-ours[id]))
 			}
 			here := l.length(h, s.Tasks[0].Request, cpus/rivalry, o)
 			t.length, t.turns, t.waves = max(t.length, here.length), max(t.turns, here.turns), max(t.waves, here.waves)

@@ -80,7 +80,7 @@ func (s *session) listImages(images []api.Image) {
 	for _, image := range images {
 		rows = append(rows, []string{
 			image.Name, image.Tenant, kind(image.Format), image.Size.String(), fmt.Sprintf("%.19s", image.Digest),
-			shortTime(&image.ImportedAt, time.Now()), title(api.Job{Root: &image.Root}),
+			shortTime(&image.ImportedAt, time.Now()), api.Job{Root: &image.Root}.Title(),
 		})
 	}
 	s.table(rows)

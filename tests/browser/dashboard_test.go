@@ -37,9 +37,9 @@ func open(t *testing.T, c *clustertest.Cluster) browser {
 	return browser{t, ctx, "https://" + c.Address()}
 }
 
-func (b browser) do(actions ...chromedp.Action) {
+func (b browser) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.Helper()
-	if err := chromedp.Run(b.ctx, actions...); err != nil {
+	if err := chromedp.Do(b.ctx, actions...); err != nil {
 		b.Fatal(err)
 	}
 }
@@ -47,9 +47,12 @@ func (b browser) do(actions ...chromedp.Action) {
 // until waits for a script's expression to hold, through any change of page.
 func (b browser) until(expression string) {
 	b.Helper()
-	clustertest.Until(b.T, expression, func() (holds bool) {
-		return chromedp.Run(b.ctx, chromedp.Evaluate("Boolean("+expression+")", &holds)) == nil && holds
-	})
+	clustertest.Until(b.T, expression, func() bool { return b.holds(expression) })
+}
+
+func (b browser) holds(expression string) bool {
+	holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+	return err == nil && holds
 }
 
 func (b browser) shows(text string) {
@@ -64,13 +67,15 @@ func (b browser) inspect(name string) {
 		scheme, background string
 		width              int64
 	}{{"dark", "rgb(20, 23, 28)", 380}, {"light", "rgb(255, 255, 255)", 1150}} {
-		b.do(chromedp.EmulateViewport(look.width, 500), emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}))
+		b.do(chromedp.EmulateViewport(look.width, 500))
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
+		clustertest.Check(b.T, err)
 		b.until("getComputedStyle(document.documentElement).backgroundColor == '" + look.background + "'")
 		b.until("document.documentElement.scrollWidth <= innerWidth && !window.hacked && !document.querySelector('main img, main script')")
 		b.until("performance.getEntriesByType('resource').every(r => r.name.startsWith(location.origin))")
 		if dir := os.Getenv("PACER_SCREENSHOTS"); dir != "" {
-			var picture []byte
-			b.do(chromedp.FullScreenshot(&picture, 100))
+			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+			clustertest.Check(b.T, err)
 			clustertest.Check(b.T, os.WriteFile(filepath.Join(dir, name+"-"+look.scheme+".png"), picture, 0o644))
 		}
 	}
@@ -96,8 +101,8 @@ func TestTheDashboardIsLiveSafeAndWorksByKeyboard(t *testing.T) {
 
 	// The job keeps the focus while it moves to the top of the list.
 	onJob := "document.activeElement.innerText == `" + markup + "`"
-	for there, presses := false, 0; !there && presses < 20; presses++ {
-		b.do(chromedp.KeyEvent(kb.Tab), chromedp.Evaluate(onJob, &there))
+	for presses := 0; !b.holds(onJob) && presses < 20; presses++ {
+		b.do(chromedp.KeyEvent(kb.Tab))
 	}
 	status := clustertest.Running(a)
 	status.AtRisk, status.Usage = true, api.Usage{CPUTime: 90, Progress: 0.25}

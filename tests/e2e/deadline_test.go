@@ -31,7 +31,7 @@ func TestADeadline(t *testing.T) {
 			t.pacer(0, "run --work 1m --deadline "+d.EarliestDeadline.Format(time.RFC3339), "true")
 		},
 		"that is missed lets the job run on": func(t tenant) {
-			if job := t.job(124, "run --deadline 15s --work 1s", "sleep", "15"); job.State != api.Succeeded || *job.OnTime {
+			if job := t.job(124, "run --deadline 15s --work 1s", "sleep", "15"); job.State != api.Succeeded || *job.OnTime || job.Cause == nil {
 				t.Errorf("%+v", job)
 			}
 		},

@@ -20,7 +20,7 @@ func causeOf(at time.Time, task *state.Job) *api.Cause {
 		return &api.Cause{Kind: kind, Detail: fmt.Sprintf(format, args...)}
 	}
 	allowed, whole := task.Need-task.Granted, task.CPUTime
-	if !task.State.Final() && task.Progress >= 0.05 {
+	if !task.State.Final() && task.Progress >= 0.01 && task.CPUTime >= 1 {
 		whole /= api.CPUTime(task.Progress)
 	}
 	basis := "declared"
@@ -41,8 +41,8 @@ func causeOf(at time.Time, task *state.Job) *api.Cause {
 	case ran == 0:
 		return cause(api.CauseStarved, "its host has not been able to start it in time")
 	case idle > task.Waited:
-		return cause(api.CauseIdle, "it left its vCPUs idle for %.0f%% of its %s: it is waiting for something, or has too few threads for %d",
-			100*float64(idle/api.Rate(task.Spec.CPUs).For(ran)), api.FormatDuration(ran), task.Spec.CPUs)
+		return cause(api.CauseIdle, "it left its vCPUs idle for %.0f%% of its %s, waiting for something or with too few threads",
+			100*float64(idle/api.Rate(task.Spec.CPUs).For(ran)), api.FormatDuration(ran))
 	}
 	return cause(api.CauseStarved, "its host is short of CPU: it got %s, and waited %s for more", task.CPUTime, task.Waited)
 }

@@ -75,6 +75,7 @@ func (c change) notice(before, job *Job) {
 		c.charge(job)
 	case job.Overdue && !before.Overdue:
 		c.announce(job, api.EventLate, "")
+	case job.Overdue: // that says more than its risk
 	case job.AtRisk && !before.AtRisk:
 		c.announce(job, api.EventAtRisk, "")
 	case before.AtRisk && !job.AtRisk:
