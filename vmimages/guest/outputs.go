@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"archive/tar"
 	"bufio"
 	"cmp"
 	"errors"
@@ -9,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -32,10 +32,16 @@ func fillOutbox(outputs []string) (int64, error) {
 	}
 	defer disk.Close()
 
-	buffered := bufio.NewWriterSize(disk, 1<<20)
-	archive := tar.NewWriter(buffered)
-	missing := eachOutput(outputs, func(name string, info fs.FileInfo) error { return addFile(archive, name, info) })
-	if err := cmp.Or(archive.Close(), buffered.Flush(), disk.Sync()); errors.Is(err, unix.ENOSPC) {
+	archive := bufio.NewWriterSize(disk, 1<<20)
+	var torn error
+	missing := eachOutput(outputs, func(name string, info fs.FileInfo) error {
+		err := addFile(archive, name, info)
+		if errors.Is(err, errTorn) {
+			torn = err
+		}
+		return err
+	})
+	if err := cmp.Or(endArchive(archive), archive.Flush(), disk.Sync(), torn); errors.Is(err, unix.ENOSPC) {
 		return 0, errors.New("the outputs are larger than the guest's disk")
 	} else if err != nil {
 		return 0, fmt.Errorf("packing the outputs: %w", err)
@@ -44,20 +50,16 @@ func fillOutbox(outputs []string) (int64, error) {
 	return length, errors.Join(missing, err)
 }
 
-func addFile(archive *tar.Writer, name string, info fs.FileInfo) error {
+func addFile(archive io.Writer, name string, info fs.FileInfo) error {
 	if info.IsDir() {
-		return archive.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeDir})
+		return writeEntry(archive, tarDirectory, name, 0, 0, strings.NewReader(""))
 	}
 	file, err := os.Open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := archive.WriteHeader(&tar.Header{Name: name, Size: info.Size(), Mode: int64(info.Mode().Perm())}); err != nil {
-		return err
-	}
-	_, err = io.Copy(archive, file)
-	return err
+	return writeEntry(archive, tarFile, name, info.Mode(), info.Size(), file)
 }
 
 func outputSize(outputs []string) (total int64) {
