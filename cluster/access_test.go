@@ -93,7 +93,9 @@ func eachRoute(t *testing.T, c *clustertest.Cluster, visit func(method, path str
 	}
 	for path, methods := range openAPI.Paths {
 		for method := range methods {
-			visit(strings.ToUpper(method), path)
+			if path != "/healthz" && path != "/openapi.json" {
+				visit(strings.ToUpper(method), path)
+			}
 		}
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"syscall"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/dashboard"
@@ -34,14 +33,8 @@ type Server struct {
 
 // Handler returns the whole API.
 func (s Server) Handler() http.Handler {
-	config := huma.DefaultConfig("Pacer", "1")
-	config.CreateHooks = nil // they add a $schema link to every body
-	config.DocsPath = ""     // that page loads scripts from outside
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
-
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	routes := humago.New(mux, config)
+	routes := newAPI(mux)
 	var (
 		readers   = s.router(routes, api.RoleOperator, api.RoleTenant, api.RoleReadOnly)
 		writers   = s.router(routes, api.RoleOperator, api.RoleTenant)
@@ -65,14 +58,17 @@ func (s Server) Handler() http.Handler {
 	return mux
 }
 
-// register adds a route, given as its method and path.
-func register[In, Out any](r router, pattern, name, summary string, handle func(context.Context, *In) (*Out, error)) {
+// register adds a route, given as its method and path. One that answers with a
+// huma.StreamResponse names the content types that it streams.
+func register[In, Out any](r router, pattern, name, summary string, handle func(context.Context, *In) (*Out, error), streams ...string) {
 	method, path, _ := strings.Cut(pattern, " ")
-	huma.Register(r.api, huma.Operation{
+	op := huma.Operation{
 		Method: method, Path: path, OperationID: name, Summary: summary, Description: r.who, MaxBodyBytes: maxBody,
 		SkipValidateBody: name == "agent-report", // the busiest route by far, whose handler checks what matters
-		Security:         []map[string][]string{{"token": {}}}, Middlewares: huma.Middlewares{r.guard},
-	}, func(ctx context.Context, in *In) (*Out, error) {
+		Middlewares:      huma.Middlewares{r.guard},
+	}
+	describe[In](r.api, &op, streams)
+	huma.Register(r.api, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		if err != nil {
 			return nil, huma.NewError(statusOf(err), err.Error())
@@ -98,13 +94,13 @@ func download[In any](r router, pattern, name, summary string, open func(context
 		content, err := open(ctx, in)
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
 			defer content.Close()
-			ctx.SetHeader("Content-Type", "application/octet-stream")
+			ctx.SetHeader("Content-Type", octetStream)
 			ctx.SetHeader("X-Content-Type-Options", "nosniff")
 			if _, err := io.Copy(ctx.BodyWriter(), content); err != nil {
 				panic(http.ErrAbortHandler) // so that the client does not take a part for the whole
 			}
 		}}, err
-	})
+	}, octetStream)
 }
 
 // Stream gives a route its request's body unread.
