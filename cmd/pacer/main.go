@@ -42,6 +42,9 @@ func main() {
 
 func (s *session) main(ctx context.Context, args []string) int {
 	app := s.app()
+	if s.completed(app, args) {
+		return 0
+	}
 	args, s.json = arrange(app.Commands, args)
 	err := app.RunContext(ctx, args)
 	if code, said := errors.AsType[exitCode](err); said || err == nil {
@@ -62,7 +65,7 @@ func (s *session) app() *cli.App {
 		Commands: []*cli.Command{
 			s.runCommand(), s.planCommand(), s.jobCommand(), s.topCommand(), s.eventsCommand(), s.leaseCommand(), s.imageCommand(), s.hostCommand(),
 			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(), s.historyCommand(), s.simulateCommand(),
-			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.versionCommand(),
+			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.completionCommand(), s.versionCommand(),
 		},
 		Flags:                     []cli.Flag{jsonFlag()},
 		Action:                    needsSubcommand,
