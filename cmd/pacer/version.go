@@ -7,15 +7,18 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+// version is also the packages', and packaging/dist reads it from this line.
 const version = "0.1.0"
+
+type about struct {
+	Version string `json:"version"`
+	Commit  string `json:"commit,omitempty"`
+	Go      string `json:"go"`
+}
 
 func (s *session) versionCommand() *cli.Command {
 	return &cli.Command{Name: "version", Usage: "print the version", Action: func(*cli.Context) error {
-		about := struct {
-			Version string `json:"version"`
-			Commit  string `json:"commit,omitempty"`
-			Go      string `json:"go"`
-		}{Version: version, Go: runtime.Version()}
+		about := about{Version: version, Go: runtime.Version()}
 		if build, ok := debug.ReadBuildInfo(); ok {
 			for _, setting := range build.Settings {
 				if setting.Key == "vcs.revision" {
