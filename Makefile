@@ -45,11 +45,14 @@ bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install $(LINT)
 
 # BENCH picks some of them by name: make bench BENCH='Start|Crowd'
+# They are not run by go test, which would keep a SIGTERM from reaching them.
 bench: build
 	@packaging/install-deps mmdebstrap
 	@packaging/install-conda nomad
 	$(BUILD) -o bin/ ./tests/internal/spin
-	PACER_CONDA=$(CURDIR)/bin/conda go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 0 -v $(AS_ROOT) ./tests/bench
+	go test -c -o bin/bench.test ./tests/bench
+	cd tests/bench && PACER_CONDA=$(CURDIR)/bin/conda exec $(if $(SUDO),sudo -E) ../../bin/bench.test \
+		-test.run '^$$' -test.bench '$(or $(BENCH),.)' -test.benchtime 1x -test.v
 
 clean:
 	rm -rf bin

@@ -46,7 +46,7 @@ func startHosts(b *testing.B, config cluster.Config, p policy, cpusets []string,
 		ready, ended := make(chan api.Machine, 1), make(chan error, 1)
 		go func() {
 			defer close(ready)
-			ended <- agent.Run(b.Context(), agent.Config{
+			ended <- runAgent(b.Context(), agent.Config{
 				Dir: filepath.Join(config.Dir, fmt.Sprint("agent", i)), Join: token, Log: config.Log, CPUSet: cpuset, StopGuests: true,
 				Ready:      func(m api.Machine) error { ready <- m; return nil },
 				Controller: func(cpus int) agent.Controller { return p.steering(cpus, overrides...) },
@@ -65,6 +65,16 @@ func startHosts(b *testing.B, config cluster.Config, p policy, cpusets []string,
 	_, err = server.WriteClientFile(ctx)
 	check(b, err)
 	return host{rig.Client(b, server.ClientFile()), machine, b}
+}
+
+// runAgent is agent.Run, until ctx ends or the benchmarks are interrupted.
+func runAgent(ctx context.Context, config agent.Config) error {
+	agents.RLock()
+	defer agents.RUnlock()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(interrupted, cancel)()
+	return agent.Run(ctx, config)
 }
 
 // submit returns nil if the job is refused.
