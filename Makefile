@@ -4,10 +4,21 @@ AS_ROOT := $(if $(SUDO),-exec 'sudo -E')
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build deps run test test-slow chaos lint bench clean
+PREFIX ?= /usr/local
+
+.PHONY: build install dist deps run test test-install test-slow chaos lint bench clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
+
+# sudo often hides go, and then this installs what make build has left.
+install: $(if $(shell command -v go),build)
+	packaging/install bin '$(DESTDIR)' '$(PREFIX)'
+
+# GOARCH=arm64 packs the server and the command line for that.
+dist:
+	$(BUILD) -o bin/dist/ ./cmd/...
+	packaging/dist bin/dist $$(go env GOARCH)
 
 deps:
 	@packaging/install-deps
@@ -24,8 +35,13 @@ test:
 	$(BUILD) -o bin/race/ ./cmd/pacer-guest ./tests/internal/spin
 	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 9m -p 1 $(AS_ROOT) ./tests/chaos ./tests/e2e
 
+# Installs Pacer in every way, below a temporary directory, and runs a job with each.
+test-install:
+	@packaging/install-deps git systemd zsh fish
+	go test -tags slow -count=1 -timeout 20m -v $(if $(SUDO),-exec "sudo -E env 'PATH=$$PATH'") ./tests/install
+
 # Builds a Debian cloud image, once, and boots it under Pacer.
-test-slow: build
+test-slow: build test-install
 	@packaging/install-deps mmdebstrap openssh-client
 	go test -tags slow -run VMImage -count=1 -timeout 40m -v $(AS_ROOT) ./tests/e2e
 
@@ -55,4 +71,4 @@ bench: build
 		-test.run '^$$' -test.bench '$(or $(BENCH),.)' -test.benchtime 1x -test.v
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -1,0 +1,19 @@
+# Settings of pacer-agent.service. Each is a flag of `pacer agent --help`.
+version: 1
+
+# The first start needs this: a join token, or a file that holds one. A server
+# keeps one in /var/lib/pacer/join-token.
+#join: /etc/pacer/join-token
+
+# By default the host has the machine's name, and offers every CPU and 90% of the memory.
+#name: host-1
+#cpuset: 0-3
+#memory: 16G
+
+#image-cache: 20G
+
+# Stops a best-effort or late job that has run this long. By default none is stopped.
+#max-run-time: 24h
+
+# The libvirt networks that guests may join. By default there are none.
+#allow-network: [default]

@@ -1,0 +1,21 @@
+# Settings of pacer-server.service. Each is a flag of `pacer server --help`.
+version: 1
+
+# Set this before the first start, or only this machine can reach the server.
+#listen: 10.0.0.1:7420
+
+# What others dial, if that is not the address above.
+#advertise: 10.0.0.1:7420
+
+# Without this, the first start makes a new cluster. To join one, copy a server's
+# /var/lib/pacer/join-token here, for the user pacer alone to read.
+#join: /etc/pacer/join-token
+
+# All servers share one store. A directory must be in the unit's ReadWritePaths=.
+# For s3://BUCKET/PREFIX?endpoint=URL, the keys go in /etc/pacer/server.env.
+#blobs: /mnt/shared/pacer
+
+# Give every server the same of these.
+#retention: 7d
+#lost-after: 1m
+#broker: "on"
