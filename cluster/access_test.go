@@ -93,7 +93,7 @@ func eachRoute(t *testing.T, c *clustertest.Cluster, visit func(method, path str
 	}
 	for path, methods := range openAPI.Paths {
 		for method := range methods {
-			if path != "/healthz" && path != "/openapi.json" {
+			if !slices.Contains([]string{"/healthz", "/metrics", "/openapi.json"}, path) {
 				visit(strings.ToUpper(method), path)
 			}
 		}

@@ -15,5 +15,8 @@ version: 1
 # Stops a best-effort or late job that has run this long. By default none is stopped.
 #max-run-time: 24h
 
+# Serves Prometheus metrics over plain HTTP, with no token. By default nothing does.
+#metrics: 127.0.0.1:7421
+
 # The libvirt networks that guests may join. By default there are none.
 #allow-network: [default]

@@ -17,7 +17,7 @@ import (
 
 const octetStream = "application/octet-stream"
 
-// newAPI returns an API with the two routes that need no token.
+// newAPI returns an API with the routes that need no token.
 func newAPI(mux *http.ServeMux) huma.API {
 	config := huma.DefaultConfig("Pacer", "1")
 	config.CreateHooks = nil // they add a $schema link to every body
@@ -35,17 +35,23 @@ func newAPI(mux *http.ServeMux) huma.API {
 	public(routes, "/openapi.json", "openapi", "Fetch this document.", "application/openapi+json", document)
 	public(routes, "/healthz", "health", "See that the very server that is asked is up. It may have no leader.", "text/plain",
 		func() ([]byte, error) { return []byte("ok\n"), nil })
+	// The server answers this one before a request gets here.
+	describePublic(routes, "/metrics", "metrics", "Fetch the Prometheus metrics of the very server that is asked.", "text/plain")
 	return routes
 }
 
-// public adds a route that anyone may call.
-func public(routes huma.API, path, name, summary, contentType string, body func() ([]byte, error)) {
+func describePublic(routes huma.API, path, name, summary, contentType string) *huma.Operation {
 	op := &huma.Operation{
 		Method: http.MethodGet, Path: path, OperationID: name, Summary: summary, Description: "It needs no token.",
 		Responses: map[string]*huma.Response{"200": {Description: "OK", Content: rawContent(contentType)}, "default": problem(routes, "Any fault.")},
 	}
 	routes.OpenAPI().AddOperation(op)
-	routes.Adapter().Handle(op, func(ctx huma.Context) {
+	return op
+}
+
+// public adds a route that anyone may call.
+func public(routes huma.API, path, name, summary, contentType string, body func() ([]byte, error)) {
+	routes.Adapter().Handle(describePublic(routes, path, name, summary, contentType), func(ctx huma.Context) {
 		content, err := body()
 		if err != nil {
 			_ = huma.WriteErr(routes, ctx, http.StatusInternalServerError, err.Error())

@@ -54,7 +54,7 @@ func fetch(t *testing.T, c *clustertest.Cluster) (d document) {
 var parameter = regexp.MustCompile(`\{(\w+)\}`)
 
 func TestTheDocumentHasEveryRouteInTheSource(t *testing.T) {
-	d, want := fetch(t, clustertest.Start(t)), []string{"GET /healthz", "GET /openapi.json", "GET /v1/cluster"}
+	d, want := fetch(t, clustertest.Start(t)), []string{"GET /healthz", "GET /metrics", "GET /openapi.json", "GET /v1/cluster"}
 	files, err := filepath.Glob("*.go")
 	check(t, err)
 	for _, file := range files {
