@@ -1,7 +1,7 @@
 // Package admission decides whether a promise can be kept, and where.
 //
-// It is pure: hosts and the time go in, a plan comes out. It imports no more of
-// Pacer than api, so the server and the simulator run the very same decisions.
+// It is pure: hosts and the time go in, a plan comes out. It does no I/O and reads
+// no clock, so the server and the simulator run the very same decisions.
 package admission
 
 import (

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // need is the least that a request asks of one host, in the units of slack.
@@ -33,7 +34,7 @@ func (s *search) need(m *member, now time.Time) need {
 	case s.extended != nil: // a guest that may be running fits none of these bounds
 		return need{}
 	case s.Lease.Rate > 0:
-		from, rate := later(s.now, s.Lease.Start), float64(s.Lease.Rate)
+		from, rate := times.Later(s.now, s.Lease.Start), float64(s.Lease.Rate)
 		return need{work: rate * instantOf(from).to(s.Deadline), limit: rate, memory: Footprint(s.Memory), wait: max(0, instantOf(now).to(from))}
 	}
 	fetch, setUp := m.leastLead(&s.Request)

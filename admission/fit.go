@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 const (
@@ -31,7 +32,7 @@ func (p Promise) started(now time.Time) bool {
 // pass is gone, and so is what it has used by running ahead on slack.
 func (p Promise) left(now time.Time) api.CPUTime {
 	if p.leased() {
-		return p.Lease.Rate.For(span{later(now, p.Reservation.Start), p.Deadline}.length())
+		return p.Lease.Rate.For(span{times.Later(now, p.Reservation.Start), p.Deadline}.length())
 	}
 	unused := max(0, p.Reservation.Total-p.Used)
 	if p.Reservation.Steps == nil { // not planned yet
@@ -68,24 +69,24 @@ func fixedSetUp(network string) time.Duration {
 // claim is p's need for CPU if its memory is held during held.
 func (h Host) claim(now time.Time, p Promise, held span) claim {
 	if p.leased() { // its only way to be met is at its rate throughout
-		return claim{span{later(now, held.from), held.until}, p.left(now), p.Lease.Rate}
+		return claim{span{times.Later(now, held.from), held.until}, p.left(now), p.Lease.Rate}
 	}
 	ready := held.from.Add(h.setUp(now, p))
 	if !h.has(p.Image) {
-		ready = later(ready, now.Add(h.lead(now, p)))
+		ready = times.Later(ready, now.Add(h.lead(now, p)))
 	}
 	if steps := p.Reservation.Steps; len(steps) > 0 && !held.from.After(p.Reservation.Start) {
 		// Costs are measured and drift. That must not take back a promise.
-		ready = earlier(ready, steps[0].From)
+		ready = times.Earlier(ready, steps[0].From)
 	}
-	return claim{span{later(now, ready), held.until.Add(-FinishTime)}, p.left(now), p.limit()}
+	return claim{span{times.Later(now, ready), held.until.Add(-FinishTime)}, p.left(now), p.limit()}
 }
 
 // holdings lists the stretches for which p could hold its memory, best first.
 func (h Host) holdings(now time.Time, p Promise) []span {
-	wanted := span{later(now, p.NotBefore), p.Deadline}
+	wanted := span{times.Later(now, p.NotBefore), p.Deadline}
 	if p.started(now) {
-		wanted.from = later(now, p.Reservation.Start)
+		wanted.from = times.Later(now, p.Reservation.Start)
 	}
 	var usable []span
 	for _, gap := range h.gaps(wanted, p.Memory) {
@@ -193,7 +194,7 @@ func (h Host) nextTurn(now time.Time, p Promise) (api.Reservation, bool) {
 				return p.reserve(held, steps), true
 			}
 		} else if steps, end, ok := h.spare(c.span).soonest(c); ok {
-			return p.reserve(span{held.from, earlier(held.until, end.Add(FinishTime))}, steps), true
+			return p.reserve(span{held.from, times.Earlier(held.until, end.Add(FinishTime))}, steps), true
 		}
 	}
 	return api.Reservation{}, false

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // Fleet is a set of hosts, kept so that a decision need not try them all. The
@@ -98,7 +99,7 @@ func (f *Fleet) weigh(now time.Time, m *member) {
 		}
 	}
 	m.load = api.Rate(reserved/length) - m.Capacity
-	f.ranking.count(later(now, f.focus.from), m)
+	f.ranking.count(times.Later(now, f.focus.from), m)
 }
 
 // reorder moves the host at an index to its place, and only those between.
@@ -194,7 +195,7 @@ func (h *Host) busy(now time.Time) api.Rate {
 	var total api.Rate
 	for i := range h.Promises {
 		if r := &h.Promises[i].Reservation; len(r.Steps) > 0 && !r.Start.After(now) {
-			total += r.RateAt(later(now, r.Steps[0].From))
+			total += r.RateAt(times.Later(now, r.Steps[0].From))
 		}
 	}
 	return total + api.Rate(len(h.Visitors))/MaxGuests - h.Capacity

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // everyHost is the slow oracle for Fleet. It tries each host, and knows no bounds.
@@ -116,7 +117,7 @@ func churn(seed uint64, check func(now time.Time, f *Fleet, hosts []Host, r Requ
 func erratic(now time.Time, hosts []Host, r Request, a, b *time.Time) bool {
 	first := *cmp.Or(a, b)
 	if a != nil && b != nil {
-		first = earlier(*a, *b)
+		first = times.Earlier(*a, *b)
 	}
 	return slices.ContainsFunc(hosts, func(h Host) bool {
 		takes := func(t time.Time) bool { _, ok := offerOf(now, h, r, span{t, t}); return ok }

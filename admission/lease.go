@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // Lease is a fixed rate from a fixed start. Other promises move to make room for
@@ -25,7 +26,7 @@ func (r Request) leased() bool { return r.Lease.Rate > 0 }
 
 // term is from a lease's start until its end, if that is after now.
 func (r Request) term(now time.Time) span {
-	return span{later(now, r.Lease.Start), r.Deadline.Add(-api.ShutdownTime)}
+	return span{times.Later(now, r.Lease.Start), r.Deadline.Add(-api.ShutdownTime)}
 }
 
 // during returns the promise of r's lease for a term.
@@ -91,10 +92,10 @@ func (h Host) fitLease(now time.Time, p Promise) map[api.JobID]api.Reservation {
 // It looks only within a span, both ends included.
 func (h Host) earliestStart(now time.Time, r Request, within span) (time.Time, bool) {
 	term, then := r.term(now), now.Add(Grace)
-	first := later(term.from, then.Add(h.fetchTime(r.during(term))))
+	first := times.Later(term.from, then.Add(h.fetchTime(r.during(term))))
 	starts := []time.Time{first}
 	for _, q := range h.Promises {
-		starts = append(starts, later(first, q.Reservation.End))
+		starts = append(starts, times.Later(first, q.Reservation.End))
 	}
 	slices.SortFunc(starts, time.Time.Compare)
 	for _, start := range slices.CompactFunc(starts, time.Time.Equal) {
@@ -112,7 +113,7 @@ func (h Host) earliestStart(now time.Time, r Request, within span) (time.Time, b
 
 // Shorten returns a lease's reservation once the lease is to end now.
 func Shorten(now time.Time, r api.Reservation, rate api.Rate) api.Reservation {
-	r.End = earlier(r.End, now.Add(api.ShutdownTime))
+	r.End = times.Earlier(r.End, now.Add(api.ShutdownTime))
 	r.Total, r.Steps = rate.For(r.End.Sub(r.Start)), []api.Step{{From: r.Start, Until: r.End, Rate: rate}}
 	return r
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // Footprint is the host memory that a guest of this size takes, QEMU's own
@@ -81,7 +82,7 @@ func (h Host) gaps(within span, guest api.Bytes) []span {
 // memoryIsScarce reports whether p cannot hold its memory from now until its
 // deadline, or another job could not.
 func (h Host) memoryIsScarce(now time.Time, p Promise) bool {
-	whole := span{later(now, p.NotBefore), p.Deadline}
+	whole := span{times.Later(now, p.NotBefore), p.Deadline}
 	cutShort := func(q Promise) bool {
 		return q.Finish == api.FinishBy && (!q.started(now) && q.Reservation.Start.After(q.NotBefore) || q.Reservation.End.Before(q.Deadline))
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // Grace is how long a counter-offer holds on an unchanged cluster: enough for
@@ -97,10 +98,10 @@ func (h Host) earliestDeadline(now time.Time, p Promise, within span) (time.Time
 	// The answer is no later than running alone once everyone else has gone.
 	empty := then
 	for _, q := range h.Promises {
-		empty = later(empty, q.Reservation.End)
+		empty = times.Later(empty, q.Reservation.End)
 	}
 	alone := h.lead(now, p) + h.Costs.StagingTime(Footprint(p.Memory)) + p.left(now).At(min(p.limit(), h.Capacity)) + FinishTime
-	first, last := then.Truncate(time.Second), earlier(within.until, empty.Add(alone+time.Second)).Truncate(time.Second)
+	first, last := then.Truncate(time.Second), times.Earlier(within.until, empty.Add(alone+time.Second)).Truncate(time.Second)
 	if !last.After(first) || !fits(last) {
 		return time.Time{}, false
 	}

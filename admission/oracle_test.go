@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // feasible is the slow oracle for CPU, and shares nothing with schedule. By
@@ -99,7 +100,7 @@ func owed(now time.Time, h Host, r Request) []claim {
 	var claims []claim
 	for _, p := range h.Promises {
 		work := max(0, min(p.Reservation.Total-p.Used, p.Reservation.After(now)))
-		ready := later(now, p.Reservation.Start.Add(launchTime))
+		ready := times.Later(now, p.Reservation.Start.Add(launchTime))
 		claims = append(claims, claim{span{ready, p.Deadline.Add(-FinishTime)}, work, p.limit()})
 	}
 	work := r.Work + h.Costs.Boot*api.CPUTime(r.CPUs)
@@ -142,7 +143,7 @@ func brokenPromise(now time.Time, h Host, p Promise, right api.CPUTime) string {
 		return "has more than its work"
 	case r.End.After(p.Deadline):
 		return "ends late"
-	case h.ReservedMemory(later(now, r.Start)) > h.Memory:
+	case h.ReservedMemory(times.Later(now, r.Start)) > h.Memory:
 		return "starts with memory oversold"
 	}
 	for _, s := range r.Steps {
@@ -151,7 +152,7 @@ func brokenPromise(now time.Time, h Host, p Promise, right api.CPUTime) string {
 			return "runs faster than its vCPUs"
 		case s.From.Before(r.Start.Add(launchTime)) || s.Until.After(r.End.Add(-FinishTime)):
 			return "runs without its memory"
-		case s.Until.After(now) && h.Reserved(later(now, s.From)) > h.Capacity+1e-9:
+		case s.Until.After(now) && h.Reserved(times.Later(now, s.From)) > h.Capacity+1e-9:
 			return "runs with CPU oversold"
 		}
 	}

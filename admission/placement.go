@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 const (
@@ -223,7 +224,7 @@ func (f *Fleet) Explain(now time.Time, r Request, host api.HostID, start time.Ti
 	if !known {
 		return nil
 	}
-	start = later(now, start)
+	start = times.Later(now, start)
 	p := &api.Placement{Need: api.NeedHigh, Hosts: f.Len(), Undisturbed: m.Reliability.Survival(start, start.Add(r.length(start)))}
 	if m.failures > 0 {
 		p.Rank = 1 + sort.Search(f.Len(), func(i int) bool { return f.ranking.hosts[i].failures >= m.failures })

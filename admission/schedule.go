@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // schedule meets all the claims on a host if there is any way to, and
@@ -60,7 +61,7 @@ func newFlow(capacity api.Rate, claims []claim) flow {
 	all := claims[0].span
 	var edges []time.Time
 	for _, c := range claims {
-		all = span{earlier(all.from, c.from), later(all.until, c.until)}
+		all = span{times.Earlier(all.from, c.from), times.Later(all.until, c.until)}
 		edges = append(edges, c.from, c.until)
 	}
 	f := flow{timeline: newTimeline(all.cut(edges), capacity), claims: claims}

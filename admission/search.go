@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // Once a host has been found that would start a job later, this many more are
@@ -67,7 +68,7 @@ func (s *search) accept() (best Plan, ok bool) {
 		}
 		// A FinishAt job starts late by choice, so free memory would not bring it forward.
 		enough := looks == secondLooks+lastLooks || looks == secondLooks && s.Finish == api.FinishAt
-		if best.Accepted && (enough || !best.Reservation.Start.After(later(s.now, s.NotBefore))) {
+		if best.Accepted && (enough || !best.Reservation.Start.After(times.Later(s.now, s.NotBefore))) {
 			break
 		}
 	}

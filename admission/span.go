@@ -39,17 +39,3 @@ func (c cuts) locate(s span) (from, until int) {
 	from = min(from, c.slots())
 	return from, max(from, min(until, c.slots()))
 }
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

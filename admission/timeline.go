@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // negligible is CPU time small enough to be rounding error.
@@ -87,7 +88,7 @@ func (t timeline) soonest(c claim) (steps []api.Step, end time.Time, ok bool) {
 	steps, end = []api.Step{}, c.from
 	for i := 0; i < t.slots() && c.work > negligible; i++ {
 		slot, rate := t.slot(i), min(t.free[i], c.limit)
-		end = earlier(slot.until, slot.from.Add(c.work.At(rate)))
+		end = times.Earlier(slot.until, slot.from.Add(c.work.At(rate)))
 		steps = appendStep(steps, span{slot.from, end}, rate)
 		c.work -= rate.For(end.Sub(slot.from))
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // Defaults of a server.
@@ -180,7 +181,7 @@ func (s *Server) serve(peers *peerNetwork) {
 
 // tidy does the chores of every server, leader or not, until it stops.
 func (s *Server) tidy() {
-	for pause(s.life, min(time.Second, s.config.Retention/4)) {
+	for wait.For(s.life, min(time.Second, s.config.Retention/4)) {
 		err := errors.Join(s.checkMembership(), s.refreshFiles(), s.live.Keep(func(id api.JobID) bool {
 			job, found := s.state.View().Job(id)
 			return found && (!job.State.Final() || len(job.Logs) < job.Attempts)
@@ -188,16 +189,6 @@ func (s *Server) tidy() {
 		if err != nil && s.life.Err() == nil {
 			s.config.Log.Warn("keeping the data directory in order", "error", err)
 		}
-	}
-}
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

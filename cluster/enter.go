@@ -18,6 +18,7 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // enter returns the authority of the cluster that this server belongs to, having
@@ -85,7 +86,7 @@ func (s *Server) settle() error {
 	const patience = 2 * time.Minute // to be sent the whole state
 	self, alone := s.replica.place(s.self.ID)
 	for giveUp := time.Now().Add(patience); s.self.Joining && (self.ID == "" || self.Suffrage != raft.Voter); self, alone = s.replica.place(s.self.ID) {
-		if !pause(s.life, 20*time.Millisecond) {
+		if !wait.For(s.life, 20*time.Millisecond) {
 			return context.Cause(s.life)
 		}
 		if time.Now().After(giveUp) {
@@ -116,7 +117,7 @@ func (s *Server) standAlone(self raft.Server) error {
 		return err
 	}
 	for s.current() == nil {
-		if !pause(s.life, 5*time.Millisecond) {
+		if !wait.For(s.life, 5*time.Millisecond) {
 			return context.Cause(s.life)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // office is one leader's term, as this server sees it.
@@ -99,7 +100,7 @@ func (s *Server) takeOffice(o *office) bool {
 		}
 	})
 	o.work.Go(func() {
-		for pause(o.life, 100*time.Millisecond) {
+		for wait.For(o.life, 100*time.Millisecond) {
 			members{s}.promote(o.life)
 		}
 	})

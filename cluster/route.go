@@ -10,6 +10,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/auth"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // forwardedHeader marks a request that a server passes on for someone else, whom
@@ -49,7 +50,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 			o.handler.ServeHTTP(w, r.WithContext(ctx))
 			return
 		}
-		if !pause(r.Context(), 10*time.Millisecond) {
+		if !wait.For(r.Context(), 10*time.Millisecond) {
 			break
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // window is the part of a job's time that a stage is given.
@@ -40,9 +41,9 @@ func (j *Job) split(now time.Time, timings []timing, total time.Duration, spare 
 	}
 	windows, stretch := make([]window, len(j.Stages)), float64(end.Sub(now))/float64(max(1, total))
 	for i, t := range timings {
-		windows[i] = window{start: later(now, earlier(now.Add(time.Duration(stretch*float64(t.start))), end.Add(-t.tail))), due: end, turns: t.turns}
+		windows[i] = window{start: times.Later(now, times.Earlier(now.Add(time.Duration(stretch*float64(t.start))), end.Add(-t.tail))), due: end, turns: t.turns}
 		for _, need := range j.Stages[i].needs() {
-			windows[need].due = earlier(windows[need].due, windows[i].start)
+			windows[need].due = times.Earlier(windows[need].due, windows[i].start)
 		}
 	}
 	return windows
@@ -210,7 +211,7 @@ func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string
 	if timings, total := j.model(now, f, atWorst); total > left {
 		var path []string
 		for i, t := range timings {
-			if t.length > 0 && t.start+t.tail == total && len(j.Stages) > 1 {
+			if t.critical(total) && len(j.Stages) > 1 {
 				path = append(path, j.Stages[i].Name+" "+api.FormatDuration(t.length))
 			}
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 const (
@@ -113,9 +114,9 @@ func (j *Job) waitsUntil(stage int, t *Task, windows []window, crowded map[api.H
 		switch before := &j.Stages[need].Tasks[t.Index]; {
 		case before.Phase == Done:
 		case before.Phase == Held || j.gains(before, crowded):
-			due = later(due, windows[need].due)
+			due = times.Later(due, windows[need].due)
 		default:
-			due = later(due, before.Deadline)
+			due = times.Later(due, before.Deadline)
 		}
 	}
 	return due
@@ -130,16 +131,16 @@ func (j *Job) shift(now time.Time, windows []window, troubled []bool) []window {
 		w.start, w.done = now, due.IsZero()
 		for _, need := range s.needs() {
 			if !windows[need].done {
-				w.start = later(w.start, windows[need].due)
+				w.start = times.Later(w.start, windows[need].due)
 			}
 		}
 		for t := range s.live() {
 			if t.Phase == Held {
-				planned = earlier(planned, t.NotBefore)
+				planned = times.Earlier(planned, t.NotBefore)
 			}
 		}
 		if w.due = due; troubled[i] || float64(due.Sub(w.start)) < squeeze*float64(due.Sub(planned)) {
-			w.due = later(due, fresh)
+			w.due = times.Later(due, fresh)
 		}
 	}
 	return windows

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // outlook is what a run of the model assumes.
@@ -77,6 +78,9 @@ type timing struct {
 }
 
 func (t timing) end() time.Duration { return t.start + t.length }
+
+// critical reports whether the stage is on the path that decides how long its job takes.
+func (t timing) critical(total time.Duration) bool { return t.length > 0 && t.start+t.tail == total }
 
 // model times every stage. Tasks that have no host are taken to be spread over the whole fleet.
 func (j *Job) model(now time.Time, f *admission.Fleet, o outlook) (timings []timing, total time.Duration) {
@@ -158,11 +162,11 @@ func (j *Job) Forecast(now time.Time, f *admission.Fleet) api.Forecast {
 		if due := s.due(); j.Finish == api.FinishAt && due.After(when.Expected) {
 			when.Earliest, when.Expected = due, due
 		}
-		when.Earliest, when.Latest = earlier(when.Earliest, when.Expected), later(when.Latest, when.Expected)
+		when.Earliest, when.Latest = times.Earlier(when.Earliest, when.Expected), times.Later(when.Latest, when.Expected)
 		all.Stages[i] = api.StageForecast{
-			Name: s.Name, Tasks: len(s.Tasks), Waves: t.waves, Finishes: when, Deadline: s.due(), Critical: t.length > 0 && t.start+t.tail == total,
+			Name: s.Name, Tasks: len(s.Tasks), Waves: t.waves, Finishes: when, Deadline: s.due(), Critical: t.critical(total),
 		}
-		all.Earliest, all.Expected, all.Latest = later(all.Earliest, when.Earliest), later(all.Expected, when.Expected), later(all.Latest, when.Latest)
+		all.Earliest, all.Expected, all.Latest = times.Later(all.Earliest, when.Earliest), times.Later(all.Expected, when.Expected), times.Later(all.Latest, when.Latest)
 	}
 	return all
 }

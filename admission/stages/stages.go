@@ -13,6 +13,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // Phase is how far a task has come.
@@ -78,7 +79,7 @@ func (s *Stage) live() iter.Seq[*Task] {
 // due is the latest deadline of those, or zero.
 func (s *Stage) due() (due time.Time) {
 	for t := range s.live() {
-		due = later(due, t.Deadline)
+		due = times.Later(due, t.Deadline)
 	}
 	return due
 }
@@ -115,18 +116,4 @@ func (t *Task) whole(guess api.CPUTime) api.CPUTime {
 		return t.CPUTime / api.CPUTime(min(0.995, t.Progress))
 	}
 	return max(guess, 1.1*t.CPUTime)
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }

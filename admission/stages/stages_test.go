@@ -9,6 +9,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -62,7 +63,7 @@ func (w *world) commit(now time.Time, changes admission.Changes) {
 		}
 		for _, p := range h.Promises {
 			for _, s := range p.Reservation.Steps {
-				if from := later(now, s.From); h.Reserved(from) > h.Capacity+1e-6 || h.ReservedMemory(from) > h.Memory {
+				if from := times.Later(now, s.From); h.Reserved(from) > h.Capacity+1e-6 || h.ReservedMemory(from) > h.Memory {
 					w.Fatalf("host %s has %s and %s reserved at %v", h.ID, h.Reserved(from), h.ReservedMemory(from), from.Sub(epoch))
 				}
 			}

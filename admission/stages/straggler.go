@@ -7,6 +7,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 const (
@@ -79,7 +80,7 @@ func (j *Job) double(now time.Time, f *admission.Fleet, s *Stage, trial *admissi
 		}
 		for _, stretch := range []time.Duration{1, 2} {
 			var fits bool
-			second.Deadline = earlier(j.Deadline, later(t.Deadline, now.Add(stretch*takes(atWorst))))
+			second.Deadline = times.Earlier(j.Deadline, times.Later(t.Deadline, now.Add(stretch*takes(atWorst))))
 			if second.Host, fits = trial.Add(second.Request); fits {
 				t.Second, t.Seconds, allowed = second, t.Seconds+1, allowed-1+min(1, t.Seconds)
 				break

@@ -10,6 +10,7 @@ import (
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
 // The model's constants, as measured on emulated guests.
@@ -129,12 +130,12 @@ func (g *guest) endsSoon(now time.Time) bool {
 	return lifts || g.program.total()-g.done < (2*g.appetite(now)).For(controller.Tick)
 }
 
-// spacing is the time between heartbeats, which a guest shortens near its end.
+// spacing is the time between heartbeats. A first report is sent at once.
 func (g *guest) spacing() time.Duration {
-	if g.progress <= 0 || g.progress >= 1 {
+	if g.progress <= 0 {
 		return 0
 	}
-	return time.Duration(min(float64(time.Second), float64(g.age)*(1-g.progress)/g.progress/40))
+	return protocol.Spacing(g.age, g.progress)
 }
 
 func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {

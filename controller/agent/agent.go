@@ -15,6 +15,7 @@ import (
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // machine is what the agent needs of hypervisor.Libvirt.
@@ -55,8 +56,8 @@ type host struct {
 	costs   *costs
 	clock   *clock
 	images  *imageCache
-	guest   string // the path of pacer-guest
-	changed signal // an attempt has reached a milestone, or freed its memory
+	guest   string      // the path of pacer-guest
+	changed wait.Signal // an attempt has reached a milestone, or freed its memory
 }
 
 // agent is the control loop. It never waits long for anything: each attempt has
@@ -69,13 +70,13 @@ type agent struct {
 
 	metrics   metrics
 	report    atomic.Pointer[agentapi.Report]
-	reportNow signal
+	reportNow wait.Signal
 	heard     chan struct{} // closed when the leader has first told the time
 }
 
 func newAgent(h host) *agent {
-	h.changed = newSignal()
-	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: newSignal(), heard: make(chan struct{}), metrics: newMetrics()}
+	h.changed = wait.NewSignal()
+	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: wait.NewSignal(), heard: make(chan struct{}), metrics: newMetrics()}
 	if h.Controller != nil {
 		a.controller = h.Controller(h.offer.CPUs)
 	}
@@ -119,7 +120,7 @@ func (a *agent) run(ctx context.Context) error {
 			a.assign(ctx, list)
 		case <-a.changed:
 			a.publish()
-			a.reportNow.raise()
+			a.reportNow.Raise()
 		case <-ticker.C:
 			began := time.Now()
 			a.steer()
@@ -224,18 +225,6 @@ func (a *agent) publish() {
 		}
 	}
 	a.report.Store(&report)
-}
-
-// signal wakes one goroutine. Raising it again before then adds nothing.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
 
 // surely makes a call that must not be cut off when ctx ends: libvirt would

@@ -9,6 +9,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // attempt is where the control loop and an attempt's own goroutine meet. This
@@ -27,7 +28,7 @@ type attempt struct {
 
 	polls      chan chan<- struct{}         // asks for a sample, and says where to announce it
 	wantsCurve chan chan<- controller.Curve // asks the loop, which owns the controller
-	wake       signal                       // something in state has changed
+	wake       wait.Signal                  // something in state has changed
 
 	mu    sync.Mutex
 	state snapshot
@@ -57,7 +58,7 @@ func newAttempt(h *host, r record) *attempt {
 		host: h, id: r.AttemptID, name: r.String(), dir: attemptDir(h.Dir, r.String()),
 		log:     h.Log.With("job", r.Job, "attempt", r.Number),
 		settled: make(chan struct{}), done: make(chan struct{}),
-		polls: make(chan chan<- struct{}, 1), wantsCurve: make(chan chan<- controller.Curve, 1), wake: newSignal(),
+		polls: make(chan chan<- struct{}, 1), wantsCurve: make(chan chan<- controller.Curve, 1), wake: wait.NewSignal(),
 		state: snapshot{record: r, unwritten: r.Version == 0, resident: inMemory, welcome: inMemory},
 	}
 	t.state.reading = controller.Reading{CPU: r.SavedCPU, Boot: r.Boot}
@@ -94,7 +95,7 @@ func (t *attempt) reassign(latest agentapi.Assignment) {
 		latest.Earlier, latest.Begun = s.Earlier, s.Begun
 		if !reflect.DeepEqual(s.Assignment, latest) {
 			s.Assignment, s.unwritten = latest, true
-			t.wake.raise()
+			t.wake.Raise()
 		}
 	})
 }
@@ -105,7 +106,7 @@ func (t *attempt) admit(welcome, enters bool) {
 	t.update(func(s *snapshot) {
 		if s.welcome != welcome || enters {
 			s.welcome, s.resident = welcome, s.resident || enters
-			t.wake.raise()
+			t.wake.Raise()
 		}
 	})
 }
@@ -115,7 +116,7 @@ func (t *attempt) admit(welcome, enters bool) {
 func (t *attempt) set(setting controller.Setting) (news bool) {
 	t.update(func(s *snapshot) {
 		if setting.Limits != s.setting.Limits {
-			t.wake.raise()
+			t.wake.Raise()
 		}
 		news, s.setting = setting.AtRisk != s.setting.AtRisk, setting
 	})
@@ -127,7 +128,7 @@ func (t *attempt) windUp(why error) {
 	t.update(func(s *snapshot) {
 		if s.windingUp == nil {
 			s.windingUp = why
-			t.wake.raise()
+			t.wake.Raise()
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // relayConsole joins a lease's console to the servers until the link is closed.
@@ -26,7 +27,7 @@ func (l *link) relayConsole(s servers, id api.JobID) {
 				_ = s.Show(ctx, id, data)
 				cancel()
 			}
-			pause(l.life, 10*time.Millisecond)
+			wait.For(l.life, 10*time.Millisecond)
 		}
 	})
 	l.readers.Go(func() {
@@ -36,7 +37,7 @@ func (l *link) relayConsole(s servers, id api.JobID) {
 				_, err = l.ports[0].Write(keys)
 			}
 			if err != nil {
-				pause(l.life, retryEvery)
+				wait.For(l.life, retryEvery)
 			}
 		}
 	})

@@ -19,6 +19,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // deliver stores an outcome's blobs and hands in its result. It reports whether
@@ -29,7 +30,7 @@ func (t *attempt) deliver(ctx context.Context, o outcome) bool {
 		// The exit status is worth having even so.
 		result.Incomplete, result.Reason = true, "storing its outputs: "+clip(err.Error())
 	}
-	for trouble := (complaint{log: t.log, doing: "handing in its result"}); ctx.Err() == nil; pause(ctx, retryEvery) {
+	for trouble := (complaint{log: t.log, doing: "handing in its result"}); ctx.Err() == nil; wait.For(ctx, retryEvery) {
 		err := t.servers.Finish(ctx, result)
 		if err == nil {
 			return true

@@ -13,6 +13,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/hypervisor/fake"
+	"github.com/pacer-vm/pacer/internal/wait"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -27,10 +28,10 @@ type guest struct {
 	*fake.Guest
 	t        *testing.T
 	ports    sync.WaitGroup
-	urgent   signal
-	unsent   signal
+	urgent   wait.Signal
+	unsent   wait.Signal
 	released chan struct{}
-	stop     signal
+	stop     wait.Signal
 
 	mu     sync.Mutex
 	status protocol.Status
@@ -40,7 +41,7 @@ type guest struct {
 
 func perform(t *testing.T, machine *fake.Guest, s script) {
 	g := &guest{
-		Guest: machine, t: t, urgent: newSignal(), unsent: newSignal(), released: make(chan struct{}), stop: newSignal(),
+		Guest: machine, t: t, urgent: wait.NewSignal(), unsent: wait.NewSignal(), released: make(chan struct{}), stop: wait.NewSignal(),
 		status: protocol.Status{Version: protocol.Version},
 	}
 	defer g.ports.Wait()
@@ -98,7 +99,7 @@ func (g *guest) beat() bool {
 
 func (g *guest) announce(change func(*protocol.Status)) {
 	g.locked(func() { change(&g.status) })
-	g.urgent.raise()
+	g.urgent.Raise()
 }
 
 func (g *guest) work(total api.CPUTime) {
@@ -110,7 +111,7 @@ func (g *guest) work(total api.CPUTime) {
 
 func (g *guest) print(stream protocol.Stream, text string) {
 	g.locked(func() { g.logs[stream] = append(g.logs[stream], text...) })
-	g.unsent.raise()
+	g.unsent.Raise()
 }
 
 // printUnheard prints text that is lost on its way to the host.
@@ -150,10 +151,10 @@ func (g *guest) obey() {
 			close(g.released)
 			return
 		case order.Stop:
-			g.stop.raise()
+			g.stop.Raise()
 		case order.Rewind != nil:
 			g.locked(func() { g.sent = *order.Rewind })
-			g.unsent.raise()
+			g.unsent.Raise()
 		}
 	}
 }
@@ -173,7 +174,7 @@ func (g *guest) sendLogs() {
 				g.sent[stream] += int64(len(chunk.Data))
 			})
 			if len(chunk.Data) > 0 && protocol.Write(g.Port(protocol.LogPort), chunk) == nil {
-				g.unsent.raise()
+				g.unsent.Raise()
 			}
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 var errNoRoom = errors.New("the image cache is full of images that are needed sooner")
@@ -84,7 +85,7 @@ func (c *imageCache) claim(image api.Blob, needed time.Time) (*cachedImage, <-ch
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	needed = slices.MaxFunc([]time.Time{needed, now}, time.Time.Compare)
+	needed = times.Later(needed, now)
 	if entry := c.entries[image.Digest]; entry != nil {
 		if !entry.needed.After(now) || needed.Before(entry.needed) {
 			entry.needed = needed

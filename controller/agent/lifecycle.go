@@ -56,7 +56,7 @@ func (t *attempt) run(life, work context.Context) {
 			s.Outcome = &outcome{} // it has no more claim on memory
 		}
 	})
-	t.changed.raise()
+	t.changed.Raise()
 	close(t.settled)
 
 	if <-life.Done(); errors.Is(context.Cause(life), errUnassigned) {
@@ -89,7 +89,7 @@ func (t *attempt) conclude(life, work context.Context) {
 			t.log.Error("stopping its guest", "error", err)
 		}
 		t.update(func(s *snapshot) { s.resident = false })
-		t.changed.raise()
+		t.changed.Raise()
 	})
 	o := *t.snapshot().Outcome
 	if t.deliver(life, o) && !o.exitedAt.IsZero() {
@@ -169,7 +169,7 @@ func (t *attempt) awaitTurn(ctx context.Context) error {
 			}
 		})
 		if news {
-			t.changed.raise()
+			t.changed.Raise()
 		}
 		if ready {
 			return nil
@@ -206,7 +206,7 @@ func (t *attempt) storeChanges() {
 // milestone changes the record, stores it and has it reported.
 func (t *attempt) milestone(change func(*snapshot)) error {
 	t.update(change)
-	t.changed.raise()
+	t.changed.Raise()
 	return t.store()
 }
 
@@ -261,7 +261,7 @@ func (t *attempt) suspend(ctx context.Context) error {
 		return ending{agentapi.Vanished, "it was evicted for a reserved job, and could not be saved: " + err.Error()}
 	}
 	t.update(func(s *snapshot) { s.resident = false })
-	t.changed.raise()
+	t.changed.Raise()
 	return nil
 }
 

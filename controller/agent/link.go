@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/wait"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -39,12 +40,12 @@ type link struct {
 	mu      sync.Mutex
 	console []byte // its last words
 	unshown []byte // what a lease's tenant has yet to be sent
-	shows   signal
+	shows   wait.Signal
 }
 
 // connect starts reading a guest's ports. With no logs, that port is left unread.
 func connect(ctx context.Context, h machine, name string, logs *logs) (*link, error) {
-	l := &link{statuses: make(chan protocol.Status), broken: make(chan error, 2), shows: newSignal()}
+	l := &link{statuses: make(chan protocol.Status), broken: make(chan error, 2), shows: wait.NewSignal()}
 	ctx, l.cancel = context.WithCancel(ctx)
 	for _, port := range []string{hypervisor.Console, protocol.ControlPort, protocol.LogPort} {
 		conn, err := h.Dial(ctx, name, port)
@@ -98,12 +99,12 @@ func (l *link) readConsole(ctx context.Context, port net.Conn) {
 			*kept = append((*kept)[max(0, len(*kept)+n-consoleKept):], buffer[:n]...)
 		}
 		l.mu.Unlock()
-		l.shows.raise()
+		l.shows.Raise()
 
 		if err != nil || limit.WaitN(ctx, n) != nil {
 			return
 		}
-		pause(ctx, 5*time.Millisecond) // QEMU sends a byte at a time
+		wait.For(ctx, 5*time.Millisecond) // QEMU sends a byte at a time
 	}
 }
 

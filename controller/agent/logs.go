@@ -11,6 +11,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -19,8 +20,8 @@ var streams = [...]api.Stream{protocol.Stdout: api.Stdout, protocol.Stderr: api.
 // logs is the host's copy of a program's streams.
 type logs struct {
 	files    [len(streams)]*os.File
-	unsent   signal // for ship
-	received signal // for whoever waits for the logs to be complete
+	unsent   wait.Signal // for ship
+	received wait.Signal // for whoever waits for the logs to be complete
 
 	mu     sync.Mutex
 	sizes  protocol.Offsets
@@ -30,7 +31,7 @@ type logs struct {
 func logFile(dir string, stream api.Stream) string { return filepath.Join(dir, string(stream)) }
 
 func openLogs(dir string) (*logs, error) {
-	l := &logs{unsent: newSignal(), received: newSignal()}
+	l := &logs{unsent: wait.NewSignal(), received: wait.NewSignal()}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -44,7 +45,7 @@ func openLogs(dir string) (*logs, error) {
 			return nil, err
 		}
 	}
-	l.unsent.raise()
+	l.unsent.Raise()
 	return l, nil
 }
 
@@ -65,8 +66,8 @@ func (l *logs) write(c protocol.Chunk) error {
 	}
 	n, err := l.files[c.Stream].Write(c.Data[have:])
 	l.sizes[c.Stream] += int64(n)
-	l.unsent.raise()
-	l.received.raise()
+	l.unsent.Raise()
+	l.received.Raise()
 	if err != nil {
 		return ending{agentapi.Crashed, "keeping its logs: " + err.Error()}
 	}
@@ -117,8 +118,8 @@ func (l *logs) ship(ctx context.Context, s servers, id agentapi.AttemptID) {
 			}
 		}
 		if errors.Is(failed, api.ErrUnavailable) {
-			l.unsent.raise()
+			l.unsent.Raise()
 		}
-		pause(ctx, 100*time.Millisecond)
+		wait.For(ctx, 100*time.Millisecond)
 	}
 }

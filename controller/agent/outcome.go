@@ -9,6 +9,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -42,7 +43,7 @@ func (w *watch) broke(ctx context.Context, cause error) error {
 	if _, explained := errors.AsType[ending](cause); explained {
 		return cause
 	}
-	pause(ctx, 100*time.Millisecond) // for the end of the console
+	wait.For(ctx, 100*time.Millisecond) // for the end of the console
 	switch s := w.snapshot(); {
 	case s.windingUp != nil:
 		return s.windingUp
@@ -83,7 +84,7 @@ func (w *watch) outcome(ctx context.Context) outcome {
 
 	curve := make(chan controller.Curve, 1)
 	w.wantsCurve <- curve
-	w.changed.raise()
+	w.changed.Raise()
 	select {
 	case o.Curve = <-curve:
 	case <-ctx.Done():

@@ -12,6 +12,7 @@ import (
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -162,18 +163,18 @@ func TestStopGuestsEndsThemAndSaysSo(t *testing.T) {
 // slowCurve holds up the control loop just as a job ends.
 type slowCurve struct {
 	Controller
-	asked signal
+	asked wait.Signal
 }
 
 func (c slowCurve) Curve(id api.JobID, total api.CPUTime) controller.Curve {
-	c.asked.raise()
+	c.asked.Raise()
 	time.Sleep(samplePatience)
 	return c.Controller.Curve(id, total)
 }
 
 func TestAGuestIsNotReleasedUntilItsResultIsRecorded(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
-		asked := newSignal()
+		asked := wait.NewSignal()
 		r.config.Controller = func(cpus int) Controller { return slowCurve{controller.NewHost(cpus), asked} }
 		job := r.bestEffort("job", computes(2))
 		r.run(job)

@@ -228,7 +228,7 @@ func (w *watch) start(s *snapshot, now time.Time) {
 		w.costs.booted(s.Boot)
 	}
 	s.reading.Phase, s.reading.Boot = controller.Running, s.Boot
-	w.changed.raise()
+	w.changed.Raise()
 }
 
 func (w *watch) rewind() { w.link.order(protocol.Order{Rewind: new(w.logs.size())}) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 const retryEvery = 250 * time.Millisecond
@@ -31,8 +32,8 @@ func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.As
 	for ctx.Err() == nil {
 		latest, err := a.servers.Assignments(ctx, known)
 		if known = latest; err != nil { // sendReports tells of it
-			a.reportNow.raise() // a new leader is waiting to hear
-			pause(ctx, retryEvery)
+			a.reportNow.Raise() // a new leader is waiting to hear
+			wait.For(ctx, retryEvery)
 			continue
 		}
 		select {
@@ -111,13 +112,6 @@ func persist(ctx context.Context, call func() error) error {
 		if err := call(); !errors.Is(err, api.ErrUnavailable) {
 			return err
 		}
-		pause(ctx, retryEvery)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+		wait.For(ctx, retryEvery)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // samplePatience is how long a tick waits for libvirt. A guest that has not
@@ -31,7 +32,7 @@ func (a *agent) steer() {
 	}
 	for i, setting := range a.controller.Step(time.Now(), idle, guests) {
 		if steered[i].set(setting) {
-			a.changed.raise()
+			a.changed.Raise()
 		}
 	}
 }
@@ -144,7 +145,7 @@ func (a *agent) timeUp(s snapshot) (when time.Time, why error) {
 	case s.Spec.OnLate == api.OnLateKill:
 		return s.Spec.Deadline, verdict("it was killed at its deadline")
 	case a.MaxRunTime > 0 && !s.StartedAt.IsZero():
-		when = slices.MaxFunc([]time.Time{s.StartedAt.Add(a.MaxRunTime), s.Reservation.End}, time.Time.Compare)
+		when = times.Later(s.StartedAt.Add(a.MaxRunTime), s.Reservation.End)
 		return when, verdict("it passed the host's longest run time of " + api.FormatDuration(a.MaxRunTime))
 	}
 	return when, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // playHosts joins hosts that have no guests, and otherwise do all that an agent does:
@@ -42,7 +43,7 @@ func playHosts(b *testing.B, joinToken string, n int, idle bool) {
 			}
 			playing.Go(func() {
 				defer h.Close()
-				for sleep(b.Context(), next) {
+				for wait.For(b.Context(), next) {
 					next, _ = h.report(b.Context()) // an agent tries on too
 				}
 			})
@@ -63,7 +64,7 @@ func (h *playedHost) follow(ctx context.Context) {
 		if latest, err := h.Assignments(ctx, *h.assigned.Load()); err == nil {
 			h.assigned.Store(&latest)
 		} else {
-			sleep(ctx, 250*time.Millisecond)
+			wait.For(ctx, 250*time.Millisecond)
 		}
 	}
 }
@@ -84,14 +85,4 @@ func (h *playedHost) report(ctx context.Context) (next time.Duration, err error)
 	}
 	reply, err := h.Report(ctx, r)
 	return max(reply.Next, 250*time.Millisecond), err
-}
-
-// sleep reports whether ctx outlasted it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // attempt is a guest that only lets time pass.
@@ -59,7 +60,7 @@ func (a *attempt) execute(ctx context.Context, given agentapi.Assignment) bool {
 		a.persist(ctx, func() error { return a.host.client.Input(ctx, given.Job, input.Blob, io.Discard) })
 	}
 	for !a.start(ctx) {
-		if !pause(ctx, 20*time.Millisecond) {
+		if !wait.For(ctx, 20*time.Millisecond) {
 			return false
 		}
 	}
@@ -69,7 +70,7 @@ func (a *attempt) execute(ctx context.Context, given agentapi.Assignment) bool {
 	if given.Spec.Finish == api.FinishAt {
 		takes = max(takes, time.Until(given.Spec.Deadline)-time.Second)
 	}
-	return pause(ctx, takes)
+	return wait.For(ctx, takes)
 }
 
 // start does so if its time has come, and it is not being recalled.
@@ -89,7 +90,7 @@ func (a *attempt) persist(ctx context.Context, call func() error) bool {
 		if call() == nil {
 			return true
 		}
-		pause(ctx, retryEvery)
+		wait.For(ctx, retryEvery)
 	}
 	return false
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/wait"
 	"github.com/pacer-vm/pacer/tests/internal/rig"
 )
 
@@ -83,7 +84,7 @@ func (t *trial) run(seed, atLeast int) {
 
 // settle returns every job, once all have ended.
 func (t *trial) settle() (jobs []api.Job) {
-	for giveUp := time.Now().Add(patience); ; pause(t.Context(), 250*time.Millisecond) {
+	for giveUp := time.Now().Add(patience); ; wait.For(t.Context(), 250*time.Millisecond) {
 		jobs = t.list()
 		live := slices.IndexFunc(jobs, func(j api.Job) bool { return !j.State.Final() })
 		if live < 0 {
@@ -127,15 +128,6 @@ func setting(t *testing.T, name string, otherwise int) int {
 		t.Fatalf("%s: %v", name, err)
 	}
 	return value
-}
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
 
 func between(dice *rand.Rand, least, most time.Duration) time.Duration {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/wait"
 	"github.com/pacer-vm/pacer/tests/internal/rig"
 )
 
@@ -77,7 +78,7 @@ func (t *trial) inflict(atLeast int) {
 		var open []undo
 		heal := func() {
 			if len(open) > 0 {
-				pause(t.Context(), between(t.dice, 200*time.Millisecond, 2500*time.Millisecond)) // with an election, or without
+				wait.For(t.Context(), between(t.dice, 200*time.Millisecond, 2500*time.Millisecond)) // with an election, or without
 				all(open...)()
 			}
 			open = nil
@@ -163,14 +164,14 @@ func (t *trial) silence() {
 		shown, err := t.operator.Host(t.Context(), h.id)
 		return err == nil && shown.State == api.HostLost
 	})
-	pause(t.Context(), between(t.dice, 200*time.Millisecond, lostAfter/2))
+	wait.For(t.Context(), between(t.dice, 200*time.Millisecond, lostAfter/2))
 }
 
 // drain loses the leader half the time, while jobs are on the move.
 func (t *trial) drain() {
 	h := t.hosts[t.dice.IntN(len(t.hosts))]
 	insist(t.T, func() (api.Host, error) { return t.operator.DrainHost(t.Context(), h.id) })
-	pause(t.Context(), between(t.dice, 0, time.Second))
+	wait.For(t.Context(), between(t.dice, 0, time.Second))
 	if t.dice.IntN(2) == 0 {
 		t.kill(t.leader)()
 	}

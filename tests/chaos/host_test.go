@@ -14,6 +14,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 const retryEvery = 250 * time.Millisecond
@@ -70,7 +71,7 @@ func (h *host) run(ctx context.Context) {
 
 // heard waits out a silence, and reports whether ctx outlasted it.
 func (h *host) heard(ctx context.Context) bool {
-	for h.silent.Load() && pause(ctx, 10*time.Millisecond) {
+	for h.silent.Load() && wait.For(ctx, 10*time.Millisecond) {
 	}
 	return ctx.Err() == nil
 }
@@ -107,7 +108,7 @@ func (h *host) watch(ctx context.Context) {
 		known = agentapi.Assignments{}
 		h.reportNow()
 		h.heard(ctx)
-		pause(ctx, retryEvery) // so stale results are sent before it learns that they are
+		wait.For(ctx, retryEvery) // so stale results are sent before it learns that they are
 	}
 }
 

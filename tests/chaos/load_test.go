@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // load is what the clients share, so that they race each other for the same jobs.
@@ -42,7 +43,7 @@ type client struct {
 }
 
 func (c client) run(ctx context.Context) {
-	for pause(ctx, between(c.dice, 0, 100*time.Millisecond)) {
+	for wait.For(ctx, between(c.dice, 0, 100*time.Millisecond)) {
 		c.gate.RLock()
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		c.step(ctx)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // judge runs the checks, and says how much each had to go on.
@@ -89,7 +90,7 @@ func (t *trial) readOutputs(jobs []api.Job) (n int, err error) {
 
 // converge gives followers time to catch up.
 func (t *trial) converge() error {
-	for giveUp := time.Now().Add(patience); ; pause(t.Context(), retryEvery) {
+	for giveUp := time.Now().Add(patience); ; wait.For(t.Context(), retryEvery) {
 		status := insist(t.T, func() (api.Cluster, error) { return t.operator.Cluster(t.Context(), true) })
 		if err := diverged(status, len(t.servers)); err == nil || time.Now().After(giveUp) {
 			return err

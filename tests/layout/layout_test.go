@@ -18,7 +18,7 @@ const module = "github.com/pacer-vm/pacer/"
 // holds a package is its rule, and "x/..." is x and all below it.
 var ours = map[string][]string{
 	"api":               {},
-	"admission":         {"api", "admission/..."},
+	"admission":         {"api", "admission/...", "internal/times"},
 	"controller":        {"api"},
 	"controller/agent":  {"api", "admission", "controller", "hypervisor", "vmimages", "vmimages/protocol", "internal/..."},
 	"hypervisor":        {"api", "hypervisor", "internal/programs"},
@@ -26,8 +26,8 @@ var ours = map[string][]string{
 	"vmimages/pack":     {"api", "internal/diskformat", "internal/programs"},
 	"vmimages/guest":    {"vmimages/protocol"},
 	"vmimages/protocol": {},
-	"cluster":           {"api", "admission/...", "controller", "cluster/internal/...", "internal/agentapi", "internal/diskformat", "internal/join", "internal/plot"},
-	"cluster/simulator": {"api", "admission/...", "controller"},
+	"cluster":           {"api", "admission/...", "controller", "cluster/internal/...", "internal/agentapi", "internal/diskformat", "internal/join", "internal/plot", "internal/wait"},
+	"cluster/simulator": {"api", "admission/...", "controller", "vmimages/protocol"},
 	"cmd/pacer-guest":   {"vmimages/guest", "vmimages/protocol"},
 	"cmd/pacer":         {"..."},
 	"internal":          {"..."},
@@ -45,7 +45,7 @@ var theirs = map[string]string{
 
 // pure packages take the time as an argument and do no I/O.
 var (
-	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/simulator", "cluster/simulator/replay"}
+	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/simulator", "cluster/simulator/replay", "internal/times"}
 	impure = []string{"os", "net", "io", "log", "syscall", "context", "sync", "crypto/rand"}
 )
 

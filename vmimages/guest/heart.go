@@ -9,27 +9,6 @@ import (
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-const (
-	// shortestBeat is enough for a host that steers every 250 ms.
-	shortestBeat = 200 * time.Millisecond
-	// longestBeat also repeats an unchanged status, for an agent that missed it.
-	longestBeat = time.Second
-)
-
-// spacing is how often progress is worth measuring and sending.
-//
-// Each heartbeat is paid for from the job's own CPU, however slowly the job is
-// running. Under emulation five a second cost a twentieth of a CPU, which is a
-// quarter of a job that is held to 0.2. So they are frequent only at the start,
-// and near the end, when there is little time to correct an error.
-func spacing(elapsed time.Duration, progress float64) time.Duration {
-	seconds := elapsed.Seconds() / 4
-	if progress > 0 && progress < 1 {
-		seconds = min(seconds, elapsed.Seconds()*(1-progress)/progress/40)
-	}
-	return min(longestBeat, max(shortestBeat, time.Duration(seconds*float64(time.Second))))
-}
-
 // heart holds the guest's status and sends it to the host.
 type heart struct {
 	began  time.Time
@@ -59,7 +38,7 @@ func (h *heart) setProgress(done float64) {
 func (h *heart) spacing() time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return spacing(time.Since(h.began), *cmp.Or(h.status.Progress, new(0.0)))
+	return protocol.Spacing(time.Since(h.began), *cmp.Or(h.status.Progress, new(0.0)))
 }
 
 // announce changes the status and has it sent at once.
@@ -80,7 +59,7 @@ func (h *heart) beat(control io.Writer, task protocol.Task) {
 			if size = outputSize(task.Outputs); task.Network {
 				address = ownAddress()
 			}
-			nextSizing = began.Add(max(longestBeat, 100*time.Since(began))) // at most 1% of the time
+			nextSizing = began.Add(max(protocol.LongestBeat, 100*time.Since(began))) // at most 1% of the time
 		}
 		h.mu.Lock()
 		h.status.Seq++
@@ -96,7 +75,7 @@ func (h *heart) beat(control io.Writer, task protocol.Task) {
 // pause returns when the next heartbeat is due. The host dates progress by its
 // arrival, so a fresh report is worth a short wait.
 func (h *heart) pause(afterNews bool) {
-	patience := longestBeat
+	patience := protocol.LongestBeat
 	if afterNews {
 		rest := h.spacing() * 3 / 4
 		select {

@@ -4,27 +4,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-)
 
-func TestHeartbeatsAreFrequentOnlyAtTheStartAndTheEnd(t *testing.T) {
-	for _, c := range []struct {
-		elapsed  time.Duration
-		progress float64
-		want     time.Duration
-	}{
-		{0, 0, shortestBeat},
-		{2 * time.Second, 0, 500 * time.Millisecond},
-		{time.Minute, 1e-300, longestBeat},
-		{time.Minute, 0.5, longestBeat},
-		{time.Minute, 0.75, 500 * time.Millisecond},
-		{time.Minute, 0.95, shortestBeat},
-		{time.Minute, 1, longestBeat},
-	} {
-		if got := spacing(c.elapsed, c.progress); got != c.want {
-			t.Errorf("%v at %v: %v, want %v", c.elapsed, c.progress, got, c.want)
-		}
-	}
-}
+	"github.com/pacer-vm/pacer/vmimages/protocol"
+)
 
 func TestAPauseEndsOnAFreshReportIfOneComesSoon(t *testing.T) {
 	const ms = time.Millisecond
@@ -33,7 +15,7 @@ func TestAPauseEndsOnAFreshReportIfOneComesSoon(t *testing.T) {
 		reports   []time.Duration
 		want      time.Duration
 	}{
-		"no reports":             {false, nil, longestBeat},
+		"no reports":             {false, nil, protocol.LongestBeat},
 		"a rare report":          {false, []time.Duration{10 * ms}, 10 * ms},
 		"frequent reports":       {true, []time.Duration{300 * ms, 600 * ms, 900 * ms}, 900 * ms},
 		"one report, then quiet": {true, []time.Duration{300 * ms}, 1500 * ms},

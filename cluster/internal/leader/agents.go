@@ -38,8 +38,8 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 	l.reports[id] = latest
 	l.mu.Unlock()
 	if time.Since(before.at) > l.silence() {
-		defer l.dispatchNow.raise()
-		defer l.actuary.refitNow.raise()
+		defer l.dispatchNow.Raise()
+		defer l.actuary.refitNow.Raise()
 	}
 
 	return l.interval(), l.decide(ctx, func(r *round) error {
@@ -106,7 +106,7 @@ func (l *Leader) Finish(ctx context.Context, host api.HostID, result agentapi.Re
 	if !result.Curve.Valid() {
 		result.Curve = nil
 	}
-	defer l.dispatchNow.raise()
+	defer l.dispatchNow.Raise()
 	if err := l.enqueue(ctx, l.urgent, func(r *round) error {
 		if job, _ := r.Job(result.Job); job.Host != host {
 			return nil

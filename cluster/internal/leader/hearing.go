@@ -129,7 +129,7 @@ func (l *Leader) watchHosts(ctx context.Context) error {
 	lost := false
 	defer func() {
 		if lost {
-			l.actuary.refitNow.raise()
+			l.actuary.refitNow.Raise()
 		}
 	}()
 	return l.decide(ctx, func(r *round) (err error) {
@@ -140,7 +140,7 @@ func (l *Leader) watchHosts(ctx context.Context) error {
 				l.Logger.Warn("a host is lost", "host", id, "name", host.Machine.Name)
 				err = errors.Join(err, r.lose(host))
 				lost = true
-				l.dispatchNow.raise()
+				l.dispatchNow.Raise()
 			case !host.LostAt.IsZero():
 				err = errors.Join(err, r.giveUpOn(host))
 			case host.Draining:

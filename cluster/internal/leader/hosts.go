@@ -147,7 +147,7 @@ func (l *Leader) Enrol(ctx context.Context) (id api.HostID, err error) {
 
 // changeHost changes where a host stands, and returns it.
 func (l *Leader) changeHost(ctx context.Context, action string, name api.HostID, change func(*round, *state.Standing) error) (shown api.Host, err error) {
-	defer l.dispatchNow.raise()
+	defer l.dispatchNow.Raise()
 	err = l.decide(ctx, func(r *round) error {
 		host, err := findHost(r.View, name)
 		if err != nil {
@@ -214,7 +214,7 @@ func (r *round) recallFrom(id api.HostID) (err error) {
 func (r *round) move(job state.Job) error {
 	cmd := state.Command{Recall: &state.Recall{Job: job.ID, Step: state.Release}}
 	if job.Reservation == nil {
-		r.leader.dispatchNow.raise()
+		r.leader.dispatchNow.Raise()
 	} else if plan, fits := r.leader.fleet.Fits(r.at, requestOf(&job)); fits {
 		cmd.Plan = r.assign(&job, plan.Host, plan.Reservations)
 	} else {

@@ -95,7 +95,7 @@ func (l *Leader) Cancel(ctx context.Context, id api.JobID) (api.Job, error) {
 		return api.Job{}, partOf(job)
 	}
 	logs := l.keepLogs(ctx, job)
-	defer l.dispatchNow.raise()
+	defer l.dispatchNow.Raise()
 	if err := l.decide(ctx, func(r *round) error {
 		stop := state.Stop{Job: id, State: api.Cancelled, Usage: l.show(job).Usage}
 		if latest, _ := r.Job(id); latest.Attempt == job.Attempt {

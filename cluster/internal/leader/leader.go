@@ -16,6 +16,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 var (
@@ -44,9 +45,9 @@ func Invalid(format string, args ...any) error { return invalid{fmt.Errorf(forma
 
 // Log is the replicated log.
 type Log interface {
-	// Append adds commands after those of earlier calls. wait returns when they are
-	// durable and applied. After an error, any first part of them may yet be.
-	Append(commands [][]byte) (wait func(context.Context) error)
+	// Append adds commands after those of earlier calls. durable returns when they are
+	// stored and applied. After an error, any first part of them may yet be.
+	Append(commands [][]byte) (durable func(context.Context) error)
 }
 
 // Config is what a leader works with.
@@ -75,7 +76,7 @@ type Leader struct {
 	helm        helm
 	manifests   manifests
 	traces      traces
-	dispatchNow signal
+	dispatchNow wait.Signal
 
 	metrics     metrics
 	began       time.Time
@@ -92,14 +93,14 @@ type Leader struct {
 // New returns a leader, which decides nothing until it is run.
 func New(config Config) *Leader {
 	l := &Leader{
-		Config: config, planner: newPlanner(), dispatchNow: newSignal(), consoles: map[api.JobID]*console{},
+		Config: config, planner: newPlanner(), dispatchNow: wait.NewSignal(), consoles: map[api.JobID]*console{},
 		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
 	}
 	l.traces.jobs, l.metrics, l.began = map[api.JobID]*trace{}, newMetrics(), now()
 	l.endedBefore = endedSince(config.State.View(), l.began)
 	l.manifests.forget()
 	l.learner.recall(config.State.View())
-	l.actuary.refitNow = newSignal()
+	l.actuary.refitNow = wait.NewSignal()
 	l.actuary.fit(config.State)
 	l.countHosts(config.State.View())
 	l.gate.recall(config.State.View())
@@ -124,8 +125,8 @@ func (l *Leader) Run(ctx context.Context) error {
 
 // repeat does a chore every so often, and when it is woken. However often that is,
 // the chore takes no more than a quarter of the time.
-func (l *Leader) repeat(ctx context.Context, doing string, every time.Duration, wake signal, chore func(context.Context) error) {
-	for rest := time.Duration(0); pause(ctx, rest); {
+func (l *Leader) repeat(ctx context.Context, doing string, every time.Duration, wake wait.Signal, chore func(context.Context) error) {
+	for rest := time.Duration(0); wait.For(ctx, rest); {
 		select {
 		case <-ctx.Done():
 			return
@@ -137,28 +138,6 @@ func (l *Leader) repeat(ctx context.Context, doing string, every time.Duration, 
 			l.Logger.Warn(doing, "error", err)
 		}
 		rest = min(3*time.Since(began), time.Second)
-	}
-}
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// signal wakes one goroutine. Raising it again before then adds nothing.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
 	}
 }
 

@@ -79,7 +79,7 @@ func (l *Leader) Leases(ctx context.Context) []api.Lease {
 // EndLease moves a lease's end to now, so that it shuts down as it would have
 // then. One that has no guest is cancelled.
 func (l *Leader) EndLease(ctx context.Context, id api.JobID) (api.Lease, error) {
-	defer l.dispatchNow.raise()
+	defer l.dispatchNow.Raise()
 	if err := l.decide(ctx, func(r *round) error {
 		job, err := findLease(r.View, id)
 		cmd := state.Command{Audit: Audit(ctx, "lease.end", id)}

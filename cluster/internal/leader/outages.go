@@ -13,6 +13,7 @@ import (
 	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // actuary knows how reliable each host is. The outages are in the state, and the model is
@@ -20,7 +21,7 @@ import (
 type actuary struct {
 	fitting   sync.Mutex // so that no older fit replaces a newer one
 	estimates atomic.Pointer[map[api.HostID]reliability.Estimate]
-	refitNow  signal
+	refitNow  wait.Signal
 }
 
 // newcomer stands for every host that has joined since the last fit.

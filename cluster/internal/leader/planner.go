@@ -107,12 +107,12 @@ func (l *Leader) takeRounds(ctx context.Context) error {
 		if ctx.Err() != nil { // they may rest on a command that was lost
 			r.commands = nil
 		}
-		wait, earlier, done := l.Log.Append(r.commands), stored, make(chan struct{})
+		durable, earlier, done := l.Log.Append(r.commands), stored, make(chan struct{})
 		r.commands, stored = nil, done
 		storing.Go(func() {
 			defer close(done)
 			<-earlier
-			if err := wait(ctx); err != nil {
+			if err := durable(ctx); err != nil {
 				fail(err)
 			}
 			for _, request := range taken {

@@ -12,6 +12,7 @@ import (
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/wait"
 )
 
 // admit decides on a draft, and returns the command that stores it if it is accepted.
@@ -52,7 +53,7 @@ func (l *Leader) ask(ctx context.Context, f func(*round) (api.Decision, error)) 
 		if err != nil || d.Accepted || !premature {
 			return d, err
 		}
-		pause(ctx, 50*time.Millisecond)
+		wait.For(ctx, 50*time.Millisecond)
 	}
 }
 
@@ -110,7 +111,7 @@ func (l *Leader) promise(ctx context.Context, action, key string, write func(sta
 		l.metrics.decided(decision)
 	}
 	if decision.Accepted && decision.Host == "" {
-		l.dispatchNow.raise()
+		l.dispatchNow.Raise()
 	}
 	return decision, job.ID, err
 }
