@@ -1,6 +1,11 @@
 package api
 
-import "time"
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+)
 
 // HostID names a host.
 type HostID string
@@ -68,4 +73,30 @@ type Host struct {
 	EmptyAt    time.Time `json:"empty_at,omitzero" required:"false" doc:"When a draining host's last reservation ends."`
 	Unreserved int       `json:"unreserved_jobs" doc:"Best-effort and late jobs, for whose end there is no promise."`
 	Assigned   []JobID   `json:"assigned,omitempty" doc:"Its jobs and leases that the caller may see. Not in a list of hosts."`
+}
+
+// Hosts returns every host.
+func (c *Client) Hosts(ctx context.Context) ([]Host, error) {
+	return Call[[]Host](ctx, c, get("/v1/hosts"))
+}
+
+// Host returns the host with an ID or a name.
+func (c *Client) Host(ctx context.Context, host HostID) (Host, error) {
+	return Call[Host](ctx, c, get(itemPath("hosts", host)))
+}
+
+// DrainHost stops new work from going to a host, and moves what has not started.
+func (c *Client) DrainHost(ctx context.Context, host HostID) (Host, error) {
+	return Call[Host](ctx, c, Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/drain"})
+}
+
+// ResumeHost undoes DrainHost.
+func (c *Client) ResumeHost(ctx context.Context, host HostID) (Host, error) {
+	return Call[Host](ctx, c, Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/resume"})
+}
+
+// RemoveHost takes a host out of the cluster for good. It must have no jobs,
+// unless force is set: they are then treated as lost.
+func (c *Client) RemoveHost(ctx context.Context, host HostID, force bool) (Host, error) {
+	return Call[Host](ctx, c, Request{Method: http.MethodDelete, Path: fmt.Sprint(itemPath("hosts", host), "?force=", force)})
 }

@@ -1,9 +1,11 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"regexp"
 	"slices"
@@ -107,4 +109,20 @@ func (c ImageConfig) Argv(s JobSpec) []string {
 		return slices.Concat(c.Entrypoint, s.Command)
 	}
 	return slices.Concat(c.Entrypoint, c.Cmd)
+}
+
+// ImportImage names a root whose blob has been uploaded. It replaces any image
+// of that name; jobs that were submitted before keep the one they had.
+func (c *Client) ImportImage(ctx context.Context, name string, root Root) (Image, error) {
+	return Post[Image](ctx, c, "/v1/images", nil, Import{name, root})
+}
+
+// Images returns the images, by name.
+func (c *Client) Images(ctx context.Context) ([]Image, error) {
+	return Call[[]Image](ctx, c, get("/v1/images"))
+}
+
+// RemoveImage takes away an image's name, and returns what it was.
+func (c *Client) RemoveImage(ctx context.Context, name string) (Image, error) {
+	return Call[Image](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("images", name)})
 }

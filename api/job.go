@@ -1,6 +1,13 @@
 package api
 
-import "time"
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+)
 
 // JobID names a job.
 type JobID string
@@ -125,3 +132,61 @@ type JobPage struct {
 	Jobs []Job  `json:"jobs"`
 	Next string `json:"next,omitempty" doc:"The value of after that gives the next page."`
 }
+
+// Submit asks for a job to be run. Calls with the same key make one job, so a
+// call whose outcome is unknown can be repeated. An empty key matches nothing.
+func (c *Client) Submit(ctx context.Context, key string, spec JobSpec) (Answer, error) {
+	return Post[Answer](ctx, c, "/v1/jobs", once(key), spec)
+}
+
+// Plan gives the decision that Submit would, and reserves nothing. The inputs
+// need not be uploaded.
+func (c *Client) Plan(ctx context.Context, spec JobSpec) (Decision, error) {
+	return Post[Decision](ctx, c, "/v1/plans", nil, spec)
+}
+
+// Extend asks for a job's deadline to be moved. A refusal leaves it as it was.
+func (c *Client) Extend(ctx context.Context, id JobID, deadline time.Time) (Answer, error) {
+	return Post[Answer](ctx, c, jobPath(id)+"/extend", nil, Extension{deadline})
+}
+
+// Cancel stops a job. One that has ended is returned as it is.
+func (c *Client) Cancel(ctx context.Context, id JobID) (Job, error) {
+	return Call[Job](ctx, c, Request{Method: http.MethodPost, Path: jobPath(id) + "/cancel"})
+}
+
+// Job returns a job as it is now.
+func (c *Client) Job(ctx context.Context, id JobID) (Job, error) { return c.Wait(ctx, id, 0) }
+
+// Wait returns a job when it has ended or patience, at most MaxWait, has run out.
+func (c *Client) Wait(ctx context.Context, id JobID, patience time.Duration) (Job, error) {
+	return Call[Job](ctx, c, get(fmt.Sprintf("%s?wait_ms=%d", jobPath(id), min(patience, MaxWait).Milliseconds())))
+}
+
+// Jobs returns every job, oldest first.
+func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
+	jobs := []Job{}
+	for after := ""; ; {
+		page, err := Call[JobPage](ctx, c, get("/v1/jobs?after="+url.QueryEscape(after)))
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, page.Jobs...)
+		if after = page.Next; after == "" {
+			return jobs, nil
+		}
+	}
+}
+
+// Log copies to w what an attempt has written to a stream so far, from offset
+// on, and returns how much that was. Attempts count from 1.
+func (c *Client) Log(ctx context.Context, id JobID, attempt int, stream Stream, offset int64, w io.Writer) (int64, error) {
+	body, err := c.Do(ctx, get(fmt.Sprintf("%s/logs/%s?attempt=%d&offset=%d", jobPath(id), stream, attempt, offset)))
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	return io.Copy(w, body)
+}
+
+func jobPath(id JobID) string { return itemPath("jobs", id) }

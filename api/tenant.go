@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
 	"time"
 )
@@ -42,45 +41,6 @@ func ValidateTenantName(name string) error {
 	return nil
 }
 
-// Role is what a token may do.
-type Role string
-
-// The roles.
-const (
-	RoleOperator Role = "operator"  // everything, to every tenant
-	RoleTenant   Role = "tenant"    // read and change what is its tenant's
-	RoleReadOnly Role = "read-only" // read what is its tenant's, or with no tenant everyone's
-	RoleJoin     Role = "join"      // add servers and hosts; a server can do everything
-	RoleJoinHost Role = "join-host" // add hosts
-)
-
-// Grant is what a token is asked for with.
-type Grant struct {
-	Role      Role      `json:"role" enum:"operator,tenant,read-only,join,join-host"`
-	Tenant    string    `json:"tenant,omitempty"`
-	Name      string    `json:"name,omitempty" maxLength:"255" doc:"Who or what it is for. The audit log shows it."`
-	ExpiresAt time.Time `json:"expires_at,omitzero" required:"false" doc:"Never by default."`
-}
-
-// Token is a credential. The cluster keeps only a hash of its secret.
-type Token struct {
-	ID string `json:"id"`
-	Grant
-	CreatedAt time.Time `json:"created_at,omitzero" required:"false"`
-	RevokedAt time.Time `json:"revoked_at,omitzero" required:"false"`
-	Secret    string    `json:"secret,omitempty" doc:"Given only once, when the token is made."`
-}
-
-// AuditEntry says who changed what.
-type AuditEntry struct {
-	ID     string    `json:"id,omitempty"`
-	At     time.Time `json:"at,omitzero" required:"false"`
-	Token  string    `json:"token" doc:"The ID of the token, server or host that asked."`
-	Who    string    `json:"who,omitempty" doc:"That token's name and role."`
-	Action string    `json:"action"`
-	Target string    `json:"target,omitempty"`
-}
-
 // Tenants returns the tenants that the caller may see.
 func (c *Client) Tenants(ctx context.Context) ([]Tenant, error) {
 	return Call[[]Tenant](ctx, c, get("/v1/tenants"))
@@ -96,33 +56,22 @@ func (c *Client) RemoveTenant(ctx context.Context, name string) (Tenant, error) 
 	return Call[Tenant](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("tenants", name)})
 }
 
-// CreateToken makes a token. Repeating the call makes another.
-func (c *Client) CreateToken(ctx context.Context, grant Grant) (Token, error) {
-	return Post[Token](ctx, c, "/v1/tokens", nil, grant)
+// TenantUsage is what a tenant's jobs and leases came to. Each counts on the day, in UTC, that it ended.
+type TenantUsage struct {
+	Tenant  string  `json:"tenant"`
+	Jobs    int     `json:"jobs" doc:"Leases too."`
+	OnTime  int     `json:"on_time" doc:"Those that had a deadline, and succeeded by it."`
+	Late    int     `json:"late" doc:"Those that succeeded after it."`
+	Failed  int     `json:"failed" doc:"Those that failed or were lost."`
+	CPUTime CPUTime `json:"cpu_seconds" doc:"Of their programs' last attempts."`
 }
 
-// Tokens returns every token, without its secret.
-func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
-	return Call[[]Token](ctx, c, get("/v1/tokens"))
+// Add counts more in u.
+func (u *TenantUsage) Add(more TenantUsage) {
+	u.Jobs, u.OnTime, u.Late, u.Failed, u.CPUTime = u.Jobs+more.Jobs, u.OnTime+more.OnTime, u.Late+more.Late, u.Failed+more.Failed, u.CPUTime+more.CPUTime
 }
 
-// RevokeToken ends a token for good.
-func (c *Client) RevokeToken(ctx context.Context, id string) (Token, error) {
-	return Call[Token](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("tokens", id)})
-}
-
-// Audit returns the entries of the audit log since a time, oldest first.
-func (c *Client) Audit(ctx context.Context, since time.Time) ([]AuditEntry, error) {
-	entries := []AuditEntry{}
-	for after := AuditID(since, 0); ; after = entries[len(entries)-1].ID {
-		page, err := Call[[]AuditEntry](ctx, c, get("/v1/audit?after="+url.QueryEscape(after)))
-		if entries = append(entries, page...); err != nil || len(page) == 0 {
-			return entries, err
-		}
-	}
-}
-
-// AuditID is the ID of the entry for an index of the log. IDs sort by time.
-func AuditID(at time.Time, index uint64) string {
-	return fmt.Sprintf("%s-%012d", at.UTC().Format("20060102T150405.000000Z"), index)
+// Usage returns that of each tenant that the caller may see, from one day to another, both included.
+func (c *Client) Usage(ctx context.Context, from, to time.Time) ([]TenantUsage, error) {
+	return Call[[]TenantUsage](ctx, c, get(fmt.Sprintf("/v1/usage?from=%s&to=%s", from.Format(time.DateOnly), to.Format(time.DateOnly))))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -82,12 +81,12 @@ func (r *replica) start(self identity, s *state.State, peers raft.StreamLayer) e
 			return errors.Join(err, transport.Close())
 		}
 	}
-	fsm := &machine{state: s, fail: r.fail}
+	states := &fsm{state: s, fail: r.fail}
 	if err := surviving(func() (err error) {
-		r.raft, err = raft.NewRaft(r.config(self), fsm, r.store, r.store, guardedSnapshots{r.snapshots, r.fail}, transport)
+		r.raft, err = raft.NewRaft(r.config(self), states, r.store, r.store, guardedSnapshots{r.snapshots, r.fail}, transport)
 		return err
 	}); err != nil {
-		return errors.Join(damaged(errors.Join(err, fsm.unreadable)), transport.Close())
+		return errors.Join(damaged(errors.Join(err, states.unreadable)), transport.Close())
 	}
 	return nil
 }
@@ -170,69 +169,3 @@ func (r *replica) close(snapshot bool) error {
 	}
 	return errors.Join(r.raft.Shutdown().Error(), r.store.Close())
 }
-
-// machine is the state as Raft sees it.
-type machine struct {
-	state      *state.State
-	fail       func(error)
-	halted     error
-	unreadable error // why a snapshot could not be restored, which Raft does not pass on
-}
-
-// Apply returns any because Raft's interface does. It is an error, or nil.
-func (m *machine) Apply(entry *raft.Log) any {
-	if m.halted != nil {
-		return m.halted
-	}
-	err := m.state.Apply(entry.Index, entry.Data)
-	if errors.Is(err, state.ErrUnreadable) {
-		m.halted = fmt.Errorf("entry %d of the log: %w", entry.Index, err)
-		m.fail(m.halted)
-	}
-	return err
-}
-
-// Snapshot refuses once the machine has halted: that snapshot would let Raft
-// discard entries that were never applied.
-func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return snapshot{m.state.View()}, m.halted }
-
-func (m *machine) Restore(r io.ReadCloser) error {
-	m.unreadable = m.state.Restore(r)
-	return m.unreadable
-}
-
-// snapshot is an unchanging view, since Persist runs beside Apply.
-type snapshot struct{ view state.View }
-
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if err := s.view.Save(sink); err != nil {
-		return errors.Join(err, sink.Cancel())
-	}
-	return sink.Close()
-}
-
-func (snapshot) Release() {}
-
-// guardedSnapshots stops the server when a snapshot cannot be written.
-type guardedSnapshots struct {
-	raft.SnapshotStore
-	fail func(error)
-}
-
-func (g guardedSnapshots) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, since uint64, t raft.Transport) (raft.SnapshotSink, error) {
-	sink, err := g.SnapshotStore.Create(version, index, term, members, since, t)
-	guarded := guardedSink{sink, logStore{fail: g.fail}.wrote}
-	return guarded, guarded.wrote(err)
-}
-
-type guardedSink struct {
-	raft.SnapshotSink
-	wrote func(error) error
-}
-
-func (g guardedSink) Write(data []byte) (int, error) {
-	n, err := g.SnapshotSink.Write(data)
-	return n, g.wrote(err)
-}
-
-func (g guardedSink) Close() error { return g.wrote(g.SnapshotSink.Close()) }

@@ -92,7 +92,7 @@ func Recover(dir string, log *slog.Logger) (left []string, err error) {
 		return nil, fmt.Errorf("opening %s: %w", dir, err)
 	}
 	_, nowhere := raft.NewInmemTransport(raft.ServerAddress(self.Address))
-	fresh := func() *machine { return &machine{state: state.New(), fail: r.fail} }
+	fresh := func() *fsm { return &fsm{state: state.New(), fail: r.fail} }
 	err = surviving(func() error {
 		before, err := raft.GetConfiguration(r.config(self), fresh(), r.store, r.store, r.snapshots, nowhere)
 		if err != nil {

@@ -145,3 +145,27 @@ func (s logStore) wrote(err error) error {
 func cannotWrite(cause error) error {
 	return fmt.Errorf("the server has stopped, because it cannot write to its data directory: %w; all that it acknowledged is stored, so make room and start it again", cause)
 }
+
+// guardedSnapshots stops the server when a snapshot cannot be written.
+type guardedSnapshots struct {
+	raft.SnapshotStore
+	fail func(error)
+}
+
+func (g guardedSnapshots) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, since uint64, t raft.Transport) (raft.SnapshotSink, error) {
+	sink, err := g.SnapshotStore.Create(version, index, term, members, since, t)
+	guarded := guardedSink{sink, logStore{fail: g.fail}.wrote}
+	return guarded, guarded.wrote(err)
+}
+
+type guardedSink struct {
+	raft.SnapshotSink
+	wrote func(error) error
+}
+
+func (g guardedSink) Write(data []byte) (int, error) {
+	n, err := g.SnapshotSink.Write(data)
+	return n, g.wrote(err)
+}
+
+func (g guardedSink) Close() error { return g.wrote(g.SnapshotSink.Close()) }

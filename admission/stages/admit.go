@@ -5,57 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/internal/times"
 )
-
-// window is the part of a job's time that a stage is given.
-type window struct {
-	start, due time.Time
-	done       bool // the stage has no more need of it
-	turns      int  // that its tasks must take for memory
-}
-
-// turn returns the part of w that falls to a task, of so many.
-func (w window) turn(t *Task, tasks int) window {
-	if t.Phase != Held || w.turns < 2 {
-		return w
-	}
-	each, nth := w.due.Sub(w.start)/time.Duration(w.turns), time.Duration(t.Index*w.turns/tasks)
-	return window{start: w.start.Add(nth * each), due: w.start.Add((nth + 1) * each)}
-}
-
-// split divides the time from now among the stages, in proportion to what each needs. Where
-// there is too little, the later ones keep their least.
-//
-// With spare it also holds some back at the end, for running a task again.
-func (j *Job) split(now time.Time, timings []timing, total time.Duration, spare bool) []window {
-	end := j.Deadline
-	if spare {
-		longest := slices.MaxFunc(timings, func(a, b timing) int { return cmp.Compare(a.length, b.length) }).length
-		end = end.Add(-max(0, min(longest, (end.Sub(now)-total)/3)))
-	}
-	windows, stretch := make([]window, len(j.Stages)), float64(end.Sub(now))/float64(max(1, total))
-	for i, t := range timings {
-		windows[i] = window{start: times.Later(now, times.Earlier(now.Add(time.Duration(stretch*float64(t.start))), end.Add(-t.tail))), due: end, turns: t.turns}
-		for _, need := range j.Stages[i].needs() {
-			windows[need].due = times.Earlier(windows[need].due, windows[i].start)
-		}
-	}
-	return windows
-}
-
-// ways lists the values of spare to try. A job that is to end at its deadline keeps none.
-func (j *Job) ways() []bool {
-	if j.Finish == api.FinishAt {
-		return []bool{false}
-	}
-	return []bool{true, false}
-}
 
 // misfit is the task for which there was no room.
 type misfit struct {
@@ -196,75 +150,4 @@ func (j *Job) work() (total api.CPUTime) {
 		}
 	}
 	return total
-}
-
-func (j *Job) about(stage int) string {
-	if len(j.Stages) == 1 {
-		return ""
-	}
-	return "stage " + j.Stages[stage].Name + ": "
-}
-
-func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string {
-	left := j.Deadline.Sub(now)
-	what := fmt.Sprintf("%s of work cannot finish in %s", j.work(), api.FormatDuration(left))
-	if timings, total := j.model(now, f, atWorst); total > left {
-		var path []string
-		for i, t := range timings {
-			if t.critical(total) && len(j.Stages) > 1 {
-				path = append(path, j.Stages[i].Name+" "+api.FormatDuration(t.length))
-			}
-		}
-		if what += fmt.Sprintf("; with the hosts to itself it takes %s, start-up included", api.FormatDuration(total)); path != nil {
-			what += " (" + strings.Join(path, ", ") + ")"
-		}
-		return what
-	}
-	return fmt.Sprintf("%s; %sonly %d of its %d tasks fit in the %s that it has", what, j.about(failed.stage),
-		failed.fitted, len(j.Stages[failed.stage].Tasks), api.FormatDuration(max(0, failed.due.Sub(failed.start))))
-}
-
-// offer returns a deadline that fits now and after admission.Grace, or nil. Each guess costs a
-// whole admission, so the larger the job, the less close it comes to the earliest.
-func (j *Job) offer(now time.Time, f *admission.Fleet, tasks int) *time.Time {
-	const budget, close = 2000, 0.02 // tasks fitted in narrowing it down; of the time that it takes
-	then, other := now.Add(admission.Grace), *j
-	fits := func(length time.Duration) bool {
-		other.Deadline = then.Add(length + time.Second).Truncate(time.Second)
-		for _, start := range []time.Time{then, now} {
-			if _, _, failed := other.place(now, start, f); failed != nil {
-				return false
-			}
-		}
-		return true
-	}
-	_, tooShort := j.model(now, f, atWorst)
-	if asked := j.Deadline.Sub(then); asked < api.MaxHorizon-time.Hour {
-		tooShort = max(tooShort, asked)
-	}
-	enough := tooShort + tooShort/8
-	for growth := 1.25; ; growth *= growth {
-		if longest := api.MaxHorizon - time.Hour; enough >= longest {
-			if enough = longest; !fits(enough) {
-				return nil
-			}
-			break
-		}
-		if fits(enough) {
-			break
-		}
-		tooShort, enough = enough, time.Duration(min(float64(api.MaxHorizon), growth*float64(enough+time.Second)))
-	}
-	offer := other.Deadline
-	for range budget / tasks {
-		if enough-tooShort < max(time.Second, time.Duration(close*float64(enough))) {
-			break
-		}
-		if middle := (tooShort + enough) / 2; fits(middle) {
-			enough, offer = middle, other.Deadline
-		} else {
-			tooShort = middle
-		}
-	}
-	return &offer
 }

@@ -8,10 +8,8 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-const (
-	// headroom is how much more than its progress shows a slow task is allowed.
-	headroom = 1.15
-)
+// headroom is how much more than its progress shows a slow task is allowed.
+const headroom = 1.15
 
 // Steer is the leader's part in control, and returns the reservations that change. It does one thing
 // at a time, the least disturbing first, and is called again when that has been carried out.

@@ -18,12 +18,12 @@ func jsonFlag() cli.Flag {
 }
 
 // finish gives every command what they all have.
-func finish(commands []*cli.Command) {
+func (s *session) finish(commands []*cli.Command) {
 	for _, c := range commands {
 		c.Flags = append(c.Flags, jsonFlag())
 		c.OnUsageError, c.HideHelpCommand = usageError, true
-		if finish(c.Subcommands); c.Subcommands != nil {
-			c.Action = needsSubcommand
+		if s.finish(c.Subcommands); c.Subcommands != nil {
+			c.Action = s.needsSubcommand
 		} else if c.ArgsUsage != commandArgs {
 			c.Before = chain(countArguments, c.Before)
 		}
@@ -48,11 +48,11 @@ func usageError(c *cli.Context, err error, _ bool) error {
 	return fmt.Errorf("%w; see %s --help", err, c.Command.HelpName)
 }
 
-func needsSubcommand(c *cli.Context) error {
+func (s *session) needsSubcommand(c *cli.Context) error {
 	if c.NArg() > 0 {
 		return usageError(c, fmt.Errorf("there is no command %q", c.Args().First()), false)
 	}
-	if slices.ContainsFunc(c.Lineage(), func(c *cli.Context) bool { return c.Bool("json") }) {
+	if s.json {
 		return usageError(c, errors.New("a command is missing"), false)
 	}
 	if c.Command.Name == c.App.Name {

@@ -1,22 +1,14 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"encoding/csv"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/urfave/cli/v2"
 
-	"github.com/pacer-vm/pacer/admission/predict"
 	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/history"
@@ -40,31 +32,6 @@ func (s *session) historyCommand() *cli.Command {
 			},
 		},
 	}}
-}
-
-// readLog also tells of every row that it skips. Those include any after latest, unless that is zero.
-func (s *session) readLog(path string, latest time.Time) (history.Log, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return history.Log{}, err
-	}
-	defer file.Close()
-	log, err := history.ReadUntil(file, time.Local, latest)
-	if err != nil {
-		return log, fmt.Errorf("%s: %w", path, err)
-	}
-	for _, skip := range log.Skipped {
-		s.say("%s:%d: skipped: %s", path, skip.Line, skip.Cause)
-	}
-	return log, nil
-}
-
-func (s *session) readJobs(path string) ([]api.Run, error) {
-	log, err := s.readLog(path, time.Time{})
-	if err == nil && len(log.Runs) == 0 {
-		err = fmt.Errorf("%s is a log of outages, and this needs one of jobs", path)
-	}
-	return log.Runs, err
 }
 
 // imported is the answer of history import.
@@ -151,100 +118,4 @@ func (result *imported) ofOutages(outages []api.Outage, hosts []api.Host) (parts
 		parts = append(parts, api.History{Outages: some})
 	}
 	return parts
-}
-
-// untilInterrupted does work that heeds no context. After Ctrl-C it ends with the program.
-func untilInterrupted[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	var result, none T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
-}
-
-// checkOutput refuses, before any long work, a flag's file that cannot be written or should not be replaced.
-func checkOutput(c *cli.Context, flag string, inputs ...string) error {
-	if !c.IsSet(flag) {
-		return nil
-	}
-	path := c.String(flag)
-	if dir, err := os.Stat(filepath.Dir(path)); path == "" || err != nil || !dir.IsDir() {
-		return fmt.Errorf("--%s: %q is not a file in a directory that exists", flag, path)
-	}
-	if there, err := os.Stat(path); err == nil {
-		if !there.Mode().IsRegular() { // it is written by a rename, which would replace a device or a pipe
-			return fmt.Errorf("--%s: %s is not a regular file; name one", flag, path)
-		}
-		for _, input := range inputs {
-			if log, err := os.Stat(input); err == nil && os.SameFile(there, log) {
-				return fmt.Errorf("--%s would overwrite the log %s; name another file", flag, input)
-			}
-		}
-	}
-	return nil
-}
-
-func (s *session) scoreHistory(c *cli.Context) error {
-	if err := checkOutput(c, "predictions", c.Args().First()); err != nil {
-		return err
-	}
-	log, err := s.readJobs(c.Args().First())
-	if err != nil {
-		return err
-	}
-	runs := predict.WallTimes(log)
-	if c.Bool("hide-requests") {
-		for i := range runs {
-			runs[i].Job = runs[i].Unasked()
-		}
-	}
-	predictions, err := untilInterrupted(c.Context, func() ([]predict.Prediction, error) { return predict.Replay(runs), nil })
-	if err != nil {
-		return err
-	}
-	if first := predict.Unscored(len(runs)); c.IsSet("predictions") {
-		if err := writePredictions(c.String("predictions"), log[first:], predictions[first:]); err != nil {
-			return err
-		}
-	}
-	score := predict.Judge(runs, predictions)
-	return answer(s.console, score, func() {
-		rows := [][]string{
-			{"jobs scored", fmt.Sprintf("%d, after the first tenth", score.Jobs)},
-			{"R² in seconds", fmt.Sprintf("%.3f, against %.3f for the mean of the user's last two jobs", score.R2, score.LastTwoR2)},
-			{"R² in log seconds", fmt.Sprintf("%.3f", score.LogR2)},
-			{"the bound", fmt.Sprintf("covers %.1f%%, and is %s on average", 100*score.Coverage, api.CPUTime(score.MeanBound))},
-		}
-		if score.MeanRequest > 0 {
-			rows = append(rows, []string{"the request", fmt.Sprintf("is %s on average", api.CPUTime(score.MeanRequest))})
-		}
-		s.table(rows)
-	})
-}
-
-func writePredictions(path string, runs []api.Run, predictions []predict.Prediction) error {
-	rows := [][]string{{"job", "actual", "mean", "median", "bound"}}
-	for i, p := range predictions {
-		row := []string{runs[i].ID}
-		if strings.IndexAny(row[0], "=+-@\t\r") == 0 { // a spreadsheet would run it
-			row[0] = "'" + row[0]
-		}
-		for _, seconds := range []float64{runs[i].Wall, p.Mean, p.Median, p.Bound} {
-			row = append(row, strconv.FormatFloat(seconds, 'f', 2, 64))
-		}
-		rows = append(rows, row)
-	}
-	var text bytes.Buffer
-	if err := csv.NewWriter(&text).WriteAll(rows); err != nil {
-		return err
-	}
-	return renameio.WriteFile(path, text.Bytes(), 0o666)
 }

@@ -147,7 +147,7 @@ func leaseSummary(lease api.Lease) string {
 		text += " at " + lease.Address
 	}
 	if lease.Reason != "" {
-		text += "; " + escape(lease.Reason, "")
+		text += "; " + lease.Reason
 	}
 	return text
 }

@@ -68,7 +68,7 @@ func (s *session) app() *cli.App {
 			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.completionCommand(), s.versionCommand(),
 		},
 		Flags:                     []cli.Flag{jsonFlag()},
-		Action:                    needsSubcommand,
+		Action:                    s.needsSubcommand,
 		OnUsageError:              usageError,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		DisableSliceFlagSeparator: true,
@@ -76,6 +76,6 @@ func (s *session) app() *cli.App {
 		Writer:                    s.stdout,
 		ErrWriter:                 s.stderr,
 	}
-	finish(app.Commands)
+	s.finish(app.Commands)
 	return app
 }

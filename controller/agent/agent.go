@@ -18,8 +18,8 @@ import (
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
-// machine is what the agent needs of hypervisor.Libvirt.
-type machine interface {
+// driver is what the agent needs of hypervisor.Libvirt.
+type driver interface {
 	Dir(name string) (string, error)
 	Start(ctx context.Context, spec hypervisor.Spec) error
 	Dial(ctx context.Context, name, port string) (net.Conn, error)
@@ -51,7 +51,7 @@ type servers interface {
 type host struct {
 	Config
 	offer   api.Machine
-	machine machine
+	driver  driver
 	servers servers
 	costs   *costs
 	clock   *clock
@@ -137,13 +137,13 @@ func (a *agent) adopt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	guests, err := a.machine.List(ctx)
+	guests, err := a.driver.List(ctx)
 	if err != nil {
 		return err
 	}
 	for _, name := range guests {
 		if !slices.ContainsFunc(records, func(r record) bool { return r.String() == name }) {
-			if err := a.machine.Remove(ctx, name); err != nil {
+			if err := a.driver.Remove(ctx, name); err != nil {
 				return err
 			}
 		}

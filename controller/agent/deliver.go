@@ -96,7 +96,7 @@ func (t *attempt) upload(ctx context.Context, result *agentapi.Result, archive i
 }
 
 func (t *attempt) openOutbox() (*os.File, *io.SectionReader, error) {
-	dir, err := t.machine.Dir(t.name)
+	dir, err := t.driver.Dir(t.name)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -44,7 +44,7 @@ type link struct {
 }
 
 // connect starts reading a guest's ports. With no logs, that port is left unread.
-func connect(ctx context.Context, h machine, name string, logs *logs) (*link, error) {
+func connect(ctx context.Context, h driver, name string, logs *logs) (*link, error) {
 	l := &link{statuses: make(chan protocol.Status), broken: make(chan error, 2), shows: wait.NewSignal()}
 	ctx, l.cancel = context.WithCancel(ctx)
 	for _, port := range []string{hypervisor.Console, protocol.ControlPort, protocol.LogPort} {

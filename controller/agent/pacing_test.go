@@ -100,7 +100,7 @@ func TestAStuckCallOnOneGuestDoesNotDelayTheOthersLimits(t *testing.T) {
 		r.run(stuck, job)
 		r.awaitStart(stuck)
 		r.awaitQuota(job)
-		release := r.machine.Hang(stuck.String())
+		release := r.driver.Hang(stuck.String())
 		defer release()
 
 		for time.Until(job.Spec.Deadline) > 5*time.Second {

@@ -41,7 +41,7 @@ func LastProbe(cache string) (Probe, bool) {
 }
 
 // probe finds how guests can run here, and what a boot costs.
-func probe(ctx context.Context, h machine, cache, guestKernel string) (Probe, error) {
+func probe(ctx context.Context, h driver, cache, guestKernel string) (Probe, error) {
 	hostKernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
 	if err != nil {
 		return Probe{}, err
@@ -61,7 +61,7 @@ func probe(ctx context.Context, h machine, cache, guestKernel string) (Probe, er
 }
 
 // tryAccelerators tries KVM unless it is given a reason not to.
-func tryAccelerators(ctx context.Context, h machine, whyNotKVM error) (Probe, error) {
+func tryAccelerators(ctx context.Context, h driver, whyNotKVM error) (Probe, error) {
 	if whyNotKVM == nil {
 		boot, err := bootOnce(ctx, h, api.KVM, kvmPatience)
 		if err == nil || ctx.Err() != nil {
@@ -76,7 +76,7 @@ func tryAccelerators(ctx context.Context, h machine, whyNotKVM error) (Probe, er
 	return Probe{Accelerator: api.Emulation, WhyNotKVM: whyNotKVM.Error(), Boot: boot}, nil
 }
 
-func bootOnce(ctx context.Context, h machine, accelerator api.Accelerator, patience time.Duration) (boot api.CPUTime, err error) {
+func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patience time.Duration) (boot api.CPUTime, err error) {
 	const name = "probe"
 	remove := func() error { return surely(ctx, func(ctx context.Context) error { return h.Remove(ctx, name) }) }
 	if err := remove(); err != nil { // a crash may have left one

@@ -31,11 +31,11 @@ func TestTheProbeFallsBackToEmulationAndSaysWhy(t *testing.T) {
 					computes(0)(g)
 				}
 			}))
-			got, err := tryAccelerators(t.Context(), r.machine, c.closed)
+			got, err := tryAccelerators(t.Context(), r.driver, c.closed)
 			if err != nil || got.Accelerator != c.want || !strings.Contains(got.WhyNotKVM, c.why) || !near(got.Boot, bootCPU) {
 				t.Errorf("%s: %+v, %v", name, got, err)
 			}
-			if starts := r.machine.State("probe").Starts; starts != c.starts {
+			if starts := r.driver.State("probe").Starts; starts != c.starts {
 				t.Errorf("%s: %d guests were tried", name, starts)
 			}
 			r.awaitNoGuests()
@@ -46,7 +46,7 @@ func TestTheProbeFallsBackToEmulationAndSaysWhy(t *testing.T) {
 func TestTheProbeFailsWhenNoGuestBoots(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		r.scripts.Store("probe", script((*guest).hang))
-		if got, err := tryAccelerators(t.Context(), r.machine, nil); err == nil || !strings.Contains(err.Error(), "booting a trial guest") {
+		if got, err := tryAccelerators(t.Context(), r.driver, nil); err == nil || !strings.Contains(err.Error(), "booting a trial guest") {
 			t.Errorf("got %+v, %v", got, err)
 		}
 		r.awaitNoGuests()

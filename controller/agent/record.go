@@ -90,3 +90,29 @@ func readRecord(path string) (record, error) {
 	}
 	return r, err
 }
+
+// store writes the record.
+func (t *attempt) store() error {
+	var r record
+	t.update(func(s *snapshot) { r, s.unwritten = s.record, false })
+	err := r.write(t.dir)
+	t.update(func(s *snapshot) { s.unwritten = s.unwritten || err != nil })
+	return err
+}
+
+// storeChanges is for changes that the next agent can do without.
+func (t *attempt) storeChanges() {
+	if !t.snapshot().unwritten {
+		return
+	}
+	if err := t.store(); err != nil {
+		t.log.Warn("storing its record", "error", err)
+	}
+}
+
+// milestone changes the record, stores it and has it reported.
+func (t *attempt) milestone(change func(*snapshot)) error {
+	t.update(change)
+	t.changed.Raise()
+	return t.store()
+}

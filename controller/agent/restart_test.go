@@ -88,7 +88,7 @@ func TestAGuestThatWentWithNoAgentIsNotStartedAgain(t *testing.T) {
 		leave := r.run(job)
 		r.awaitStart(job)
 		leave()
-		if err := r.machine.Stop(t.Context(), job.String()); err != nil {
+		if err := r.driver.Stop(t.Context(), job.String()); err != nil {
 			t.Fatal(err)
 		}
 		r.startAgent()
@@ -115,7 +115,7 @@ func TestAGuestWithNoRecordIsRemoved(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		stray := r.bestEffort("stray", (*guest).hang)
 		halfMade := attemptDir(r.config.Dir, stray.String())
-		if err := errors.Join(r.machine.Start(t.Context(), hypervisor.Spec{Name: stray.String(), CPUs: 1}), os.MkdirAll(halfMade, 0o700)); err != nil {
+		if err := errors.Join(r.driver.Start(t.Context(), hypervisor.Spec{Name: stray.String(), CPUs: 1}), os.MkdirAll(halfMade, 0o700)); err != nil {
 			t.Fatal(err)
 		}
 		r.startAgent()

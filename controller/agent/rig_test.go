@@ -23,7 +23,7 @@ type rig struct {
 	t       *testing.T
 	config  Config
 	offer   api.Machine
-	machine *fake.Hypervisor
+	driver  *fake.Hypervisor
 	scripts sync.Map // by guest
 }
 
@@ -34,11 +34,11 @@ func onRig(t *testing.T, test func(*testing.T, *rig)) {
 			config: Config{Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))},
 			offer:  api.Machine{Name: "host", Accelerator: api.Emulation, CPUs: 2, Capacity: 1.8, Memory: 4 * api.GiB, ImageCache: api.MiB},
 		}
-		r.machine = fake.New(t.TempDir(), r.offer.CPUs, func(g *fake.Guest) {
+		r.driver = fake.New(t.TempDir(), r.offer.CPUs, func(g *fake.Guest) {
 			s, _ := r.scripts.Load(g.Spec.Name)
 			perform(t, g, s.(script))
 		})
-		t.Cleanup(r.machine.Close)
+		t.Cleanup(r.driver.Close)
 		test(t, r)
 	})
 }
@@ -50,7 +50,7 @@ func (r *rig) newAgent() *agent {
 	}
 	clock := newClock()
 	clock.set.Store(true)
-	return newAgent(host{Config: r.config, offer: r.offer, machine: r.machine, servers: r.cluster, costs: newCosts(bootCPU), images: images, clock: clock})
+	return newAgent(host{Config: r.config, offer: r.offer, driver: r.driver, servers: r.cluster, costs: newCosts(bootCPU), images: images, clock: clock})
 }
 
 // startAgent runs an agent until leave is called or the test ends.
@@ -103,7 +103,7 @@ func (r *rig) paced(id api.JobID, work api.CPUTime, deadline time.Duration) agen
 	return a
 }
 
-func (r *rig) guest(a agentapi.Assignment) fake.State { return r.machine.State(a.String()) }
+func (r *rig) guest(a agentapi.Assignment) fake.State { return r.driver.State(a.String()) }
 
 func (r *rig) await(what string, happened func() bool) {
 	r.t.Helper()
@@ -130,7 +130,7 @@ func (r *rig) awaitQuota(a agentapi.Assignment) {
 func (r *rig) awaitNoGuests() {
 	r.t.Helper()
 	r.await("the removal of every guest", func() bool {
-		names, err := r.machine.List(r.t.Context())
+		names, err := r.driver.List(r.t.Context())
 		return err == nil && len(names) == 0
 	})
 }

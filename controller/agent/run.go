@@ -120,7 +120,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return fmt.Errorf("opening the image cache: %w", err)
 	}
 	return newAgent(host{
-		Config: config, offer: machine, machine: libvirt, servers: member, clock: loadClock(config.Dir),
+		Config: config, offer: machine, driver: libvirt, servers: member, clock: loadClock(config.Dir),
 		costs: newCosts(probed.Boot), images: images, guest: boot.Guest,
 	}).run(ctx)
 }

@@ -50,7 +50,7 @@ type watch struct {
 // supervise carries readings from a guest and limits to it, until its result is
 // recorded or it must leave memory.
 func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
-	l, err := connect(ctx, t.machine, t.name, logs)
+	l, err := connect(ctx, t.driver, t.name, logs)
 	if err != nil {
 		return ending{agentapi.Vanished, "its guest is gone"}
 	}
@@ -130,14 +130,14 @@ func (w *watch) askToStop(ctx context.Context) {
 	}
 	call, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	w.note(ctx, w.machine.PressPower(call, w.name))
+	w.note(ctx, w.driver.PressPower(call, w.name))
 }
 
 // sample fails only if the guest is gone. Guests outlive a restart of libvirt.
 func (w *watch) sample(ctx context.Context) error {
 	call, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	sample, err := w.machine.Sample(call, w.name)
+	sample, err := w.driver.Sample(call, w.name)
 	if errors.Is(err, hypervisor.ErrGone) {
 		return w.broke(ctx, err)
 	}
@@ -173,7 +173,7 @@ func (w *watch) actuate(ctx context.Context) {
 	}
 	call, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	err := w.machine.SetLimits(call, w.name, limits)
+	err := w.driver.SetLimits(call, w.name, limits)
 	if w.note(ctx, err); err == nil {
 		w.written = limits
 	}

@@ -5,10 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
-	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -60,29 +57,6 @@ func certify(ctx context.Context, client *api.Client, path string, id Identity) 
 	cert, err := api.Post[Certificate](ctx, client, path, nil, KeyRequest{public})
 	id.Host, id.KeyPair = cert.Host, cert.PEM+join.PEM("PRIVATE KEY", private)
 	return id, err
-}
-
-// Client is an agent's side of the conversation. It is safe for concurrent use.
-type Client struct {
-	*api.Client
-	certificate atomic.Pointer[tls.Certificate]
-}
-
-// NewClient returns a client that speaks as a host.
-func NewClient(id Identity) (*Client, error) {
-	c, secure := &Client{}, join.Trust(id.Pin)
-	secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.certificate.Load(), nil }
-	c.Client = api.Dial(id.Addresses, secure, "")
-	return c, c.use(id)
-}
-
-func (c *Client) use(id Identity) error {
-	pair, err := tls.X509KeyPair([]byte(id.KeyPair), []byte(id.KeyPair))
-	if err != nil {
-		return fmt.Errorf("reading the host's certificate: %w", err)
-	}
-	c.certificate.Store(&pair)
-	return nil
 }
 
 // CertificateLife is how long a host's certificate lasts. It is renewed after a

@@ -14,7 +14,7 @@ import (
 )
 
 // tenantClients returns a client for each of n new tenants.
-func tenantClients(b *testing.B, server *rig.Dev, n int) (clients []*api.Client) {
+func tenantClients(b *testing.B, server *rig.Daemon, n int) (clients []*api.Client) {
 	operator := rig.Client(b, server.ClientFile())
 	config, err := api.LoadConfig(server.ClientFile())
 	check(b, err)

@@ -15,7 +15,7 @@ import (
 	"github.com/pacer-vm/pacer/tests/internal/rig"
 )
 
-// server is a pacer server in its network namespace. Unlike a rig.Dev it starts
+// server is a pacer server in its network namespace. Unlike a rig.Daemon it starts
 // without waiting, since it may not be ready until others are back.
 type server struct {
 	t         *testing.T

@@ -104,7 +104,7 @@ func TestAFullDiskStopsAServerAndLosesNothing(t *testing.T) {
 }
 
 // idleHost starts nothing. It is there because a cluster with no host refuses every job.
-func idleHost(t *testing.T, server *rig.Dev) (heartbeat func() error) {
+func idleHost(t *testing.T, server *rig.Daemon) (heartbeat func() error) {
 	t.Helper()
 	token, err := join.Parse(server.JoinToken())
 	if err != nil {

@@ -88,7 +88,7 @@ func TestTheLongestRunTimeStopsABestEffortJob(t *testing.T) {
 
 // onAHostWith starts pacer dev where the host's libvirtd is "running" or "absent",
 // whatever the machine really has.
-func onAHostWith(t *testing.T, libvirtd string) *rig.Dev {
+func onAHostWith(t *testing.T, libvirtd string) *rig.Daemon {
 	dev := rig.NewDev(t)
 	dev.Wrapper = []string{"unshare", "--mount", hostScript(t), libvirtd}
 	return dev.Start()

@@ -20,13 +20,13 @@ import (
 // tenant types commands in a directory of its own.
 type tenant struct {
 	*testing.T
-	dev     *rig.Dev
+	dev     *rig.Daemon
 	client  *api.Client
 	dir     string
 	wrapper []string // a command that pacer is run by
 }
 
-func newTenant(t *testing.T, dev *rig.Dev) tenant {
+func newTenant(t *testing.T, dev *rig.Daemon) tenant {
 	return tenant{T: t, dev: dev, client: rig.Client(t, dev.ClientFile()), dir: t.TempDir()}
 }
 

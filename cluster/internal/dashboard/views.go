@@ -73,7 +73,7 @@ func (d Dashboard) job(ctx context.Context, r *http.Request) (view, error) {
 		return view{}, err
 	}
 	v := jobView{Job: job, Charts: jobCharts(job, d.Leader.Trace(id), time.Now()), Events: story(job, slices.Collect(d.Leader.State.View().EventsOf(id)))}
-	if record.Split() {
+	if record.Parallel() {
 		if v.Tasks, err = d.Leader.Tasks(id); err != nil {
 			return view{}, err
 		}

@@ -59,7 +59,7 @@ func (s Server) fileRoutes(readers, writers router) {
 
 // readLog opens a stream at an offset. A negative one counts back from its end.
 func (s Server) readLog(ctx context.Context, job state.Job, attempt int, stream api.Stream, offset int64) (io.ReadCloser, error) {
-	if job.Split() {
+	if job.Parallel() {
 		return s.joinedLog(ctx, &job, stream, offset), nil
 	}
 	log, err := s.openLog(ctx, job, attempt, stream)

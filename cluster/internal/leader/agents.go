@@ -28,7 +28,7 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 	for _, status := range heard.Attempts {
 		latest.attempts[status.AttemptID] = &status
 	}
-	for job := range l.State.View().Peek(id) {
+	for job := range l.State.View().JobsOn(id) {
 		if status := latest.of(job); status != nil && !status.StartedAt.IsZero() {
 			l.traces.add(job.ID, Sample{latest.at, status.Usage}, status.AtRisk)
 		}
@@ -52,7 +52,7 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 			commands = append(commands, r.welcome(host))
 		}
 		var yielded []state.Job
-		for job := range r.Peek(id) {
+		for job := range r.JobsOn(id) {
 			if status := latest.of(job); status != nil && isNews(status.Milestones, job) {
 				commands = append(commands, state.Command{Update: &state.Update{AttemptID: status.AttemptID, Milestones: status.Milestones}})
 			} else if job.Recall != 0 && heard.Yielded[job.ID] == job.Recall {
@@ -142,7 +142,7 @@ func assignments(view state.View, host state.Host, known uint64) agentapi.Assign
 	if host.ID == "" { // not to be given the jobs that have no host
 		return all
 	}
-	for job := range view.Peek(host.ID) {
+	for job := range view.JobsOn(host.ID) {
 		if job.Held {
 			continue
 		}

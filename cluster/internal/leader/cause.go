@@ -51,7 +51,7 @@ func causeOf(at time.Time, task *state.Job) *api.Cause {
 // passed its work or lost its guest, or else the first that is behind.
 func (l *Leader) explain(job *state.Job) (found *api.Cause) {
 	view := l.State.View()
-	if !job.Split() {
+	if !job.Parallel() {
 		if host, _ := view.Host(job.Host); !host.LostAt.IsZero() && !job.State.Final() {
 			return &api.Cause{Kind: api.CauseLostHost, Detail: "its host has been lost, and it may not be tried again"}
 		}

@@ -2,9 +2,9 @@ package leader
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 )
@@ -95,9 +95,9 @@ func (l *Leader) Type(id api.JobID, keys []byte) error {
 	})
 	switch {
 	case ended:
-		return invalid{fmt.Errorf("lease %s has ended", id)}
+		return Invalid("lease %s has ended", id)
 	case full:
-		return invalid{errors.New("the console is not reading what is typed")}
+		return Invalid("the console is not reading what is typed")
 	}
 	return err
 }
@@ -111,4 +111,14 @@ func (l *Leader) TakeKeys(ctx context.Context, id api.JobID) (keys api.Keys, err
 		return len(keys.Data) > 0
 	})
 	return keys, err
+}
+
+// closeConsoles forgets those of leases that ended long enough ago for their last words to have been read.
+func (l *Leader) closeConsoles(at time.Time) {
+	l.consolesMu.Lock()
+	defer l.consolesMu.Unlock()
+	maps.DeleteFunc(l.consoles, func(id api.JobID, _ *console) bool {
+		job, found := l.State.View().Job(id)
+		return !found || job.State.Final() && at.Sub(*job.FinishedAt) > time.Minute
+	})
 }

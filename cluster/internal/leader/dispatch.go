@@ -23,7 +23,7 @@ func (l *Leader) dispatch(ctx context.Context) error {
 		return nil
 	}
 	var retries, bestEffort []*admission.Waiter
-	for job := range view.Peek("") {
+	for job := range view.JobsOn("") {
 		if w := new(admission.NewWaiter(requestOf(job), job.SubmittedAt)); job.Spec.BestEffort() {
 			bestEffort = append(bestEffort, w)
 		} else {

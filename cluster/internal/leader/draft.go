@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
@@ -34,7 +35,7 @@ func (l *Leader) newJob(view state.View, tenant string, spec api.JobSpec) (d dra
 		if d.Job, err = newTask(view, tenant, spec); err != nil {
 			return d, err
 		}
-		return d, l.price(view, &d.Job, new(forecaster))
+		return d, price(view, &d.Job, func() (api.Prediction, error) { return l.predict(view, &d.Job) })
 	}
 
 	d.Job = newRecord(tenant, spec)
@@ -110,7 +111,7 @@ func (l *Leader) addStage(view state.View, d *draft, st api.Stage) error {
 	if model.Root != nil {
 		model.Root = &api.Root{Blob: model.Root.Blob, Format: model.Root.Format}
 	}
-	var guess forecaster
+	predict := sync.OnceValues(func() (api.Prediction, error) { return l.predict(view, &model) })
 	for index := range st.Tasks {
 		task := model
 		task.ID, task.Order = state.TaskID(d.ID, len(d.tasks)), uint64(2*len(d.tasks))
@@ -118,7 +119,7 @@ func (l *Leader) addStage(view state.View, d *draft, st api.Stage) error {
 		if task.Held, task.Staged = true, own+min(handed, api.MaxFileBytes); len(view.History(task.Signature).Runs) > 0 {
 			task.Staged = view.History(task.Signature).Staged
 		}
-		if err := l.price(view, &task, &guess); err != nil {
+		if err := price(view, &task, predict); err != nil {
 			return err
 		}
 		d.tasks, d.Need = append(d.tasks, task), d.Need+task.Need
@@ -126,8 +127,8 @@ func (l *Leader) addStage(view state.View, d *draft, st api.Stage) error {
 	return nil
 }
 
-// price sets the work to reserve for a task, and what it is expected to take.
-func (l *Leader) price(view state.View, task *state.Job, guess *forecaster) error {
+// price sets the work to reserve for a task, and what it is expected to take. It calls predict only if it must.
+func price(view state.View, task *state.Job, predict func() (api.Prediction, error)) error {
 	declared, same := task.Spec.Work, view.History(task.Signature).Runs
 	task.Need = admission.Needed(declared, same)
 	switch {
@@ -137,7 +138,7 @@ func (l *Leader) price(view state.View, task *state.Job, guess *forecaster) erro
 	case declared > 0 && !task.Spec.BestEffort():
 		return nil
 	default:
-		p, err := guess.of(l, view, task)
+		p, err := predict()
 		if err != nil && task.Spec.BestEffort() { // it would only have ordered the queue
 			return nil
 		} else if err != nil {
@@ -151,21 +152,6 @@ func (l *Leader) price(view state.View, task *state.Job, guess *forecaster) erro
 		task.Need = p.Bound
 	}
 	return nil
-}
-
-// forecaster predicts once for all the tasks of a stage.
-type forecaster struct {
-	asked      bool
-	prediction api.Prediction
-	err        error
-}
-
-func (f *forecaster) of(l *Leader, view state.View, task *state.Job) (api.Prediction, error) {
-	if !f.asked {
-		f.prediction, f.err = l.predict(view, task)
-	}
-	f.asked = true
-	return f.prediction, f.err
 }
 
 // share is what a draft would count against its tenant's quota.

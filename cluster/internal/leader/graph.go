@@ -28,7 +28,8 @@ func (r *round) graphOf(job *state.Job, tasks iter.Seq[*state.Job]) *graph {
 	}
 	indexes := func(names []string) (all []int) {
 		for _, name := range names {
-			all = append(all, slices.IndexFunc(specs, func(st api.Stage) bool { return st.Name == name }))
+			stage, _ := job.StageOf(name)
+			all = append(all, stage)
 		}
 		return all
 	}

@@ -3,7 +3,6 @@ package leader
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,71 +10,30 @@ import (
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
-func reservationOf(job *state.Job) api.Reservation {
-	if job.Reservation == nil {
-		return api.Reservation{}
-	}
-	return *job.Reservation
-}
-
-func requestOf(job *state.Job) admission.Request {
-	r := admission.NewRequest(job.ID, job.Spec, job.Root)
-	if r.Work, r.LastTry = job.Need, !job.MayRetry(); job.Prediction != nil {
-		r.Typical = job.Prediction.Typical
-	}
-	if job.Task != nil {
-		r.NotBefore, r.Staged = job.NotBefore, job.Staged
-	}
-	if job.Lease != nil {
-		return r.Leased(job.Lease.Start, job.Lease.Rate)
-	}
-	return r
-}
-
-func promiseOf(job *state.Job, r report) admission.Promise {
-	p := admission.Promise{Request: requestOf(job), Reservation: reservationOf(job)}
-	if status := r.of(job); status != nil {
-		p.Used = status.GuestCPU
-	}
-	return p
-}
-
-// describe returns a host as admission sees it.
-func (l *Leader) describe(at time.Time, view state.View, host state.Host, r report) admission.Host {
-	h := admission.Host{
-		ID: host.ID, CPUs: host.Machine.CPUs, Memory: host.Machine.Memory, Costs: r.costs,
-		Capacity: admission.ForSale(host.Machine.Capacity, r.delivered),
-		Networks: host.Machine.Networks, ImageCache: host.Machine.ImageCache, Images: r.images, Reliability: l.actuary.of(host.ID),
-	}
-	jobs := slices.Collect(view.Peek(host.ID))
-	h.Promises = make([]admission.Promise, 0, len(jobs))
-	for _, job := range jobs {
-		h.Add(at, promiseOf(job, r))
-	}
-	return h
-}
-
 func (l *Leader) showHost(view state.View, host state.Host) api.Host {
-	at, r := now(), l.reportOf(host.ID)
-	h := l.describe(at, view, host, r)
+	at, r, estimate := now(), l.reportOf(host.ID), l.actuary.of(host.ID)
 	shown := api.Host{
 		ID: host.ID, State: l.stateOf(host, r), Machine: host.Machine, Costs: r.costs, Delivered: r.delivered, HeardAt: r.at.UTC(),
-		Reserved: h.Reserved(at), ReservedMemory: h.ReservedMemory(at), Jobs: len(h.Promises) + len(h.Visitors), Unreserved: len(h.Visitors),
-		Reliability: api.Reliability{Failures: h.Reliability.Failures, Day: h.Reliability.Survival(at, at.Add(24*time.Hour)), Offender: h.Reliability.Offender},
+		Reliability: api.Reliability{Failures: estimate.Failures, Day: estimate.Survival(at, at.Add(24*time.Hour)), Offender: estimate.Offender},
 	}
-	if shown.State != api.HostDraining {
-		return shown
-	}
-	if shown.Jobs == 0 {
-		shown.State = api.HostDrained
-	}
-	for job := range view.Peek(host.ID) {
-		leaving := job.Recall != 0 && job.State == api.Queued
-		if end := reservationOf(job).End; !leaving && end.After(shown.EmptyAt) && end.After(at) {
-			shown.EmptyAt = end
+	for job := range view.JobsOn(host.ID) {
+		reservation, leaving := reservationOf(job), job.Recall != 0 && job.State == api.Queued
+		shown.Jobs++
+		if reservation.Holds(at) {
+			shown.Reserved += reservation.RateAt(at)
+			shown.ReservedMemory += admission.Footprint(job.Spec.Memory)
 		}
+		if !reservation.End.After(at) {
+			shown.Unreserved++
+		} else if shown.State == api.HostDraining && !leaving {
+			shown.EmptyAt = times.Later(shown.EmptyAt, reservation.End)
+		}
+	}
+	if shown.State == api.HostDraining && shown.Jobs == 0 {
+		shown.State = api.HostDrained
 	}
 	return shown
 }
@@ -181,44 +139,9 @@ func (l *Leader) Drain(ctx context.Context, name api.HostID, draining bool) (api
 func (l *Leader) RemoveHost(ctx context.Context, name api.HostID, force bool) (api.Host, error) {
 	return l.changeHost(ctx, "host.remove", name, func(r *round, s *state.Standing) error {
 		if jobs := len(slices.Collect(r.JobsOn(s.Host))); jobs > 0 && !force {
-			return invalid{fmt.Errorf("host %s has %d unfinished jobs: drain it first, or lose them with --force", s.Host, jobs)}
+			return Invalid("host %s has %d unfinished jobs: drain it first, or lose them with --force", s.Host, jobs)
 		}
 		s.Removed = true
 		return nil
 	})
-}
-
-// recallFrom asks a draining host for the jobs that have not started and could go
-// elsewhere. If it is not draining, it may keep any that it was asked for.
-func (r *round) recallFrom(id api.HostID) (err error) {
-	host, _ := r.Host(id)
-	for job := range r.Peek(id) {
-		step := state.Ask
-		switch {
-		case !host.Draining && job.Recall != 0:
-			step = state.Keep
-		case !host.Draining || job.Recall != 0 || job.State != api.Queued || job.Held: // steering moves one that is held
-			continue
-		case job.Reservation != nil:
-			if _, fits := r.leader.fleet.Fits(r.at, requestOf(job)); !fits {
-				continue
-			}
-		}
-		err = errors.Join(err, r.propose(state.Command{Recall: &state.Recall{Job: job.ID, Step: step}}))
-	}
-	return err
-}
-
-// move takes a job that its host has yielded to another, in one step with its new
-// reservation. If that room has gone meanwhile, it stays.
-func (r *round) move(job state.Job) error {
-	cmd := state.Command{Recall: &state.Recall{Job: job.ID, Step: state.Release}}
-	if job.Reservation == nil {
-		r.leader.dispatchNow.Raise()
-	} else if plan, fits := r.leader.fleet.Fits(r.at, requestOf(&job)); fits {
-		cmd.Plan = r.assign(&job, plan.Host, plan.Reservations)
-	} else {
-		cmd.Recall.Step = state.Keep
-	}
-	return r.propose(cmd)
 }

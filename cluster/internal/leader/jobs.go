@@ -26,13 +26,13 @@ func (l *Leader) heard(job state.Job) state.Job {
 
 // endangered does not go by the mark alone, since a job that has no guest has no agent watching it.
 func endangered(job *state.Job, at time.Time) bool {
-	return job.AtRisk || !job.State.Final() && job.Deadline != nil && (job.Host == "" && !job.Split() || at.After(*job.Deadline))
+	return job.AtRisk || !job.State.Final() && job.Deadline != nil && (job.Host == "" && !job.Parallel() || at.After(*job.Deadline))
 }
 
 // show returns a job as it is now.
 func (l *Leader) show(stored state.Job) api.Job {
 	job := l.heard(stored)
-	if job.Split() && !job.State.Final() {
+	if job.Parallel() && !job.State.Final() {
 		l.showGraph(&job.Job)
 	}
 	if behind(&job.Job) && job.Lease == nil {
@@ -128,4 +128,37 @@ func (l *Leader) keepLogs(ctx context.Context, job state.Job) map[api.Stream]api
 		return nil
 	}
 	return kept
+}
+
+// showGraph adds up what the agents last said of a job's tasks.
+func (l *Leader) showGraph(job *api.Job) {
+	job.Stages, job.Usage = state.Sum(job.Stages, func(yield func(*state.Job) bool) {
+		for stored := range l.State.View().Tasks(job.ID) {
+			task := l.heard(*stored)
+			if job.Rate += task.Rate; !yield(&task) {
+				return
+			}
+		}
+	})
+	if latest := l.helm.of(job.ID).forecast; latest != nil {
+		job.Forecast = latest
+	}
+	if job.Forecast != nil {
+		job.ExpectedFinish = &job.Forecast.Expected
+		for i, s := range job.Forecast.Stages {
+			job.Stages[i].Critical = s.Critical
+		}
+	}
+}
+
+// Tasks returns a job's tasks as they are now.
+func (l *Leader) Tasks(id api.JobID) (tasks []api.Job, err error) {
+	job, err := l.Record(id)
+	if err != nil || !job.Parallel() {
+		return []api.Job{l.show(job)}, err
+	}
+	for task := range l.State.View().Tasks(id) {
+		tasks = append(tasks, l.show(*task))
+	}
+	return tasks, nil
 }

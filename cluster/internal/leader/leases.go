@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"errors"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
@@ -18,7 +17,7 @@ func newLease(view state.View, tenant string, spec api.LeaseSpec) (draft, error)
 	}
 	job, err := newGuest(view, tenant, spec.Guest())
 	if err == nil && len(spec.SSHKeys) > 0 && (job.Root == nil || !job.Root.Format.Bootable()) {
-		err = invalid{errors.New("an SSH key needs a VM image, whose cloud-init installs it; other guests have `pacer lease console`")}
+		err = Invalid("an SSH key needs a VM image, whose cloud-init installs it; other guests have `pacer lease console`")
 	}
 	if spec.Start = spec.Start.UTC(); spec.Start.Before(now()) {
 		spec.Start = now()

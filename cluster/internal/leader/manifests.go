@@ -19,7 +19,7 @@ func (l *Leader) IsHanded(task *state.Job, digest api.Digest) bool {
 	view, stage := l.State.View(), api.Task{Job: task.Task.Job, Stage: task.Task.Stage}
 	l.manifests.mu.Lock()
 	defer l.manifests.mu.Unlock()
-	if _, found := view.Job(stage.Job); !found {
+	if _, found := view.Job(stage.Job); !found { // it has been collected since the task was read
 		return false
 	}
 	if l.manifests.stages[stage] == nil {

@@ -118,11 +118,3 @@ func (r *round) welcome(host state.Host) state.Command {
 	}
 	return cmd
 }
-
-// surplusOutages returns the keys of the oldest, beyond api.MaxOutages.
-func surplusOutages(view state.View) (keys []string) {
-	for outage := range view.Outages() {
-		keys = append(keys, outage.Key)
-	}
-	return keys[:max(0, len(keys)-api.MaxOutages)]
-}

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/wait"
@@ -22,7 +21,7 @@ func (r *round) admit(d *draft) (decision api.Decision, cmd state.Command) {
 	case d.Spec.BestEffort() && r.Queue()+max(1, len(d.tasks)) > api.MaxQueued:
 		decision.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
 	case decision.Reason != "":
-	case d.Split():
+	case d.Parallel():
 		decision, cmd = r.admitGraph(d)
 	default:
 		plan := r.leader.fleet.Admit(r.at, requestOf(&d.Job))
@@ -65,7 +64,7 @@ func (l *Leader) Plan(ctx context.Context, spec api.JobSpec) (api.Decision, erro
 	}
 	return l.ask(ctx, func(r *round) (api.Decision, error) {
 		decision, _ := r.admit(&job)
-		if alone := job.Job; decision.Accepted && !job.Split() {
+		if alone := job.Job; decision.Accepted && !job.Parallel() {
 			alone.Host, alone.Reservation = decision.Host, decision.Reservation
 			decision.Forecast = r.forecast(r.graphOf(&alone, slices.Values([]*state.Job{&alone})))
 		}
@@ -131,57 +130,6 @@ func (l *Leader) requireBlobs(ctx context.Context, tenant, complaint string, fil
 		})
 	}
 	return checks.Wait()
-}
-
-// Extend decides on a new deadline for a job and, if it is accepted, stores it.
-func (l *Leader) Extend(ctx context.Context, id api.JobID, deadline time.Time) (api.Answer, error) {
-	deadline = deadline.UTC()
-	decision, err := l.ask(ctx, func(r *round) (api.Decision, error) {
-		job, found := r.Job(id)
-		switch {
-		case !found:
-			return api.Decision{}, NotFound("job", id)
-		case job.State.Final():
-			return api.Decision{}, Invalid("job %s has ended: it is %s", id, job.State)
-		case job.Lease != nil:
-			return api.Decision{}, Invalid("%s is a lease, whose end cannot be moved", id)
-		case job.Task != nil:
-			return api.Decision{}, partOf(job)
-		case job.Spec.BestEffort():
-			return api.Decision{}, Invalid("a best-effort job has no deadline to move")
-		case deadline.IsZero():
-			return api.Decision{}, Invalid("a deadline can be moved, but not taken away")
-		}
-		var decision api.Decision
-		var cmd state.Command
-		if job.Split() {
-			decision, cmd = r.extendGraph(job, deadline)
-		} else {
-			plan := r.extend(job, deadline)
-			decision, cmd.Plan = plan.Decision, r.assign(&job, plan.Host, plan.Reservations)
-		}
-		if !decision.Accepted {
-			return decision, nil
-		}
-		if cmd.Audit = Audit(ctx, "job.extend", id); cmd.Stop == nil {
-			cmd.Extend = &state.Extension{Job: id, Deadline: deadline}
-		}
-		return decision, r.carryOut(cmd)
-	})
-	return l.answer(decision, id, err)
-}
-
-func (r *round) extend(job state.Job, deadline time.Time) admission.Plan {
-	host, placed := r.Host(job.Host)
-	heard := r.leader.reportOf(host.ID)
-	switch s := r.leader.stateOf(host, heard); {
-	case !placed:
-		job.Spec.Deadline = deadline
-		return r.leader.fleet.Admit(r.at, requestOf(&job))
-	case s == api.HostUnknown || s == api.HostLost:
-		return admission.Plan{Decision: api.Decision{Reason: "its host is not answering"}}
-	}
-	return admission.Extend(r.at, r.leader.describe(r.at, r.View, host, heard), promiseOf(&job, heard), deadline)
 }
 
 func (l *Leader) answer(d api.Decision, id api.JobID, err error) (api.Answer, error) {

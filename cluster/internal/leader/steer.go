@@ -37,7 +37,7 @@ func (l *Leader) steer(ctx context.Context) error {
 	latest := map[api.JobID]bearing{}
 	defer l.helm.latest.Store(&latest)
 	var errs []error
-	for some := range slices.Chunk(slices.Collect(l.State.View().Splits()), atOnce) {
+	for some := range slices.Chunk(slices.Collect(l.State.View().ParallelJobs()), atOnce) {
 		// A new leader would take the hosts that it has not heard yet for gone.
 		fixed := l.FixedSplit || l.expecting()
 		errs = append(errs, l.decide(ctx, func(r *round) (err error) {
@@ -51,7 +51,7 @@ func (l *Leader) steer(ctx context.Context) error {
 			return err
 		}))
 	}
-	for job := range l.State.View().Splits() {
+	for job := range l.State.View().ParallelJobs() {
 		if shown := job.Job; job.StartedAt != nil {
 			l.showGraph(&shown)
 			l.traces.add(job.ID, Sample{now(), shown.Usage}, true)
@@ -157,45 +157,4 @@ func (r *round) carryOut(cmd state.Command) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// extendGraph splits the time afresh up to a new deadline, if every task can be reserved for.
-func (r *round) extendGraph(job state.Job, deadline time.Time) (api.Decision, state.Command) {
-	job.Spec.Deadline = deadline
-	g := r.graphOf(&job, r.Tasks(job.ID))
-	decision, changes := g.Admit(r.at, &r.leader.fleet)
-	return decision, r.steering(g, changes)
-}
-
-// showGraph adds up what the agents last said of a job's tasks.
-func (l *Leader) showGraph(job *api.Job) {
-	job.Stages, job.Usage = state.Sum(job.Stages, func(yield func(*state.Job) bool) {
-		for stored := range l.State.View().Tasks(job.ID) {
-			task := l.heard(*stored)
-			if job.Rate += task.Rate; !yield(&task) {
-				return
-			}
-		}
-	})
-	if latest := l.helm.of(job.ID).forecast; latest != nil {
-		job.Forecast = latest
-	}
-	if job.Forecast != nil {
-		job.ExpectedFinish = &job.Forecast.Expected
-		for i, s := range job.Forecast.Stages {
-			job.Stages[i].Critical = s.Critical
-		}
-	}
-}
-
-// Tasks returns a job's tasks as they are now.
-func (l *Leader) Tasks(id api.JobID) (tasks []api.Job, err error) {
-	job, err := l.Record(id)
-	if err != nil || !job.Split() {
-		return []api.Job{l.show(job)}, err
-	}
-	for task := range l.State.View().Tasks(id) {
-		tasks = append(tasks, l.show(*task))
-	}
-	return tasks, nil
 }

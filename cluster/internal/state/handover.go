@@ -126,15 +126,12 @@ func (v View) Program(task *Job) (api.JobSpec, *api.Root) {
 	if task.Task == nil {
 		return task.Spec, task.Root
 	}
-	job, _ := v.Job(task.Task.Job)
-	stage, _ := job.StageOf(task.Task.Stage)
-	graph := job.Spec.Graph()
-	st := graph[stage]
+	job, st := v.stageOf(task)
 	spec := job.Spec.Of(st)
 	spec.Deadline, spec.Finish, spec.OnLate, spec.Retries, spec.Tasks = task.Spec.Deadline, task.Spec.Finish, task.Spec.OnLate, task.Spec.Retries, st.Tasks
 
 	partitions := 1
-	for _, next := range graph {
+	for _, next := range job.Spec.Graph() {
 		if slices.Contains(next.After, st.Name) {
 			partitions = max(partitions, next.Tasks)
 		}
@@ -154,6 +151,7 @@ func (v View) Program(task *Job) (api.JobSpec, *api.Root) {
 			spec.Inputs = append(spec.Inputs, below(name, f))
 		}
 	}
+	stage, _ := job.StageOf(st.Name)
 	return spec, job.Roots[stage]
 }
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -76,4 +77,33 @@ func (c change) recall(r Recall) {
 	}
 	c.putJob(job)
 	c.tell(job.Host)
+}
+
+func (c change) plan(p Plan) error {
+	host, found := c.Host(p.Host)
+	if !found || host.Plans != p.After {
+		return ErrStale
+	}
+	c.replan(host)
+
+	for _, id := range slices.AppendSeq([]api.JobID{p.Assign}, maps.Keys(p.Reservations)) { // each is its own record, so order does not matter
+		if job, live := c.live(id); live {
+			if job, changed := p.applied(job); changed {
+				c.putJob(job)
+			}
+		}
+	}
+	return nil
+}
+
+// applied returns a job as p leaves it.
+func (p Plan) applied(job Job) (_ Job, changed bool) {
+	reservation, reserved := p.Reservations[job.ID]
+	if job.ID == p.Assign && job.Host == "" {
+		job.Host, job.Placement, job.AtRisk, changed = p.Host, p.Placement, job.Deadline != nil && !reserved, true
+	}
+	if reserved && job.Host == p.Host && (job.Reservation == nil || !job.Reservation.Equal(reservation)) {
+		job.Reservation, changed = &reservation, true
+	}
+	return job, changed
 }

@@ -32,7 +32,7 @@ type Job struct {
 	// Doubtful says that it came from a snapshot, and may have been run since.
 	Doubtful bool `json:"doubtful,omitempty"`
 
-	Roots []*api.Root `json:"roots,omitempty"` // by stage, if it is split
+	Roots []*api.Root `json:"roots,omitempty"` // by stage, if it is parallel
 	Part
 
 	Logs map[int]map[api.Stream]api.Blob `json:"logs,omitempty"` // by attempt
@@ -42,14 +42,14 @@ type Job struct {
 func (j Job) MayRetry() bool { return j.Attempt <= *j.Spec.Retries }
 
 // waiting reports whether j could start if it had a host.
-func (j *Job) waiting() bool { return j.Host == "" && !j.State.Final() && !j.Held && !j.Split() }
+func (j *Job) waiting() bool { return j.Host == "" && !j.State.Final() && !j.Held && !j.Parallel() }
 
 // Share is what j counts against its tenant's quota.
 func (j Job) Share() (s api.Share) {
 	if j.State == api.Queued && j.Task == nil {
 		s.Queued = 1
 	}
-	if j.Deadline != nil && !j.State.Final() && !j.Split() {
+	if j.Deadline != nil && !j.State.Final() && !j.Parallel() {
 		s.Work, s.Memory = j.Need, j.Spec.Memory
 	}
 	return s

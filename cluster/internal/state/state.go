@@ -4,7 +4,6 @@
 package state
 
 import (
-	"encoding/binary"
 	"iter"
 	"slices"
 
@@ -12,101 +11,6 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 )
-
-const (
-	jobs      = "jobs"
-	hosts     = "hosts"
-	tokens    = "tokens"
-	histories = "histories"
-	images    = "images"
-	tenants   = "tenants"
-	audit     = "audit"
-	tallies   = "tallies"
-	runs      = "runs"
-	outages   = "outages"
-
-	events = "events"
-	days   = "days"
-
-	byID    = "id" // the name that memdb requires
-	byOrder = "order"
-	byKey   = "key"
-	byPlace = "place"
-	byLease = "lease"
-	byJob   = "job"
-	bySplit = "split"
-)
-
-// jobIndex indexes some jobs by a string, and then by age. Its methods take any
-// because memdb's do.
-type jobIndex func(*Job) (key string, indexed bool)
-
-func (index jobIndex) FromObject(record any) (bool, []byte, error) {
-	job := record.(*Job)
-	key, indexed := index(job)
-	if !indexed {
-		return false, nil, nil
-	}
-	return true, binary.BigEndian.AppendUint64([]byte(key+"\x00"), job.Order), nil
-}
-
-func (jobIndex) FromArgs(args ...any) ([]byte, error) { return []byte(args[0].(string) + "\x00"), nil }
-
-// orderIndex indexes jobs, but not their tasks, by age.
-type orderIndex struct{}
-
-func (orderIndex) FromObject(record any) (bool, []byte, error) {
-	job := record.(*Job)
-	return job.Task == nil, binary.BigEndian.AppendUint64(nil, job.Order), nil
-}
-
-func (orderIndex) FromArgs(args ...any) ([]byte, error) {
-	return binary.BigEndian.AppendUint64(nil, args[0].(uint64)), nil
-}
-
-func schema() *memdb.DBSchema {
-	table := func(name, idField string, more ...*memdb.IndexSchema) *memdb.TableSchema {
-		t := &memdb.TableSchema{Name: name, Indexes: map[string]*memdb.IndexSchema{
-			byID: {Name: byID, Unique: true, Indexer: &memdb.StringFieldIndex{Field: idField}},
-		}}
-		for _, index := range more {
-			t.Indexes[index.Name] = index
-		}
-		return t
-	}
-	return &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
-		tenants:   table(tenants, "Name"),
-		audit:     table(audit, "ID"),
-		runs:      table(runs, "Key"),
-		outages:   table(outages, "Key"),
-		days:      table(days, "Key"),
-		events:    table(events, "ID", &memdb.IndexSchema{Name: byJob, Indexer: &memdb.StringFieldIndex{Field: "Job"}}),
-		tallies:   table(tallies, "Tenant"),
-		hosts:     table(hosts, "ID"),
-		tokens:    table(tokens, "Hash"),
-		histories: table(histories, "Signature"),
-		images: {Name: images, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: &memdb.CompoundIndex{
-			Indexes: []memdb.Indexer{&memdb.StringFieldIndex{Field: "Tenant"}, &memdb.StringFieldIndex{Field: "Name"}},
-		}}}},
-		jobs: table(jobs, "ID",
-			&memdb.IndexSchema{Name: byLease, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) { return "", j.Lease != nil })},
-			&memdb.IndexSchema{Name: byOrder, Unique: true, AllowMissing: true, Indexer: orderIndex{}},
-			&memdb.IndexSchema{Name: bySplit, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) { return "", j.Split() && !j.State.Final() })},
-			&memdb.IndexSchema{Name: byJob, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
-				if j.Task == nil {
-					return "", false
-				}
-				return string(j.Task.Job), true
-			})},
-			&memdb.IndexSchema{Name: byKey, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
-				return j.Tenant + "\x00" + j.Key, j.Key != ""
-			})},
-			&memdb.IndexSchema{Name: byPlace, AllowMissing: true, Indexer: jobIndex(func(j *Job) (string, bool) {
-				return string(j.Host), j.Host != "" && !j.State.Final() || j.waiting()
-			})},
-		),
-	}}
-}
 
 // State is the database. It is safe for concurrent use.
 type State struct{ db *memdb.MemDB }
@@ -119,6 +23,7 @@ func New() *State { return &State{must(memdb.NewMemDB(schema()))} }
 func (s *State) Fork() *State { return &State{s.db.Snapshot()} }
 
 // View is the state at one instant. It never changes, and needs no closing.
+// A pointer that it yields is to the stored record, which the caller must not change.
 type View struct{ txn *memdb.Txn }
 
 // View returns the state as it is now.
@@ -172,13 +77,13 @@ func (v View) JobsAfter(order uint64) iter.Seq[Job] {
 	return each[Job](must(v.txn.LowerBound(jobs, byOrder, order+1)))
 }
 
-// Records yields every job, task and lease. Its caller must not change one.
+// Records yields every job, task and lease.
 func (v View) Records() iter.Seq[*Job] { return peek(must(v.txn.Get(jobs, byID))) }
 
-// Live yields every job, task and lease that has not ended. Its caller must not change one.
+// Live yields every job, task and lease that has not ended.
 func (v View) Live() iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		for _, index := range []string{byPlace, bySplit} {
+		for _, index := range []string{byPlace, byParallel} {
 			for job := range peek(must(v.txn.Get(jobs, index))) {
 				if !yield(job) {
 					return
@@ -190,15 +95,11 @@ func (v View) Live() iter.Seq[*Job] {
 
 // JobsOn yields the unfinished jobs on a host, or with "" those that have none,
 // oldest first.
-func (v View) JobsOn(host api.HostID) iter.Seq[Job] {
-	return each[Job](must(v.txn.Get(jobs, byPlace, string(host))))
-}
-
-// Peek is JobsOn without the copying. Its caller must not change a job.
-func (v View) Peek(host api.HostID) iter.Seq[*Job] {
+func (v View) JobsOn(host api.HostID) iter.Seq[*Job] {
 	return peek(must(v.txn.Get(jobs, byPlace, string(host))))
 }
 
+// peek is each without the copying.
 func peek(results memdb.ResultIterator) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
 		for raw := results.Next(); raw != nil && yield(raw.(*Job)); {
@@ -295,7 +196,7 @@ func (v View) HasOutage(key string) bool {
 	return found
 }
 
-// Latest yields every job, the latest first. Its caller must not change one.
+// Latest yields every job, the latest first.
 func (v View) Latest() iter.Seq[*Job] { return peek(must(v.txn.GetReverse(jobs, byOrder))) }
 
 // History returns what is known of a signature, which may be nothing.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pacer-vm/pacer/admission/stages"
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
 // What hosts run is tasks. A job of one task has one record, which is that task. A larger job
@@ -19,8 +18,8 @@ import (
 // TaskID names the nth task of a job, counting through all its stages.
 func TaskID(job api.JobID, n int) api.JobID { return api.JobID(fmt.Sprintf("%s.%d", job, n)) }
 
-// Split reports whether j's tasks have records of their own.
-func (j *Job) Split() bool { return j.Stages != nil }
+// Parallel reports whether j has many tasks, each with a record of its own.
+func (j *Job) Parallel() bool { return j.Stages != nil }
 
 // StageOf returns the index of one of j's stages, and the number of its first task.
 func (j *Job) StageOf(name string) (stage, first int) {
@@ -30,7 +29,7 @@ func (j *Job) StageOf(name string) (stage, first int) {
 	return stage, first
 }
 
-// Tasks yields a job's tasks in order, each before any second attempt at it. Its caller must not change one.
+// Tasks yields a job's tasks in order, each before any second attempt at it.
 func (v View) Tasks(job api.JobID) iter.Seq[*Job] {
 	return peek(must(v.txn.Get(jobs, byJob, string(job))))
 }
@@ -47,8 +46,8 @@ func (v View) Counted(task api.JobID) Job {
 	return first
 }
 
-// Splits yields the unfinished jobs whose tasks have records of their own, oldest first.
-func (v View) Splits() iter.Seq[*Job] { return peek(must(v.txn.Get(jobs, bySplit, ""))) }
+// ParallelJobs yields the unfinished jobs that have many tasks, oldest first.
+func (v View) ParallelJobs() iter.Seq[*Job] { return peek(must(v.txn.Get(jobs, byParallel, ""))) }
 
 // Part is what only a task of a larger job has.
 type Part struct {
@@ -232,12 +231,4 @@ func markCritical(graph []api.Stage, sums []api.StageStatus) {
 		}
 		sums[last].Critical, among = true, func(name string) bool { return slices.Contains(graph[last].Needs(), name) }
 	}
-}
-
-// retries reports whether a result calls for another attempt, if there may be one.
-func retries(job Job, r agentapi.Result) bool {
-	if r.Ending == agentapi.Exited {
-		return job.Spec.OnFail == api.OnFailRetry && (r.ExitCode != 0 || r.Incomplete)
-	}
-	return r.Ending != agentapi.Stopped
 }

@@ -14,7 +14,7 @@ import (
 
 // StartAgent returns when a pacer agent has joined a server's cluster. It is removed
 // from that when tb ends, since one that is merely stopped leaves its guests running.
-func StartAgent(tb testing.TB, server *Dev) {
+func StartAgent(tb testing.TB, server *Daemon) {
 	tb.Helper()
 	d, operator := NewDev(tb), Client(tb, server.ClientFile())
 	d.process = exec.Command(Binary(tb, "pacer"), "agent", "--json",
@@ -44,7 +44,7 @@ func StartAgent(tb testing.TB, server *Dev) {
 }
 
 // Wait returns the exit code of a process that is to end of itself.
-func (d *Dev) Wait() int {
+func (d *Daemon) Wait() int {
 	d.tb.Helper()
 	process := d.process
 	hung := time.AfterFunc(patience, func() { _ = process.Process.Kill() })

@@ -11,7 +11,7 @@ import (
 )
 
 // Guests returns the QEMU processes of d.
-func (d *Dev) Guests() (guests []procfs.Proc) {
+func (d *Daemon) Guests() (guests []procfs.Proc) {
 	all, err := procfs.AllProcs()
 	if err != nil {
 		d.tb.Error(err)
@@ -26,13 +26,13 @@ func (d *Dev) Guests() (guests []procfs.Proc) {
 }
 
 // Libvirtd returns the process ID of d's private daemon, or 0 if it has none.
-func (d *Dev) Libvirtd() int {
+func (d *Daemon) Libvirtd() int {
 	pid, _ := strconv.Atoi(d.read("agent/libvirt/run/libvirtd.pid"))
 	return pid
 }
 
 // Leftovers returns the guests, sockets and cgroups that belong to d.
-func (d *Dev) Leftovers() (left []string) {
+func (d *Daemon) Leftovers() (left []string) {
 	owner := d.read("agent/owner")
 	if owner == "" {
 		return nil

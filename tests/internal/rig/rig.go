@@ -44,8 +44,8 @@ func Until(tb testing.TB, what string, holds func() bool) {
 	}
 }
 
-// Dev is a pacer dev and its data directory.
-type Dev struct {
+// Daemon is a pacer dev, server or agent, and its data directory.
+type Daemon struct {
 	Dir string
 	// Wrapper, if set, is a command that ends by executing its arguments.
 	Wrapper []string
@@ -58,9 +58,9 @@ type Dev struct {
 	log     bytes.Buffer
 }
 
-// NewDev returns a Dev that is yet to be started, and is stopped when tb ends.
-func NewDev(tb testing.TB, flags ...string) *Dev {
-	d := &Dev{Dir: filepath.Join(tb.TempDir(), "data"), tb: tb, command: "dev", flags: flags}
+// NewDev returns a pacer dev that is yet to be started, and is stopped when tb ends.
+func NewDev(tb testing.TB, flags ...string) *Daemon {
+	d := &Daemon{Dir: filepath.Join(tb.TempDir(), "data"), tb: tb, command: "dev", flags: flags}
 	tb.Cleanup(func() {
 		if d.process != nil {
 			d.Signal(syscall.SIGTERM)
@@ -79,7 +79,7 @@ func NewDev(tb testing.TB, flags ...string) *Dev {
 }
 
 // Start returns when d can run jobs.
-func (d *Dev) Start() *Dev {
+func (d *Daemon) Start() *Daemon {
 	d.tb.Helper()
 	command := append(append(d.Wrapper, Binary(d.tb, "pacer"), d.command, "--json", "--data-dir", d.Dir), d.flags...)
 	d.process = exec.Command(command[0], command[1:]...)
@@ -101,7 +101,7 @@ func (d *Dev) Start() *Dev {
 }
 
 // Signal ends the process. It must end cleanly, unless it is killed.
-func (d *Dev) Signal(signal syscall.Signal) {
+func (d *Daemon) Signal(signal syscall.Signal) {
 	d.tb.Helper()
 	_ = d.process.Process.Signal(signal) // if it has ended already, Wait says how
 	if err := d.process.Wait(); err != nil && signal != syscall.SIGKILL {
@@ -111,18 +111,18 @@ func (d *Dev) Signal(signal syscall.Signal) {
 }
 
 // Log is what d has written to stderr. It must not be running.
-func (d *Dev) Log() string { return d.log.String() }
+func (d *Daemon) Log() string { return d.log.String() }
 
 // PID is the process's.
-func (d *Dev) PID() int { return d.process.Process.Pid }
+func (d *Daemon) PID() int { return d.process.Process.Pid }
 
 // Enter returns a command that runs its arguments in d's network namespace.
-func (d *Dev) Enter() []string {
+func (d *Daemon) Enter() []string {
 	return []string{"nsenter", "--net", "--target", strconv.Itoa(d.PID())}
 }
 
 // ClientFile is for $PACER_CONFIG.
-func (d *Dev) ClientFile() string { return filepath.Join(d.Dir, "client.yaml") }
+func (d *Daemon) ClientFile() string { return filepath.Join(d.Dir, "client.yaml") }
 
 // Client returns a client that is closed when tb ends.
 func Client(tb testing.TB, clientFile string) *api.Client {
@@ -139,7 +139,7 @@ func Client(tb testing.TB, clientFile string) *api.Client {
 	return client
 }
 
-func (d *Dev) read(name string) string {
+func (d *Daemon) read(name string) string {
 	text, _ := os.ReadFile(filepath.Join(d.Dir, name)) // there is none before it has started
 	return strings.TrimSpace(string(text))
 }

@@ -9,16 +9,16 @@ import (
 )
 
 // NewServer is NewDev for a pacer server.
-func NewServer(tb testing.TB, flags ...string) *Dev {
+func NewServer(tb testing.TB, flags ...string) *Daemon {
 	d := NewDev(tb, flags...)
 	d.command = "server"
 	return d
 }
 
 // StartCluster returns running servers, each of whose client files names them all.
-func StartCluster(tb testing.TB, n int, flags ...string) []*Dev {
+func StartCluster(tb testing.TB, n int, flags ...string) []*Daemon {
 	flags = append(slices.Clone(flags), "--blobs", tb.TempDir())
-	servers := []*Dev{NewServer(tb, flags...).Start()}
+	servers := []*Daemon{NewServer(tb, flags...).Start()}
 	for len(servers) < n {
 		servers = append(servers, NewServer(tb, append(slices.Clone(flags), "--join", filepath.Join(servers[0].Dir, "join-token"))...).Start())
 	}
@@ -32,10 +32,10 @@ func StartCluster(tb testing.TB, n int, flags ...string) []*Dev {
 }
 
 // JoinToken is for further servers and hosts.
-func (d *Dev) JoinToken() string { return d.read("join-token") }
+func (d *Daemon) JoinToken() string { return d.read("join-token") }
 
 // Leader waits until all the servers are up, and returns the one that leads.
-func Leader(tb testing.TB, servers []*Dev) (leader *Dev) {
+func Leader(tb testing.TB, servers []*Daemon) (leader *Daemon) {
 	tb.Helper()
 	client := Client(tb, servers[0].ClientFile())
 	Until(tb, "the servers are up and have a leader", func() bool {
@@ -44,7 +44,7 @@ func Leader(tb testing.TB, servers []*Dev) (leader *Dev) {
 		if err != nil || i < 0 || slices.ContainsFunc(status.Servers, func(s api.Server) bool { return !s.Reachable }) {
 			return false
 		}
-		leader = servers[slices.IndexFunc(servers, func(d *Dev) bool { return d.address == status.Servers[i].Address })]
+		leader = servers[slices.IndexFunc(servers, func(d *Daemon) bool { return d.address == status.Servers[i].Address })]
 		return true
 	})
 	return leader

@@ -1,0 +1,81 @@
+package stages
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+)
+
+func (j *Job) about(stage int) string {
+	if len(j.Stages) == 1 {
+		return ""
+	}
+	return "stage " + j.Stages[stage].Name + ": "
+}
+
+func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string {
+	left := j.Deadline.Sub(now)
+	what := fmt.Sprintf("%s of work cannot finish in %s", j.work(), api.FormatDuration(left))
+	if timings, total := j.model(now, f, atWorst); total > left {
+		var path []string
+		for i, t := range timings {
+			if t.critical(total) && len(j.Stages) > 1 {
+				path = append(path, j.Stages[i].Name+" "+api.FormatDuration(t.length))
+			}
+		}
+		if what += fmt.Sprintf("; with the hosts to itself it takes %s, start-up included", api.FormatDuration(total)); path != nil {
+			what += " (" + strings.Join(path, ", ") + ")"
+		}
+		return what
+	}
+	return fmt.Sprintf("%s; %sonly %d of its %d tasks fit in the %s that it has", what, j.about(failed.stage),
+		failed.fitted, len(j.Stages[failed.stage].Tasks), api.FormatDuration(max(0, failed.due.Sub(failed.start))))
+}
+
+// offer returns a deadline that fits now and after admission.Grace, or nil. Each guess costs a
+// whole admission, so the larger the job, the less close it comes to the earliest.
+func (j *Job) offer(now time.Time, f *admission.Fleet, tasks int) *time.Time {
+	const budget, close = 2000, 0.02 // tasks fitted in narrowing it down; of the time that it takes
+	then, other := now.Add(admission.Grace), *j
+	fits := func(length time.Duration) bool {
+		other.Deadline = then.Add(length + time.Second).Truncate(time.Second)
+		for _, start := range []time.Time{then, now} {
+			if _, _, failed := other.place(now, start, f); failed != nil {
+				return false
+			}
+		}
+		return true
+	}
+	_, tooShort := j.model(now, f, atWorst)
+	if asked := j.Deadline.Sub(then); asked < api.MaxHorizon-time.Hour {
+		tooShort = max(tooShort, asked)
+	}
+	enough := tooShort + tooShort/8
+	for growth := 1.25; ; growth *= growth {
+		if longest := api.MaxHorizon - time.Hour; enough >= longest {
+			if enough = longest; !fits(enough) {
+				return nil
+			}
+			break
+		}
+		if fits(enough) {
+			break
+		}
+		tooShort, enough = enough, time.Duration(min(float64(api.MaxHorizon), growth*float64(enough+time.Second)))
+	}
+	offer := other.Deadline
+	for range budget / tasks {
+		if enough-tooShort < max(time.Second, time.Duration(close*float64(enough))) {
+			break
+		}
+		if middle := (tooShort + enough) / 2; fits(middle) {
+			enough, offer = middle, other.Deadline
+		} else {
+			tooShort = middle
+		}
+	}
+	return &offer
+}

@@ -1,0 +1,54 @@
+package stages
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/times"
+)
+
+// window is the part of a job's time that a stage is given.
+type window struct {
+	start, due time.Time
+	done       bool // the stage has no more need of it
+	turns      int  // that its tasks must take for memory
+}
+
+// turn returns the part of w that falls to a task, of so many.
+func (w window) turn(t *Task, tasks int) window {
+	if t.Phase != Held || w.turns < 2 {
+		return w
+	}
+	each, nth := w.due.Sub(w.start)/time.Duration(w.turns), time.Duration(t.Index*w.turns/tasks)
+	return window{start: w.start.Add(nth * each), due: w.start.Add((nth + 1) * each)}
+}
+
+// split divides the time from now among the stages, in proportion to what each needs. Where
+// there is too little, the later ones keep their least.
+//
+// With spare it also holds some back at the end, for running a task again.
+func (j *Job) split(now time.Time, timings []timing, total time.Duration, spare bool) []window {
+	end := j.Deadline
+	if spare {
+		longest := slices.MaxFunc(timings, func(a, b timing) int { return cmp.Compare(a.length, b.length) }).length
+		end = end.Add(-max(0, min(longest, (end.Sub(now)-total)/3)))
+	}
+	windows, stretch := make([]window, len(j.Stages)), float64(end.Sub(now))/float64(max(1, total))
+	for i, t := range timings {
+		windows[i] = window{start: times.Later(now, times.Earlier(now.Add(time.Duration(stretch*float64(t.start))), end.Add(-t.tail))), due: end, turns: t.turns}
+		for _, need := range j.Stages[i].needs() {
+			windows[need].due = times.Earlier(windows[need].due, windows[i].start)
+		}
+	}
+	return windows
+}
+
+// ways lists the values of spare to try. A job that is to end at its deadline keeps none.
+func (j *Job) ways() []bool {
+	if j.Finish == api.FinishAt {
+		return []bool{false}
+	}
+	return []bool{true, false}
+}

@@ -1,0 +1,72 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/url"
+	"regexp"
+)
+
+// Digest names a blob by its content: "sha256:" and 64 hexadecimal digits.
+type Digest string
+
+var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+// Valid reports whether d is well formed, and so safe to use in a path.
+func (d Digest) Valid() bool { return digestForm.MatchString(string(d)) }
+
+// Blob is stored content.
+type Blob struct {
+	Digest Digest `json:"digest"`
+	Size   Bytes  `json:"size_bytes"`
+}
+
+// File is a blob with a place in a job's working directory.
+type File struct {
+	Name string `json:"name"`
+	Blob
+	Executable bool `json:"executable,omitempty"`
+	Directory  bool `json:"directory,omitempty" doc:"It is an empty directory, and its blob is empty."`
+}
+
+// TotalSize is the size of files together.
+func TotalSize(files []File) Bytes {
+	var total Bytes
+	for _, f := range files {
+		total += f.Size
+	}
+	return total
+}
+
+// Upload stores content, for use as an input or an image.
+func (c *Client) Upload(ctx context.Context, content *io.SectionReader) (Blob, error) {
+	return Call[Blob](ctx, c, Send("/v1/blobs", content))
+}
+
+// Output copies one of a job's outputs to w.
+func (c *Client) Output(ctx context.Context, id JobID, file File, w io.Writer) error {
+	return c.Download(ctx, jobPath(id)+"/outputs/"+url.PathEscape(string(file.Digest)), file.Blob, w)
+}
+
+// Download copies the blob at path to w, and fails if it is not the one wanted.
+func (c *Client) Download(ctx context.Context, path string, want Blob, w io.Writer) error {
+	body, err := c.Do(ctx, get(path))
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	got, err := CopyBlob(w, body)
+	if err == nil && got != want {
+		return fmt.Errorf("blob %s of %d bytes is damaged: it reads as %s of %d bytes", want.Digest, want.Size, got.Digest, got.Size)
+	}
+	return err
+}
+
+// CopyBlob copies r to w and returns the digest and size of what passed.
+func CopyBlob(w io.Writer, r io.Reader) (Blob, error) {
+	hash := sha256.New()
+	n, err := io.Copy(io.MultiWriter(w, hash), r)
+	return Blob{Digest(fmt.Sprintf("sha256:%x", hash.Sum(nil))), Bytes(n)}, err
+}

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"time"
+)
+
+// EventKind is what has happened to a job.
+type EventKind string
+
+// The kinds of event.
+const (
+	EventAtRisk   EventKind = "at_risk"
+	EventOnTrack  EventKind = "on_track" // it is no longer at risk
+	EventRetried  EventKind = "retried"  // one of its tasks is to be tried again
+	EventLate     EventKind = "late"     // its deadline has passed
+	EventFinished EventKind = "finished" // in any final state
+)
+
+// Event is news of a job. Events are in the log, so none is lost or repeated when the leader changes.
+type Event struct {
+	ID     string    `json:"id" doc:"They sort in the order that they happened."`
+	At     time.Time `json:"at"`
+	Kind   EventKind `json:"kind" enum:"at_risk,on_track,retried,late,finished"`
+	Job    JobID     `json:"job"`
+	Tenant string    `json:"tenant"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+// EventPage is some events, and where to go on from.
+type EventPage struct {
+	Events []Event `json:"events"`
+	Next   string  `json:"next" doc:"The value of after that gives those that follow."`
+}
+
+// Events returns those that follow an ID, or with "" the oldest that are kept. If there are
+// none, it waits for one for as long as patience, at most MaxWait.
+func (c *Client) Events(ctx context.Context, after string, patience time.Duration) (EventPage, error) {
+	return Call[EventPage](ctx, c, get(fmt.Sprintf("/v1/events?after=%s&wait_ms=%d", url.QueryEscape(after), min(patience, MaxWait).Milliseconds())))
+}

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Role is what a token may do.
+type Role string
+
+// The roles.
+const (
+	RoleOperator Role = "operator"  // everything, to every tenant
+	RoleTenant   Role = "tenant"    // read and change what is its tenant's
+	RoleReadOnly Role = "read-only" // read what is its tenant's, or with no tenant everyone's
+	RoleJoin     Role = "join"      // add servers and hosts; a server can do everything
+	RoleJoinHost Role = "join-host" // add hosts
+)
+
+// Grant is what a token is asked for with.
+type Grant struct {
+	Role      Role      `json:"role" enum:"operator,tenant,read-only,join,join-host"`
+	Tenant    string    `json:"tenant,omitempty"`
+	Name      string    `json:"name,omitempty" maxLength:"255" doc:"Who or what it is for. The audit log shows it."`
+	ExpiresAt time.Time `json:"expires_at,omitzero" required:"false" doc:"Never by default."`
+}
+
+// Token is a credential. The cluster keeps only a hash of its secret.
+type Token struct {
+	ID string `json:"id"`
+	Grant
+	CreatedAt time.Time `json:"created_at,omitzero" required:"false"`
+	RevokedAt time.Time `json:"revoked_at,omitzero" required:"false"`
+	Secret    string    `json:"secret,omitempty" doc:"Given only once, when the token is made."`
+}
+
+// CreateToken makes a token. Repeating the call makes another.
+func (c *Client) CreateToken(ctx context.Context, grant Grant) (Token, error) {
+	return Post[Token](ctx, c, "/v1/tokens", nil, grant)
+}
+
+// Tokens returns every token, without its secret.
+func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
+	return Call[[]Token](ctx, c, get("/v1/tokens"))
+}
+
+// RevokeToken ends a token for good.
+func (c *Client) RevokeToken(ctx context.Context, id string) (Token, error) {
+	return Call[Token](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("tokens", id)})
+}
+
+// AuditEntry says who changed what.
+type AuditEntry struct {
+	ID     string    `json:"id,omitempty"`
+	At     time.Time `json:"at,omitzero" required:"false"`
+	Token  string    `json:"token" doc:"The ID of the token, server or host that asked."`
+	Who    string    `json:"who,omitempty" doc:"That token's name and role."`
+	Action string    `json:"action"`
+	Target string    `json:"target,omitempty"`
+}
+
+// Audit returns the entries of the audit log since a time, oldest first.
+func (c *Client) Audit(ctx context.Context, since time.Time) ([]AuditEntry, error) {
+	entries := []AuditEntry{}
+	for after := AuditID(since, 0); ; after = entries[len(entries)-1].ID {
+		page, err := Call[[]AuditEntry](ctx, c, get("/v1/audit?after="+url.QueryEscape(after)))
+		if entries = append(entries, page...); err != nil || len(page) == 0 {
+			return entries, err
+		}
+	}
+}
+
+// AuditID is the ID of the entry for an index of the log. IDs sort by time.
+func AuditID(at time.Time, index uint64) string {
+	return fmt.Sprintf("%s-%012d", at.UTC().Format("20060102T150405.000000Z"), index)
+}

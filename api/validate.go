@@ -1,0 +1,144 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// Validate names everything that is wrong with a spec whose defaults are set.
+// It does not look at the clock: a deadline in the past is a refusal, with a
+// counter-offer, and not an error.
+func (s JobSpec) Validate() error {
+	if len(s.Stages) > 0 {
+		return cmp.Or(errors.Join(s.validateTiming(), s.validateGuest(), s.validateFiles()), s.validateGraph())
+	}
+	if s.Tasks != 0 {
+		if err := s.validateGraph(); err != nil {
+			return err
+		}
+	}
+	return errors.Join(s.validateProgram(), s.validateTiming(), s.validateGuest(), s.validateFiles(), s.validateProgress())
+}
+
+func (s JobSpec) validateProgram() error {
+	words := slices.Clone(ImageConfig{}.Argv(s))
+	if s.Image == "" && (len(words) == 0 || words[0] == "") {
+		return errors.New("there is no command to run")
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
+		if key == "" || strings.Contains(key, "=") {
+			return fmt.Errorf("%q is not the name of an environment variable", key)
+		}
+		words = append(words, key+"="+s.Env[key])
+	}
+	all := strings.Join(words, " ")
+	if size := Bytes(len(all)); size > MaxArgBytes {
+		return fmt.Errorf("the command and environment take %s; the limit is %s, so pass long text as an input", size, MaxArgBytes)
+	}
+	if !isText(all) {
+		return errors.New("the command and environment must be UTF-8 text without NUL")
+	}
+	return nil
+}
+
+func (s JobSpec) validateTiming() error {
+	switch {
+	case s.Finish != FinishBy && s.Finish != FinishAt:
+		return fmt.Errorf("finish is %q; it must be by or at", s.Finish)
+	case s.OnLate != OnLateContinue && s.OnLate != OnLateKill:
+		return fmt.Errorf("on-late is %q; it must be continue or kill", s.OnLate)
+	case s.OnFail != "" && s.OnFail != OnFailStop && s.OnFail != OnFailRetry:
+		return fmt.Errorf("on-fail is %q; it must be stop or retry", s.OnFail)
+	case !(s.Work >= 0 && s.Work <= MaxWork): // also catches NaN
+		return fmt.Errorf("work must be from 0 to %s of CPU time", MaxWork)
+	case s.BestEffort() && s.Finish == FinishAt:
+		return errors.New("--finish at needs a --deadline")
+	case s.BestEffort() && s.OnLate == OnLateKill:
+		return errors.New("--on-late kill needs a --deadline")
+	}
+	return nil
+}
+
+func (s JobSpec) validateGuest() error {
+	switch {
+	case len(s.Name) > MaxNameBytes:
+		return fmt.Errorf("the name is %d bytes long; the limit is %d", len(s.Name), MaxNameBytes)
+	case s.CPUs < 1 || s.CPUs > MaxCPUs:
+		return fmt.Errorf("cpus is %d; it must be from 1 to %d", s.CPUs, MaxCPUs)
+	case s.Memory < MinMemory || s.Memory > MaxMemory:
+		return fmt.Errorf("memory is %s; it must be from %s to %s", s.Memory, MinMemory, MaxMemory)
+	case s.Retries == nil || *s.Retries < 0 || *s.Retries > MaxRetries:
+		return fmt.Errorf("retries must be from 0 to %d", MaxRetries)
+	case s.ScratchSize() < MinScratch || s.Scratch > MaxScratch:
+		return fmt.Errorf("scratch is %s; it must be from %s to %s", s.Scratch, MinScratch, MaxScratch)
+	case len(s.Network) > MaxNameBytes:
+		return fmt.Errorf("the network's name is %d bytes long; the limit is %d", len(s.Network), MaxNameBytes)
+	case s.Image != "":
+		return ValidateImageName(s.Image)
+	}
+	return nil
+}
+
+func (s JobSpec) validateFiles() error {
+	if err := validateNames("input", s.inputNames()); err != nil {
+		return err
+	}
+	for _, f := range s.Inputs {
+		if !f.Digest.Valid() || f.Size < 0 || f.Size > MaxFileBytes {
+			return fmt.Errorf("input %q needs the digest and size that its upload returned", f.Name)
+		}
+	}
+	if size := s.InputSize(); size > MaxFileBytes {
+		return fmt.Errorf("the inputs take %s; the limit is %s", size, MaxFileBytes)
+	}
+	return validateNames("output", s.Outputs)
+}
+
+func (s JobSpec) inputNames() []string {
+	names := make([]string, len(s.Inputs))
+	for i, f := range s.Inputs {
+		names[i] = f.Name
+	}
+	return names
+}
+
+// validateNames checks that names can all be files below one directory.
+func validateNames(kind string, names []string) error {
+	if len(names) > MaxFiles {
+		return fmt.Errorf("there are %d %ss; the limit is %d", len(names), kind, MaxFiles)
+	}
+	if size := Bytes(len(strings.Join(names, ""))); size > MaxListBytes {
+		return fmt.Errorf("the names of the %ss take %s; the limit is %s, so pack them into one", kind, size, MaxListBytes)
+	}
+	seen := make(map[string]bool, len(names))
+	for _, name := range names {
+		tooLong := func(element string) bool { return len(element) > MaxNameBytes }
+		switch {
+		case !fs.ValidPath(name) || name == "." || !isText(name):
+			return fmt.Errorf("%s %q must be a plain path inside the working directory, such as out/result.txt", kind, name)
+		case len(name) > MaxPathBytes || slices.ContainsFunc(strings.Split(name, "/"), tooLong):
+			return fmt.Errorf("the name of %s %.40q... is too long: the limit is %d bytes, and %d between slashes",
+				kind, name, MaxPathBytes, MaxNameBytes)
+		case seen[name]:
+			return fmt.Errorf("two %ss are named %q", kind, name)
+		}
+		seen[name] = true
+	}
+	for _, name := range names {
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			if seen[dir] {
+				return fmt.Errorf("%s %q lies inside %s %q", kind, name, kind, dir)
+			}
+		}
+	}
+	return nil
+}
+
+func isText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }

@@ -1,0 +1,93 @@
+package leader
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+)
+
+// Tenants returns those that the caller may see.
+func (l *Leader) Tenants(ctx context.Context) []api.Tenant {
+	view, tenants := l.State.View(), []api.Tenant{}
+	for _, name := range view.TenantNames() {
+		if tenant, _ := view.Tenant(name); Caller(ctx).Sees(name) {
+			tenants = append(tenants, tenant)
+		}
+	}
+	return tenants
+}
+
+// SetTenant makes a tenant, or replaces its quota. What it has already stays.
+func (l *Leader) SetTenant(ctx context.Context, name string, quota api.Share) (tenant api.Tenant, err error) {
+	if err := api.ValidateTenantName(name); err != nil {
+		return tenant, invalid{err}
+	}
+	err = l.decide(ctx, func(r *round) error {
+		if _, exists := r.Tenant(name); !exists && len(r.TenantNames()) >= api.MaxTenants {
+			return Invalid("there are %d tenants, which is the limit", api.MaxTenants)
+		}
+		err := r.propose(state.Command{SetTenant: &api.Tenant{Name: name, Quota: quota}, Audit: Audit(ctx, "tenant.set", name)})
+		tenant, _ = r.Tenant(name)
+		return err
+	})
+	return tenant, err
+}
+
+// RemoveTenant removes a tenant with its jobs, images and blobs, and revokes its tokens.
+func (l *Leader) RemoveTenant(ctx context.Context, name string) (tenant api.Tenant, err error) {
+	if err = l.decide(ctx, func(r *round) error {
+		var found bool
+		switch tenant, found = r.Tenant(name); {
+		case !found:
+			return NotFound("tenant", name)
+		case name == api.DefaultTenant:
+			return Invalid("the tenant %s is the operators' own, and cannot be removed", name)
+		case r.Unfinished(name) > 0:
+			return Invalid("tenant %s has %d unfinished jobs or leases: wait for them, or cancel them", name, r.Unfinished(name))
+		}
+		return r.propose(state.Command{RemoveTenant: name, Audit: Audit(ctx, state.TenantRemoval, name)})
+	}); err != nil {
+		return tenant, err
+	}
+	l.learner.recall(l.State.View())
+	return tenant, l.sweep(ctx, now(), name)
+}
+
+// overQuota says why a tenant may not have this much more, if it may not.
+func overQuota(view state.View, name string, more api.Share) string {
+	tenant, _ := view.Tenant(name)
+	quota, used := tenant.Quota, tenant.Used
+	switch {
+	case quota.Queued > 0 && used.Queued+more.Queued > quota.Queued:
+		return fmt.Sprintf("tenant %s has its quota of %d queued jobs", name, quota.Queued)
+	case quota.Work > 0 && more.Work > 0 && used.Work+more.Work > quota.Work:
+		return fmt.Sprintf("tenant %s has %s of work reserved, and %s more would pass its quota of %s", name, used.Work, more.Work, quota.Work)
+	case quota.Memory > 0 && more.Memory > 0 && used.Memory+more.Memory > quota.Memory:
+		return fmt.Sprintf("tenant %s has %s of memory reserved, and %s more would pass its quota of %s", name, used.Memory, more.Memory, quota.Memory)
+	}
+	return ""
+}
+
+// Usage adds up the days from one date to another, for each tenant that the caller may see.
+func (l *Leader) Usage(ctx context.Context, from, to string) []api.TenantUsage {
+	sums := map[string]api.TenantUsage{}
+	for day := range l.State.View().DaysFrom(from) {
+		if to != "" && day.Key[:len(time.DateOnly)] > to {
+			break
+		}
+		if sum := sums[day.Tenant]; Caller(ctx).Sees(day.Tenant) {
+			sum.Tenant = day.Tenant
+			sum.Add(day.TenantUsage)
+			sums[day.Tenant] = sum
+		}
+	}
+	all := slices.AppendSeq([]api.TenantUsage{}, maps.Values(sums))
+	slices.SortFunc(all, func(a, b api.TenantUsage) int { return strings.Compare(a.Tenant, b.Tenant) })
+	return all
+}

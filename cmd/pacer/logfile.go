@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/history"
+)
+
+// This file has what the commands that read another scheduler's log share.
+
+// readLog also tells of every row that it skips. Those include any after latest, unless that is zero.
+func (s *session) readLog(path string, latest time.Time) (history.Log, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return history.Log{}, err
+	}
+	defer file.Close()
+	log, err := history.ReadUntil(file, time.Local, latest)
+	if err != nil {
+		return log, fmt.Errorf("%s: %w", path, err)
+	}
+	for _, skip := range log.Skipped {
+		s.say("%s:%d: skipped: %s", path, skip.Line, skip.Cause)
+	}
+	return log, nil
+}
+
+func (s *session) readJobs(path string) ([]api.Run, error) {
+	log, err := s.readLog(path, time.Time{})
+	if err == nil && len(log.Runs) == 0 {
+		err = fmt.Errorf("%s is a log of outages, and this needs one of jobs", path)
+	}
+	return log.Runs, err
+}
+
+// untilInterrupted does work that heeds no context. After Ctrl-C it ends with the program.
+func untilInterrupted[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// checkOutput refuses, before any long work, a flag's file that cannot be written or should not be replaced.
+func checkOutput(c *cli.Context, flag string, inputs ...string) error {
+	if !c.IsSet(flag) {
+		return nil
+	}
+	path := c.String(flag)
+	if dir, err := os.Stat(filepath.Dir(path)); path == "" || err != nil || !dir.IsDir() {
+		return fmt.Errorf("--%s: %q is not a file in a directory that exists", flag, path)
+	}
+	if there, err := os.Stat(path); err == nil {
+		if !there.Mode().IsRegular() { // it is written by a rename, which would replace a device or a pipe
+			return fmt.Errorf("--%s: %s is not a regular file; name one", flag, path)
+		}
+		for _, input := range inputs {
+			if log, err := os.Stat(input); err == nil && os.SameFile(there, log) {
+				return fmt.Errorf("--%s would overwrite the log %s; name another file", flag, input)
+			}
+		}
+	}
+	return nil
+}
