@@ -26,7 +26,7 @@ var ours = map[string][]string{
 	"vmimages/pack":     {"api", "internal/diskformat", "internal/programs"},
 	"vmimages/guest":    {"vmimages/protocol"},
 	"vmimages/protocol": {},
-	"cluster":           {"api", "admission/...", "controller", "cluster/internal/...", "internal/agentapi", "internal/diskformat", "internal/join", "internal/plot", "internal/wait"},
+	"cluster":           {"api", "admission/...", "controller", "cluster/internal/...", "internal/agentapi", "internal/diskformat", "internal/join", "internal/plot", "internal/times", "internal/wait"},
 	"cluster/simulator": {"api", "admission/...", "controller", "vmimages/protocol"},
 	"cmd/pacer-guest":   {"vmimages/guest", "vmimages/protocol"},
 	"cmd/pacer":         {"..."},
