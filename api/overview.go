@@ -29,13 +29,14 @@ type CauseKind string
 // The causes.
 const (
 	CauseWork     CauseKind = "work"      // it needs more than was declared or predicted
-	CauseLostHost CauseKind = "lost_host" // it had to start again
+	CauseLostHost CauseKind = "lost_host" // it lost its guest, and had to start again
+	CauseRetried  CauseKind = "retried"   // its program failed, and was run again
 	CauseStarved  CauseKind = "starved"   // its host did not give it the CPU
 	CauseIdle     CauseKind = "idle"      // it did not use the CPU that it had
 )
 
 // Cause is the likeliest of those, with the numbers.
 type Cause struct {
-	Kind   CauseKind `json:"kind" enum:"work,lost_host,starved,idle"`
+	Kind   CauseKind `json:"kind" enum:"work,lost_host,retried,starved,idle"`
 	Detail string    `json:"detail"`
 }

@@ -89,6 +89,24 @@ func TestAJobAtRiskComesFirstAndHasItsCause(t *testing.T) {
 	}
 }
 
+func TestAProgramThatIsRunAgainIsNotTakenForALostHost(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	spec := due(time.Hour, 100)
+	spec.OnFail, spec.Retries = api.OnFailRetry, new(2)
+	id, a := c.Accept(spec).ID, host.Next()
+	for _, step := range []struct {
+		end  agentapi.Result
+		want api.CauseKind
+	}{{agentapi.Result{Ending: agentapi.Exited, ExitCode: 3}, api.CauseRetried}, {agentapi.Result{Ending: agentapi.Vanished}, api.CauseLostHost}} {
+		host.End(a, step.end)
+		a = host.Next()
+		if host.Tell(atRisk(a, api.Usage{})); c.Show(id).Cause.Kind != step.want {
+			t.Errorf("after it %s: %+v", step.end.Ending, c.Show(id).Cause)
+		}
+	}
+}
+
 // browse sends what a browser would to one server, and follows no redirect.
 func browse(t *testing.T, c *clustertest.Cluster, path, cookie string, form url.Values) (status int, header http.Header, body string) {
 	t.Helper()

@@ -36,8 +36,10 @@ func causeOf(at time.Time, task *state.Job) *api.Cause {
 		return cause(api.CauseWork, "it has used %s of CPU, and %s was %s", task.CPUTime, allowed, basis)
 	case whole > 1.02*allowed:
 		return cause(api.CauseWork, "its progress shows that it needs about %s of CPU, and %s was %s", whole, allowed, basis)
-	case task.Attempt > 1:
+	case task.Attempt > 1+task.Failures && (task.Task == nil || !task.Task.Second): // one of those is replaced for being slow
 		return cause(api.CauseLostHost, "it lost its guest, and had to start again from the beginning")
+	case task.Failures > 0:
+		return cause(api.CauseRetried, "its program failed, and was run again from the beginning")
 	case ran == 0:
 		return cause(api.CauseStarved, "its host has not been able to start it in time")
 	case idle > task.Waited:
@@ -48,7 +50,7 @@ func causeOf(at time.Time, task *state.Job) *api.Cause {
 }
 
 // explain says why a job is behind. For one of many tasks it goes by those: the first that has
-// passed its work or lost its guest, or else the first that is behind.
+// passed its work or started again, or else the first that is behind.
 func (l *Leader) explain(job *state.Job) (found *api.Cause) {
 	view := l.State.View()
 	if !job.Parallel() {
@@ -60,7 +62,7 @@ func (l *Leader) explain(job *state.Job) (found *api.Cause) {
 	for stored := range view.Tasks(job.ID) {
 		task := l.heard(*stored)
 		c := causeOf(now(), &task)
-		if c.Detail = fmt.Sprintf("%s: %s", task.Task, c.Detail); c.Kind == api.CauseWork || c.Kind == api.CauseLostHost {
+		if c.Detail = fmt.Sprintf("%s: %s", task.Task, c.Detail); c.Kind != api.CauseStarved && c.Kind != api.CauseIdle {
 			return c
 		}
 		if found == nil && behind(&task.Job) && !task.Held {

@@ -103,6 +103,9 @@ func (c change) finish(r agentapi.Result) {
 
 	switch {
 	case retries(job, r) && job.MayRetry():
+		if r.Ending == agentapi.Exited {
+			job.Failures++
+		}
 		c.requeue(job)
 	case r.Ending == agentapi.Exited:
 		job.ExitCode, job.Signal, job.OutOfMemory = &r.ExitCode, r.Signal, r.OutOfMemory

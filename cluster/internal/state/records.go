@@ -29,6 +29,8 @@ type Job struct {
 	Changed uint64 `json:"-"`
 	Recall  uint64 `json:"recall,omitempty"`  // the index of the request that its host yield it
 	Overdue bool   `json:"overdue,omitempty"` // it has been announced as late
+	// Failures counts the earlier attempts whose program failed.
+	Failures int `json:"failures,omitempty"`
 	// Doubtful says that it came from a snapshot, and may have been run since.
 	Doubtful bool `json:"doubtful,omitempty"`
 
