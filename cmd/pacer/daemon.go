@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -87,7 +89,7 @@ func (s *session) server(c *cli.Context) error {
 			token = ""
 		}
 		if err == nil {
-			err = s.announceServer(server, token)
+			err = errors.Join(s.announceServer(server, token), tellSystemd())
 		}
 		if err == nil {
 			<-ctx.Done()
@@ -129,6 +131,23 @@ func serving(ctx context.Context, settings cluster.Config, run func(context.Cont
 		return err // which caused the other
 	}
 	return runErr
+}
+
+// tellSystemd lets "systemctl start" return, if that is what started this process. See sd_notify(3).
+func tellSystemd() error {
+	path := os.Getenv("NOTIFY_SOCKET")
+	if path == "" {
+		return nil
+	}
+	socket, err := net.Dial("unixgram", path)
+	if err == nil {
+		defer socket.Close()
+		_, err = socket.Write([]byte("READY=1"))
+	}
+	if err != nil {
+		return fmt.Errorf("telling systemd that the server is ready: %w", err)
+	}
+	return nil
 }
 
 func unlessCancelled(err error) error {
