@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/digitalocean/go-libvirt"
 	"github.com/digitalocean/go-libvirt/socket/dialers"
@@ -44,14 +45,14 @@ func connect(ctx context.Context, d daemon) (*connection, error) {
 	}
 	c := &connection{socket, libvirt.NewWithDialer(dialers.NewAlreadyConnected(socket))}
 	if err := c.call(ctx, (*libvirt.Libvirt).Connect); err != nil {
-		c.close()
+		c.cut()
 		return nil, fmt.Errorf("connecting to libvirt: %w", err)
 	}
 	return c, nil
 }
 
 func (c *connection) call(ctx context.Context, f func(*libvirt.Libvirt) error) error {
-	defer context.AfterFunc(ctx, c.close)()
+	defer context.AfterFunc(ctx, c.cut)()
 	err := f(c.rpc)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
@@ -59,7 +60,14 @@ func (c *connection) call(ctx context.Context, f func(*libvirt.Libvirt) error) e
 	return err
 }
 
-func (c *connection) close() { c.socket.Close() }
+func (c *connection) cut() { c.socket.Close() }
+
+// close takes its leave, or the daemon would log an error for every client that goes.
+func (c *connection) close() {
+	defer time.AfterFunc(time.Second, c.cut).Stop()
+	_ = c.rpc.ConnectClose() // it may have been cut already
+	c.cut()
+}
 
 // once makes calls on a connection of their own.
 func once(ctx context.Context, d daemon, f func(*libvirt.Libvirt) error) error {

@@ -85,10 +85,11 @@ type Config struct {
 // Libvirt is a libvirt daemon, and one owner's guests under it. It is safe for
 // concurrent use, and a call that hangs on one guest delays no other.
 type Libvirt struct {
-	config Config
-	cpus   []int
-	daemon daemon
-	boot   bootFiles
+	config     Config
+	cpus       []int
+	daemon     daemon
+	whyPrivate error
+	boot       bootFiles
 	// bridges has each network's, for a private daemon, which has no networks.
 	bridges map[string]string
 
@@ -126,9 +127,14 @@ func (h *Libvirt) chooseDaemon(ctx context.Context) (daemon, error) {
 		return nil, err
 	}
 	choice := string(last)
-	if choice == "" {
+	switch choice {
+	case "private":
+		h.whyPrivate = errors.New("the last run had one, and may have left guests under it")
+	case "":
 		choice = "system"
-		if CheckSystemDaemon(ctx) != nil {
+		if h.whyPrivate = CheckSystemDaemon(ctx); ctx.Err() != nil {
+			return nil, ctx.Err()
+		} else if h.whyPrivate != nil {
 			choice = "private"
 		}
 	}
@@ -143,8 +149,10 @@ func (h *Libvirt) chooseDaemon(ctx context.Context) (daemon, error) {
 
 func (h *Libvirt) choiceFile() string { return filepath.Join(h.config.Dir, "daemon") }
 
-// Private reports whether the daemon is Pacer's own.
-func (h *Libvirt) Private() bool { return h.daemon != systemDaemon{} }
+func (h *Libvirt) private() bool { return h.daemon != systemDaemon{} }
+
+// WhyPrivate says why the host's daemon is not used, if it is not.
+func (h *Libvirt) WhyPrivate() error { return h.whyPrivate }
 
 // Close lets go of libvirt. Guests keep running, for the next Open to find. If
 // there are none, nothing is left behind but ImageDir.

@@ -22,7 +22,7 @@ func (h *Libvirt) findNetworks(ctx context.Context) error {
 			if err == nil && active == 0 {
 				return fmt.Errorf("it is not active: try virsh net-start %s", name)
 			}
-			if err == nil && h.Private() {
+			if err == nil && h.private() {
 				h.bridges[name], err = rpc.NetworkGetBridgeName(network)
 			}
 			return err

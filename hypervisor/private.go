@@ -154,7 +154,7 @@ func (d *privateDaemon) enterNamespace() error {
 // await returns when the daemon answers and has found out what QEMU can do, so
 // that the first guest does not wait for that.
 func (d *privateDaemon) await(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, firstAnswer)
 	defer cancel()
 	for {
 		err := once(ctx, d, func(rpc *libvirt.Libvirt) error {

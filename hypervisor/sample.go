@@ -100,6 +100,7 @@ func query[Answer any](ctx context.Context, d *domain, command string) (Answer, 
 	if err := monitor.Connect(); err != nil {
 		return reply.Return, err
 	}
+	defer func() { _ = monitor.Disconnect() }() // only to keep the daemon's log quiet
 	text, err := monitor.Run(fmt.Appendf(nil, `{"execute":%q}`, command))
 	if err != nil {
 		return reply.Return, fmt.Errorf("asking QEMU to %s: %w", command, err)

@@ -32,7 +32,7 @@ func (h *Libvirt) Dir(name string) (string, error) {
 // ImageDir is a place for images that outlasts the guests. It is on the file
 // system that has their directories, so that a guest can be given a hard link.
 func (h *Libvirt) ImageDir() string {
-	if h.Private() {
+	if h.private() {
 		return filepath.Join(h.config.Dir, "images")
 	}
 	return h.storage() + "-images"

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/digitalocean/go-libvirt"
 	"libvirt.org/go/libvirtxml"
+
+	"github.com/pacer-vm/pacer/api"
 )
 
 // daemon is a running libvirtd.
@@ -22,6 +25,10 @@ type daemon interface {
 	cleanUp() error
 }
 
+// firstAnswer is how long a daemon may take to find out what QEMU can do. That is seconds on
+// most hosts, and most of a minute on one that is itself emulated.
+const firstAnswer = 5 * time.Minute
+
 // systemDaemon is the host's own libvirtd.
 type systemDaemon struct{}
 
@@ -32,10 +39,12 @@ func (systemDaemon) cleanUp() error           { return nil }
 // CheckSystemDaemon says why Open would not use the host's libvirtd, if it
 // would not.
 func CheckSystemDaemon(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, firstAnswer)
 	defer cancel()
 	c, err := connect(ctx, systemDaemon{})
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		return errors.New("only root may ask the host's libvirtd")
+	} else if err != nil {
 		return errors.New("the host's libvirtd is not running")
 	}
 	defer c.close()
@@ -44,12 +53,16 @@ func CheckSystemDaemon(ctx context.Context) error {
 		// times for each guest: 52 s a guest where a private daemon takes 0.4.
 		return fmt.Errorf("the host's libvirtd is very slow to start guests when %w", err)
 	}
-	return c.call(ctx, func(rpc *libvirt.Libvirt) error {
+	err = c.call(ctx, func(rpc *libvirt.Libvirt) error {
 		if err := checkUnprivileged(rpc); err != nil {
 			return err
 		}
 		return checkTuning(rpc)
 	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the host's libvirtd has not answered in %s", api.FormatDuration(firstAnswer))
+	}
+	return err
 }
 
 func checkUnprivileged(rpc *libvirt.Libvirt) error {

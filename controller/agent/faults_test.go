@@ -77,6 +77,17 @@ func TestAGuestThatIsStarvedOfCPUIsNotTakenForDead(t *testing.T) {
 	})
 }
 
+func TestAHostWhoseBootsAreSlowWaitsLongerForOne(t *testing.T) {
+	onRig(t, func(_ *testing.T, r *rig) {
+		r.probed = 100
+		slow := r.bestEffort("slow", func(g *guest) { g.Compute(r.probed); computes(1)(g) })
+		stuck := r.bestEffort("stuck", (*guest).hang)
+		r.run(slow, stuck)
+		r.awaitSuccess(slow)
+		r.awaitEnd(stuck, agentapi.Crashed, "its guest did not boot in 5m")
+	})
+}
+
 func TestAFewLinesOfGarbageAreTolerated(t *testing.T) {
 	onRig(t, func(_ *testing.T, r *rig) {
 		job := r.bestEffort("job", func(g *guest) {

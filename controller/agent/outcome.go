@@ -20,9 +20,9 @@ func (w *watch) checkPulse() error {
 	r, limit, what := s.reading, silenceLimit, "its guest sent no heartbeat for %s"
 	switch {
 	case r.Phase == controller.Booting && s.OwnKernel():
-		limit, what = imageBootLimit, "its image did not start pacer-guest in %s; a VM image needs cloud-init, with the NoCloud source"
+		limit, what = longestBoot, "its image did not start pacer-guest in %s; a VM image needs cloud-init, with the NoCloud source"
 	case r.Phase == controller.Booting:
-		what = "its guest did not boot in %s"
+		limit, what = max(limit, (3*w.costs.current().Boot).At(1)), "its guest did not boot in %s"
 	}
 	switch {
 	case r.At.Sub(w.heard)-(r.Waited-w.heardWaited).At(1) < limit:

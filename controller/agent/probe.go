@@ -69,7 +69,7 @@ func tryAccelerators(ctx context.Context, h driver, whyNotKVM error) (Probe, err
 		}
 		whyNotKVM = fmt.Errorf("a guest did not boot under KVM: %w", err)
 	}
-	boot, err := bootOnce(ctx, h, api.Emulation, silenceLimit)
+	boot, err := bootOnce(ctx, h, api.Emulation, longestBoot)
 	if err != nil {
 		return Probe{}, fmt.Errorf("booting a trial guest: %w", err)
 	}

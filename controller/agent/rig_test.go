@@ -23,6 +23,7 @@ type rig struct {
 	t       *testing.T
 	config  Config
 	offer   api.Machine
+	probed  api.CPUTime // what the trial guest's boot cost
 	driver  *fake.Hypervisor
 	scripts sync.Map // by guest
 }
@@ -30,7 +31,7 @@ type rig struct {
 func onRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{
-			cluster: newCluster(), t: t,
+			cluster: newCluster(), t: t, probed: bootCPU,
 			config: Config{Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))},
 			offer:  api.Machine{Name: "host", Accelerator: api.Emulation, CPUs: 2, Capacity: 1.8, Memory: 4 * api.GiB, ImageCache: api.MiB},
 		}
@@ -50,7 +51,7 @@ func (r *rig) newAgent() *agent {
 	}
 	clock := newClock()
 	clock.set.Store(true)
-	return newAgent(host{Config: r.config, offer: r.offer, driver: r.driver, servers: r.cluster, costs: newCosts(bootCPU), images: images, clock: clock})
+	return newAgent(host{Config: r.config, offer: r.offer, driver: r.driver, servers: r.cluster, costs: newCosts(r.probed), images: images, clock: clock})
 }
 
 // startAgent runs an agent until leave is called or the test ends.

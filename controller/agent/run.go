@@ -100,8 +100,8 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, libvirt.Close()) }()
-	if libvirt.Private() {
-		config.Log.Info("using a private libvirtd")
+	if why := libvirt.WhyPrivate(); why != nil {
+		config.Log.Info("using a private libvirtd, without AppArmor or SELinux", "because", why)
 	}
 
 	probed, err := probe(ctx, libvirt, cache, boot.Release)

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// silenceLimit is how long a guest may take to boot, or go without a
-	// heartbeat. Time spent waiting for a CPU does not count.
+	// silenceLimit is how long a guest may go without a heartbeat, and on most hosts how long it
+	// may take to boot. Time spent waiting for a CPU does not count.
 	silenceLimit = time.Minute
-	// imageBootLimit is the same for the boot of a VM image.
-	imageBootLimit = 10 * time.Minute
+	// longestBoot is the same for a VM image, and for a host's trial guest.
+	longestBoot = 10 * time.Minute
 	// callLimit is longer than libvirt waits for a domain's lock.
 	callLimit = 40 * time.Second
 	// lastLogs is how long a guest that has sealed its result may stay, to send
