@@ -40,7 +40,7 @@ func (h *Host) lacks(r *Request) lack {
 // speaks of the hosts that came closest.
 func (f *Fleet) Unable(r *Request) string {
 	if f.Len() == 0 {
-		return "no host is ready"
+		return "no host is ready; `pacer host list` shows those that have joined"
 	}
 	var (
 		furthest      lack

@@ -61,7 +61,7 @@ func TestWithNoHostAJobIsRefusedWithNoOffer(t *testing.T) {
 	c := clustertest.Start(t)
 	answer, err := c.Submit(t.Context(), "", due(time.Hour, 1))
 	check(t, err)
-	if answer.Accepted || answer.Reason != "no host is ready" || answer.EarliestDeadline != nil || len(c.List()) > 0 {
+	if answer.Accepted || !strings.HasPrefix(answer.Reason, "no host is ready") || answer.EarliestDeadline != nil || len(c.List()) > 0 {
 		t.Errorf("got %+v", answer)
 	}
 }

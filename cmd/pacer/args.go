@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,7 @@ func jsonFlag() cli.Flag {
 func (s *session) finish(commands []*cli.Command) {
 	for _, c := range commands {
 		c.Flags = append(c.Flags, jsonFlag())
-		c.OnUsageError, c.HideHelpCommand = usageError, true
+		c.OnUsageError, c.HideHelpCommand = parserError, true
 		if s.finish(c.Subcommands); c.Subcommands != nil {
 			c.Action = s.needsSubcommand
 		} else if c.ArgsUsage != commandArgs {
@@ -44,16 +45,28 @@ func switchFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
 
-func usageError(c *cli.Context, err error, _ bool) error {
+// plainer rewords the parser's errors, which spell every flag with one dash.
+var plainer = strings.NewReplacer(
+	"flag provided but not defined: -", "there is no flag --", "flag needs an argument: -", "a value is missing after --",
+	" for flag -", " for --", ": parse error", "",
+)
+
+func parserError(c *cli.Context, err error, _ bool) error {
+	return usageError(c, errors.New(shortFlag.ReplaceAllString(plainer.Replace(err.Error()), " -$1")))
+}
+
+var shortFlag = regexp.MustCompile(` --(\w)$`)
+
+func usageError(c *cli.Context, err error) error {
 	return fmt.Errorf("%w; see %s --help", err, c.Command.HelpName)
 }
 
 func (s *session) needsSubcommand(c *cli.Context) error {
 	if c.NArg() > 0 {
-		return usageError(c, fmt.Errorf("there is no command %q", c.Args().First()), false)
+		return usageError(c, fmt.Errorf("there is no command %q", c.Args().First()))
 	}
 	if s.json {
-		return usageError(c, errors.New("a command is missing"), false)
+		return usageError(c, errors.New("a command is missing"))
 	}
 	if c.Command.Name == c.App.Name {
 		return cli.ShowAppHelp(c)
@@ -66,9 +79,9 @@ func countArguments(c *cli.Context) error {
 	names := strings.Fields(c.Command.ArgsUsage)
 	switch n := c.NArg(); {
 	case n > len(names):
-		return usageError(c, fmt.Errorf("did not expect %q", c.Args().Get(len(names))), false)
+		return usageError(c, fmt.Errorf("did not expect %q", c.Args().Get(len(names))))
 	case n < len(names) && !strings.HasPrefix(names[n], "["):
-		return usageError(c, fmt.Errorf("%s is missing", names[n]), false)
+		return usageError(c, fmt.Errorf("%s is missing", names[n]))
 	}
 	return nil
 }

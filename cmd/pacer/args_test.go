@@ -28,7 +28,10 @@ func TestABadCommandLineIsNamedBeforeAClusterIsNeeded(t *testing.T) {
 		"job show":                               {"ID is missing"},
 		"job show abc def":                       {`did not expect "def"`},
 		"run":                                    {"no command to run"},
-		"run --deadline":                         {"needs an argument", "deadline"},
+		"run --deadline":                         {"a value is missing after --deadline;"},
+		"run --deadlin 1m -- true":               {"there is no flag --deadlin;"},
+		"run -x":                                 {"there is no flag -x;"},
+		"simulate --hosts many":                  {`invalid value "many" for --hosts;`},
 		"run --deadline soon --work 1s -- true":  {"--deadline", `"soon" is not a deadline`},
 		"run --deadline 25:00 --work 1s -- true": {`"25:00" is not a deadline`},
 		"run --deadline 1h --work 20 -- true":    {"--work", `"20" is not a duration`},
@@ -96,4 +99,11 @@ func TestAnIDOfDotsIsAnUnknownJob(t *testing.T) {
 	for _, id := range []string{".", ".."} {
 		t.Run(id, func(t *testing.T) { fails(t, "job show "+id, "no such job") })
 	}
+}
+
+func TestWhatANewcomerIsLikelyToType(t *testing.T) {
+	withCluster(t)
+	start(t, "--version").exits(0).prints("pacer " + version)
+	start(t, "plan forecast --deadline 5m").exits(0).says("--deadline goes before the command")
+	start(t, "events --after yesterday").exits(125).says("an event's ID")
 }

@@ -78,6 +78,9 @@ func (s *session) showCluster(c api.Cluster) {
 
 func (s *session) saveSnapshot(c *cli.Context, client *api.Client) error {
 	path := c.Args().First()
+	if err := checkReplaceable(path); err != nil {
+		return err
+	}
 	blob, err := api.Retry(c.Context, briefly, func() (api.Blob, error) {
 		file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
 		if err != nil {
@@ -105,6 +108,9 @@ func (s *session) restoreSnapshot(c *cli.Context, client *api.Client) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
+	}
+	if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; name one that `pacer cluster snapshot` wrote", file.Name())
 	}
 	restored, err := api.Retry(c.Context, briefly, func() (api.Restored, error) {
 		return client.Restore(c.Context, io.NewSectionReader(file, 0, info.Size()))

@@ -23,15 +23,6 @@ type offer struct{ word, usage string }
 // offerFiles leaves the word to the shell's completion of file names.
 var offerFiles = offer{word: ":files"}
 
-// choices are the values of the flags, and of the arguments, that have only a few.
-var choices = map[string][]string{
-	"finish":  {"by", "at"},
-	"on-late": {"continue", "kill"},
-	"on-fail": {"stop", "retry"},
-	"broker":  {"on", "off"},
-	"SHELL":   {"bash", "zsh", "fish"},
-}
-
 // paths are the words by which help calls a value that may be a file's name.
 var paths = []string{"FILE", "DIR", "PATH", "OUT", "STORE", "TOKEN", "SOURCE"}
 
@@ -43,8 +34,8 @@ type completionScript struct {
 
 func (s *session) completionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "completion", Usage: "print the completion script for bash, zsh or fish", ArgsUsage: "SHELL",
-		Description: "The package and make install put these in place. Otherwise, in bash or zsh:\nsource <(pacer completion SHELL)",
+		Name: "completion", Usage: "print the completion script for a shell", ArgsUsage: "bash|zsh|fish",
+		Description: "The package and make install put these in place. Otherwise:\nsource <(pacer completion bash)",
 		Action: func(c *cli.Context) error {
 			script, err := completionScripts.ReadFile("completion/pacer." + c.Args().First())
 			if err != nil {
@@ -102,7 +93,7 @@ func offers(command *cli.Command, before []string, last string) (all []offer) {
 		}
 		return append(all, offer{"--help", "show help"})
 	case operands < len(names):
-		return values(names[operands], names[operands], "")
+		return values(names[operands], "")
 	case operands == 0:
 		for _, sub := range command.VisibleCommands() {
 			all = append(all, offer{sub.Name, sub.Usage})
@@ -121,19 +112,21 @@ func usageOf(flag cli.Flag) string {
 func flagValues(command *cli.Command, word, prefix string) []offer {
 	for _, flag := range command.Flags {
 		if slices.Contains(flag.Names(), strings.TrimLeft(word, "-")) {
-			return values(flag.Names()[0], strings.Trim(placeholder.FindString(usageOf(flag)), "`"), prefix)
+			return values(strings.Trim(placeholder.FindString(usageOf(flag)), "`"), prefix)
 		}
 	}
 	return nil
 }
 
-// values returns the offers for a flag or an argument, whose help calls its value kind.
-func values(name, kind, prefix string) (all []offer) {
-	if slices.Contains(paths, kind) {
+// values returns the offers for a flag or an argument. Its help gives the kind of value, or the few that there are.
+func values(kind, prefix string) (all []offer) {
+	switch {
+	case slices.Contains(paths, kind):
 		return []offer{offerFiles}
-	}
-	for _, choice := range choices[name] {
-		all = append(all, offer{word: prefix + choice})
+	case strings.Contains(kind, "|"):
+		for choice := range strings.SplitSeq(kind, "|") {
+			all = append(all, offer{word: prefix + choice})
+		}
 	}
 	return all
 }

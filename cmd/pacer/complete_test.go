@@ -51,7 +51,7 @@ func TestATenantsCommandNeverAsksForCompletion(t *testing.T) {
 
 func TestEachShellHasAScript(t *testing.T) {
 	alone(t)
-	for _, shell := range choices["SHELL"] {
+	for _, shell := range []string{"bash", "zsh", "fish"} {
 		start(t, "completion "+shell).exits(0).prints(completeArg, offerFiles.word)
 	}
 	fails(t, "completion csh", `no completion for "csh"`)

@@ -22,10 +22,12 @@ func clientFile() string {
 
 func connect() (*api.Client, error) {
 	config, err := api.LoadConfig(clientFile())
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("there is no %s: start Pacer with `sudo pacer dev`, or set PACER_CONFIG to a cluster's client.yaml", clientFile())
-	}
-	if err != nil {
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("you may not read %s: use sudo, or set PACER_CONFIG to a client file from your operator", clientFile())
+	case err != nil:
 		return nil, err
 	}
 	return api.NewClient(config)

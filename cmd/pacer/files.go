@@ -159,3 +159,14 @@ func writeWhole(root *os.Root, f api.File, fill func(io.Writer) error) error {
 	}
 	return err
 }
+
+// checkReplaceable is for a file that is written by a rename, which would replace a device or a pipe too.
+func checkReplaceable(path string) error {
+	if dir, err := os.Stat(filepath.Dir(path)); path == "" || err != nil || !dir.IsDir() {
+		return fmt.Errorf("%q is not a file in a directory that exists", path)
+	}
+	if there, err := os.Stat(path); err == nil && !there.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; name one", path)
+	}
+	return nil
+}

@@ -27,7 +27,7 @@ func (s *session) historyCommand() *cli.Command {
 			Name: "score", Usage: "show how well a log's run times can be predicted", ArgsUsage: "FILE", Action: s.scoreHistory,
 			Description: formats + "\nEach job is predicted from what was known when it was submitted. It needs no server.",
 			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "predictions", Usage: "write each scored job's to `OUT`, as CSV"},
+				&cli.StringFlag{Name: "predictions", Usage: "write each scored job's predictions to `OUT`, as CSV"},
 				switchFlag("hide-requests", "ignore the times that users asked for, as for a job without --work"),
 			},
 		},

@@ -119,7 +119,7 @@ func (s *session) cancelJob(c *cli.Context, client *api.Client, job api.Job) err
 
 func (s *session) extendJob(c *cli.Context, client *api.Client, job api.Job) error {
 	if c.IsSet("deadline") == (c.NArg() == 2) {
-		return usageError(c, errors.New("give the new deadline once, such as --deadline 06:00"), false)
+		return usageError(c, errors.New("give the new deadline once, such as --deadline 06:00"))
 	}
 	deadline, err := s.parseDeadline(c.String("deadline") + c.Args().Get(1))
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -57,23 +56,18 @@ func untilInterrupted[T any](ctx context.Context, work func() (T, error)) (T, er
 	}
 }
 
-// checkOutput refuses, before any long work, a flag's file that cannot be written or should not be replaced.
-func checkOutput(c *cli.Context, flag string, inputs ...string) error {
+// checkOutput refuses, before any long work, a flag's file that cannot be written or is one of the logs.
+func checkOutput(c *cli.Context, flag string, logs ...string) error {
 	if !c.IsSet(flag) {
 		return nil
 	}
-	path := c.String(flag)
-	if dir, err := os.Stat(filepath.Dir(path)); path == "" || err != nil || !dir.IsDir() {
-		return fmt.Errorf("--%s: %q is not a file in a directory that exists", flag, path)
+	if err := checkReplaceable(c.String(flag)); err != nil {
+		return fmt.Errorf("--%s: %w", flag, err)
 	}
-	if there, err := os.Stat(path); err == nil {
-		if !there.Mode().IsRegular() { // it is written by a rename, which would replace a device or a pipe
-			return fmt.Errorf("--%s: %s is not a regular file; name one", flag, path)
-		}
-		for _, input := range inputs {
-			if log, err := os.Stat(input); err == nil && os.SameFile(there, log) {
-				return fmt.Errorf("--%s would overwrite the log %s; name another file", flag, input)
-			}
+	there, _ := os.Stat(c.String(flag)) // it need not exist
+	for _, path := range logs {
+		if log, err := os.Stat(path); err == nil && os.SameFile(there, log) {
+			return fmt.Errorf("--%s would overwrite the log %s; name another file", flag, path)
 		}
 	}
 	return nil

@@ -67,9 +67,9 @@ func (s *session) app() *cli.App {
 			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(), s.historyCommand(), s.simulateCommand(),
 			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.completionCommand(), s.versionCommand(),
 		},
-		Flags:                     []cli.Flag{jsonFlag()},
-		Action:                    s.needsSubcommand,
-		OnUsageError:              usageError,
+		Flags:                     []cli.Flag{jsonFlag(), switchFlag("version", "print the version")},
+		Action:                    s.withoutCommand,
+		OnUsageError:              parserError,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		DisableSliceFlagSeparator: true,
 		HideVersion:               true,
@@ -78,4 +78,11 @@ func (s *session) app() *cli.App {
 	}
 	s.finish(app.Commands)
 	return app
+}
+
+func (s *session) withoutCommand(c *cli.Context) error {
+	if c.Bool("version") {
+		return s.version(c)
+	}
+	return s.needsSubcommand(c)
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"net"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 func TestATenantIsGivenAClientFileAndAQuota(t *testing.T) {
 	c, _ := withCluster(t)
 	start(t, "token create --tenant ann --client-file ann.yaml").exits(125).says("pacer tenant create")
+	start(t, "token create --role admin").exits(125).says(`--role: "admin" is not one of`)
 	start(t, "tenant create ann --work 1h --queued 5").exits(0).prints("0s of 1h")
 	start(t, "tenant create ann").exits(125).says("already")
 	start(t, "tenant set ann --queued none --memory 1G").exits(0).prints("0s of 1h", "0 B of 1.0 GiB")
@@ -33,6 +36,10 @@ func TestATenantIsGivenAClientFileAndAQuota(t *testing.T) {
 func TestAnOperatorDrainsAHostAndRestoresASnapshot(t *testing.T) {
 	c, _ := withCluster(t)
 	id := c.Accept(clustertest.Due(time.Hour, 10)).ID
+	must(t, syscall.Mkfifo("pipe", 0o600))
+	start(t, "cluster snapshot pipe").exits(125).says("not a regular file")
+	start(t, "cluster snapshot absent/saved").exits(125).says("a directory that exists")
+	start(t, "cluster restore .").exits(125).says("not a regular file")
 	start(t, "cluster snapshot saved").exits(0)
 	c.Accept(clustertest.Due(time.Hour, 10))
 	start(t, "cluster restore saved").exits(0).prints("restored 1 jobs, and dropped 1")
@@ -62,4 +69,22 @@ func TestASettingComesFromAFlagThenTheEnvironmentThenTheFile(t *testing.T) {
 	start(t, "server --settings settings.yaml").exits(125).says("settings.yaml:2", "listen")
 	start(t, "server --data-dir new --listen 0.0.0.0:0").exits(125).says("--advertise")
 	start(t, "server --data-dir new --join nonsense").exits(125).says("neither a join token nor a file")
+}
+
+func TestAServerTellsSystemdOnceItsClientFileWorks(t *testing.T) {
+	alone(t)
+	systemd, err := net.ListenPacket("unixgram", "notify")
+	must(t, err)
+	defer systemd.Close()
+	t.Setenv("NOTIFY_SOCKET", "notify")
+	t.Setenv("PACER_CONFIG", "data/client.yaml")
+	server := start(t, "server --data-dir data")
+	defer server.interrupt()
+
+	must(t, systemd.SetDeadline(time.Now().Add(clustertest.Patience)))
+	said := make([]byte, 100)
+	if n, _, err := systemd.ReadFrom(said); string(said[:n]) != "READY=1" {
+		t.Fatalf("it said %q: %v", said[:n], err)
+	}
+	start(t, "cluster status").exits(0).prints("leader")
 }

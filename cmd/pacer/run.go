@@ -18,9 +18,10 @@ const exitCodesHelp = `Exits 0 if the job is on time, with the job's own code if
 func (s *session) runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "submit a job, follow it and fetch its outputs", ArgsUsage: commandArgs,
-		Description: exitCodesHelp + "\nCtrl-C cancels the job.",
-		Flags:       append(specFlags(), switchFlag("detach", "print the job's ID and return")),
-		Action:      s.withDraft(s.run),
+		Description: "For example:\n  pacer run --deadline 06:00 --work 40m --input data --output data.bz2 -- bzip2 data\n\n" +
+			exitCodesHelp + "\nCtrl-C cancels the job.",
+		Flags:  append(specFlags(), switchFlag("detach", "print the job's ID and return")),
+		Action: s.withDraft(s.run),
 	}
 }
 

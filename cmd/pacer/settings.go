@@ -40,7 +40,7 @@ func serverFlags() []cli.Flag {
 		option("blobs", "keep files in `STORE`, a directory or s3://BUCKET?endpoint=URL, which all servers share", "the last one, or DIR/blobs"),
 		option("retention", "keep a job, its logs and its files for `DURATION` after its end", "7d"),
 		option("lost-after", "place a host's jobs again when it has been silent for `DURATION`", "1m"),
-		option("broker", "`on` or off: hold a tenant that floods the cluster to a fair share", "on"),
+		option("broker", "turn `on|off` the broker, which holds a tenant that floods the cluster to a fair share", "on"),
 	}
 }
 
@@ -50,7 +50,7 @@ func agentFlags() []cli.Flag {
 		option("cpuset", "run guests on this `LIST` of CPUs, such as 0-3", "all"),
 		option("memory", "offer this `SIZE` of memory", "90% of the host's"),
 		option("max-run-time", "stop a best-effort or late job that has run for `DURATION`", "never"),
-		option("image-cache", "keep up to this `SIZE` of images on the host", "20G"),
+		option("image-cache", "keep up to this `SIZE` of images on the host", agent.DefaultImageCache.String()),
 		option("metrics", "serve the agent's Prometheus metrics on `ADDR`, over plain HTTP", "nowhere"),
 		&cli.StringSliceFlag{Name: "allow-network", Usage: "let guests join the host's libvirt network `NAME`", EnvVars: variable("allow-network")},
 	}

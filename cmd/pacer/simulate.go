@@ -22,10 +22,10 @@ func (s *session) simulateCommand() *cli.Command {
 		Description: "Pacer's own admission and allocator run on virtual time. It needs no server.\n" +
 			"Every job gets a deadline, and one that is wider than a host is split into tasks.",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "jobs", Usage: "the jobs in `FILE`, in the Standard Workload Format or from sacct -P"},
+			&cli.StringFlag{Name: "jobs", Usage: "replay the jobs in `FILE`, in the Standard Workload Format or from sacct -P"},
 			&cli.StringFlag{Name: "failures", Usage: "fail hosts as in `FILE`, of host,down,up; its first quarter is history"},
-			&cli.IntFlag{Name: "hosts", Usage: "`N` hosts", DefaultText: "none"},
-			&cli.IntFlag{Name: "cpus", Usage: "`N` CPUs on each", DefaultText: "none"},
+			&cli.IntFlag{Name: "hosts", Usage: "on `N` hosts", DefaultText: "none; it must be given"},
+			&cli.IntFlag{Name: "cpus", Usage: "with `N` CPUs each", DefaultText: "none; it must be given"},
 			&cli.Float64Flag{Name: "load", Usage: "draw arrivals together or apart, to offer this `SHARE` of the CPUs", DefaultText: "the log's own pace"},
 			&cli.Float64Flag{Name: "slack", Usage: "a job is due in `N` times the time that it asked for", Value: 3},
 			switchFlag("best-effort", "give no deadlines: jobs queue for CPUs of their own"),
@@ -46,7 +46,7 @@ func (s *session) readScenario(c *cli.Context) (replay.Scenario, error) {
 	}
 	for _, name := range []string{"jobs", "hosts", "cpus"} {
 		if !c.IsSet(name) {
-			return scenario, usageError(c, fmt.Errorf("--%s is missing", name), false)
+			return scenario, usageError(c, fmt.Errorf("--%s is missing", name))
 		}
 	}
 	switch {

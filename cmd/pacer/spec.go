@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -39,11 +40,11 @@ func jobSettings(now time.Time) []setting {
 			apply: func(d *draft, text string) (err error) { d.Deadline, err = parseDeadline(text, now); return err }},
 		{name: "work", usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h", fallback: "predicted from your earlier jobs",
 			apply: func(d *draft, text string) (err error) { d.Work, err = parseWork(text); return err }},
-		{name: "finish", usage: "`by` the deadline, as early as can be, or at it, as late as is safe", fallback: "by",
+		{name: "finish", usage: "end `by|at` the deadline: as early as can be, or as late as is safe", fallback: "by",
 			apply: func(d *draft, text string) error { d.Finish = api.Finish(strings.ToLower(text)); return nil }},
-		{name: "on-late", usage: "`continue` or kill a job that misses its deadline", fallback: "continue",
+		{name: "on-late", usage: "`continue|kill` a job that misses its deadline", fallback: "continue",
 			apply: func(d *draft, text string) error { d.OnLate = api.OnLate(strings.ToLower(text)); return nil }},
-		{name: "on-fail", usage: "`stop` the job when a task's program fails, or retry the task first", fallback: "stop",
+		{name: "on-fail", usage: "`stop|retry` when a program fails: end the job, or first use the task's retries", fallback: "stop",
 			apply: func(d *draft, text string) error { d.OnFail = api.OnFail(strings.ToLower(text)); return nil }},
 		{name: "tasks", usage: "run `N` copies, each in its own guest and with this much work", fallback: "1", apply: (*draft).setTasks},
 		{name: "image", usage: "run in the imported image `NAME`", fallback: "busybox alone",
@@ -64,7 +65,7 @@ func jobSettings(now time.Time) []setting {
 			apply: func(d *draft, text string) error { d.Outputs = append(d.Outputs, path.Clean(text)); return nil }},
 		{name: "progress", usage: "follow `SOURCE`: input:NAME or regex:EXPR", fallback: "lines of DONE/TOTAL in $PACER_PROGRESS",
 			apply: func(d *draft, text string) error { d.Progress = api.ProgressSource(text); return nil }},
-		{name: "retries", usage: "start a task again up to `N` times if its guest is lost", fallback: strconv.Itoa(api.DefaultRetries),
+		{name: "retries", usage: "start a task again up to `N` times if its guest is lost, or with --on-fail retry if it fails", fallback: strconv.Itoa(api.DefaultRetries),
 			apply: func(d *draft, text string) error { n, err := parseWhole(text); d.Retries = &n; return err }},
 		{name: "name", usage: "show the job as `NAME`",
 			apply: func(d *draft, text string) error { d.Name = text; return nil }},
@@ -138,6 +139,11 @@ func (s *session) readDraft(c *cli.Context) (draft, error) {
 	}
 	if c.Args().Present() {
 		d.Command = c.Args().Slice()
+	} else if !c.IsSet("file") && !c.IsSet("image") && !c.IsSet("entrypoint") {
+		faults = append(faults, usageError(c, errors.New("there is no command to run: give one after --")))
+	}
+	if d.BestEffort() && slices.ContainsFunc(d.Command, func(word string) bool { return keyOf(word) == "--deadline" }) {
+		s.say("the job is best-effort: --deadline goes before the command, and after it is the program's own")
 	}
 	if err := errors.Join(faults...); err != nil {
 		return draft{}, err

@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,12 +15,14 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
+const roles = "tenant|read-only|operator|join|join-host"
+
 func (s *session) tokenCommand() *cli.Command {
 	return &cli.Command{Name: "token", Usage: "make and revoke credentials", Subcommands: []*cli.Command{
 		{
 			Name: "create", Usage: "make a token, and print its secret this once",
 			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "role", Usage: "give it `ROLE`: tenant, read-only, operator, join or join-host", Value: string(api.RoleTenant)},
+				&cli.StringFlag{Name: "role", Usage: "give it the role `" + roles + "`", Value: string(api.RoleTenant)},
 				&cli.StringFlag{Name: "tenant", Usage: "hold it to the tenant `NAME`"},
 				&cli.StringFlag{Name: "name", Usage: "show it as `NAME`, in the audit log too"},
 				&cli.StringFlag{Name: "expires", Usage: "end it at `TIME`: 30d from now, or RFC 3339", DefaultText: "never"},
@@ -45,6 +49,9 @@ func (s *session) tokenCommand() *cli.Command {
 
 func (s *session) createToken(c *cli.Context, client *api.Client) (token api.Token, err error) {
 	grant := api.Grant{Role: api.Role(strings.ToLower(c.String("role"))), Tenant: c.String("tenant"), Name: c.String("name")}
+	if !slices.Contains(strings.Split(roles, "|"), string(grant.Role)) {
+		return token, fmt.Errorf("--role: %q is not one of %s", grant.Role, roles)
+	}
 	if err := parsed(c, "expires", &grant.ExpiresAt, s.parseDeadline); err != nil {
 		return token, err
 	}

@@ -17,15 +17,17 @@ type about struct {
 }
 
 func (s *session) versionCommand() *cli.Command {
-	return &cli.Command{Name: "version", Usage: "print the version", Action: func(*cli.Context) error {
-		about := about{Version: version, Go: runtime.Version()}
-		if build, ok := debug.ReadBuildInfo(); ok {
-			for _, setting := range build.Settings {
-				if setting.Key == "vcs.revision" {
-					about.Commit = setting.Value
-				}
+	return &cli.Command{Name: "version", Usage: "print the version", Action: s.version}
+}
+
+func (s *session) version(*cli.Context) error {
+	about := about{Version: version, Go: runtime.Version()}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range build.Settings {
+			if setting.Key == "vcs.revision" {
+				about.Commit = setting.Value
 			}
 		}
-		return answer(s.console, about, func() { s.line("pacer %s (%s) %.12s", about.Version, about.Go, about.Commit) })
-	}}
+	}
+	return answer(s.console, about, func() { s.line("pacer %s (%s) %.12s", about.Version, about.Go, about.Commit) })
 }

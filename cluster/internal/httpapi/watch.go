@@ -19,7 +19,7 @@ func (s Server) watchRoutes(readers router) {
 		})
 
 	type events struct {
-		After string `query:"after" maxLength:"64" doc:"The next of the page before, or an event's ID."`
+		After string `query:"after" maxLength:"64" pattern:"^[0-9-]*$" patternDescription:"an event's ID" doc:"The next of the page before, or an event's ID."`
 		MS    int64  `query:"wait_ms" minimum:"0" maximum:"30000" doc:"How long to wait if there is none yet."`
 	}
 	route(readers, "GET /v1/events", "list-events", "Follow jobs as they come to be at risk, late or finished.",
