@@ -104,7 +104,7 @@ func (s *Server) refreshFiles() (err error) {
 	return err
 }
 
-// rewrite replaces a secret file, and keeps its owner.
+// rewrite replaces a secret file, and keeps its owner if it may. Under its systemd unit a server may not even try.
 func (s *Server) rewrite(path string, text []byte) error {
 	s.filesMu.Lock()
 	defer s.filesMu.Unlock()
@@ -113,5 +113,8 @@ func (s *Server) rewrite(path string, text []byte) error {
 	if err := renameio.WriteFile(path, text, 0o600); err != nil || errors.Is(statErr, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(statErr, os.Chown(path, int(old.Uid), int(old.Gid)))
+	if err := os.Chown(path, int(old.Uid), int(old.Gid)); !errors.Is(err, fs.ErrPermission) {
+		return errors.Join(statErr, err)
+	}
+	return nil
 }
