@@ -1,12 +1,13 @@
 # Guests need root, so whatever starts one runs under sudo if you are not.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 AS_ROOT := $(if $(SUDO),-exec 'sudo -E')
+INSTALL_TEST := go test ./tests/install -tags slow -count=1 -v $(if $(SUDO),-exec "sudo -E env 'PATH=$$PATH'")
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist deps run test test-install test-slow chaos lint bench clean
+.PHONY: build install dist deps run test test-install test-stock test-slow chaos lint bench clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -38,11 +39,15 @@ test:
 # Installs Pacer in every way, below a temporary directory, and runs a job with each.
 test-install:
 	@packaging/install-deps git systemd zsh fish
-	go test -tags slow -count=1 -timeout 20m -v $(if $(SUDO),-exec "sudo -E env 'PATH=$$PATH'") ./tests/install
+	$(INSTALL_TEST) -skip StockHost -timeout 20m
 
-# Builds a Debian cloud image, once, and boots it under Pacer.
-test-slow: build test-install
-	@packaging/install-deps mmdebstrap openssh-client
+# Boots an emulated Debian host, installs the .deb there, and runs jobs under its libvirtd.
+test-stock:
+	@packaging/install-deps git mmdebstrap openssh-client
+	$(INSTALL_TEST) -run StockHost -timeout 90m
+
+# Those two, and a Debian cloud image as a guest.
+test-slow: build test-install test-stock
 	go test -tags slow -run VMImage -count=1 -timeout 40m -v $(AS_ROOT) ./tests/e2e
 
 # Takes about seven minutes. PACER_CHAOS_SERVERS=5 is a larger cluster, and
