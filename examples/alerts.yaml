@@ -1,4 +1,4 @@
-# Prometheus rules for a Pacer cluster. docs/watching.md lists the metrics.
+# Prometheus rules for a Pacer cluster. docs/reference.md lists the metrics.
 groups:
   - name: pacer
     rules:

@@ -1,6 +1,6 @@
 // Package stages keeps one deadline for a graph of tasks. It divides the time among the
 // stages, admits all their tasks or none, and moves their deadlines as progress arrives.
-// docs/stages.md gives the rules.
+// docs/admission.md and docs/control.md give the rules.
 //
 // It is pure: a job, a fleet and the time go in, and the job's tasks are changed.
 package stages
