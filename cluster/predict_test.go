@@ -20,7 +20,7 @@ func TestWorkIsPredictedOnceATenantHasRunEnoughAndByTheNextLeaderToo(t *testing.
 	c, host := servers[0], servers[0].AddHost()
 	for i := range 5 {
 		_, err := c.Plan(t.Context(), undeclared("new"))
-		rejected(t, err, http.StatusUnprocessableEntity, fmt.Sprintf("; %d have", i))
+		rejected(t, err, http.StatusUnprocessableEntity, fmt.Sprintf("; it has had %d", i))
 		c.Accept(api.JobSpec{Command: []string{fmt.Sprint("earlier-", i)}})
 		host.Exit(host.Begin(), 0) // after 2s of CPU
 		if same := c.Accept(undeclared("earlier-0")); !same.Prediction.Same || same.Prediction.Typical != 2 {
@@ -36,7 +36,7 @@ func TestWorkIsPredictedOnceATenantHasRunEnoughAndByTheNextLeaderToo(t *testing.
 		t.Errorf("it is %+v, and its host is given %+v", job.Prediction, a)
 	}
 	_, err := granted(t, c, api.RoleTenant, "ann").Plan(t.Context(), undeclared("new"))
-	rejected(t, err, http.StatusUnprocessableEntity, "; 0 have")
+	rejected(t, err, http.StatusUnprocessableEntity, "; it has had 0")
 }
 
 func TestAnImportedLogIsLearntByItsCPUTimeAndCountsOnce(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/google/renameio/v2"
 	"github.com/urfave/cli/v2"
 
@@ -119,7 +120,7 @@ func (s *session) restoreSnapshot(c *cli.Context, client *api.Client) error {
 		return err
 	}
 	return answer(s.console, restored, func() {
-		s.line("restored %d jobs, and dropped %d that were submitted since", restored.Jobs, restored.Dropped)
+		s.line("restored %s, and dropped %d submitted since", english.Plural(restored.Jobs, "job", ""), restored.Dropped)
 	})
 }
 

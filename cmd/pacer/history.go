@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/admission/reliability"
@@ -51,14 +52,14 @@ func (s *session) importHistory(c *cli.Context, client *api.Client) error {
 	if len(log.Outages) > 0 && c.IsSet("tenant") {
 		return fmt.Errorf("%s is a log of outages, which belong to no tenant; leave out --tenant", c.Args().First())
 	}
-	result, kind := imported{Skipped: append([]history.Skip{}, log.Skipped...)}, "jobs"
+	result, kind := imported{Skipped: append([]history.Skip{}, log.Skipped...)}, "job"
 	parts := result.ofRuns(log.Runs, c.String("tenant"))
 	if len(log.Outages) > 0 {
 		hosts, err := api.Retry(c.Context, briefly, func() ([]api.Host, error) { return client.Hosts(c.Context) })
 		if err != nil {
 			return err
 		}
-		parts, kind = result.ofOutages(log.Outages, hosts), "outages"
+		parts, kind = result.ofOutages(log.Outages, hosts), "outage"
 	}
 	for _, some := range parts {
 		part, err := api.Retry(c.Context, briefly, func() (api.Imported, error) { return client.ImportHistory(c.Context, some) })
@@ -68,7 +69,8 @@ func (s *session) importHistory(c *cli.Context, client *api.Client) error {
 		result.Added, result.Known, result.Old = result.Added+part.Added, result.Known+part.Known, result.Old+part.Old
 	}
 	return answer(s.console, result, func() {
-		s.line("added %d %s; %d were known already, %d are too old to keep, and %d rows were skipped", result.Added, kind, result.Known, result.Old, len(log.Skipped))
+		s.line("added %s; %d known already, %d too old to keep, %s skipped",
+			english.Plural(result.Added, kind, ""), result.Known, result.Old, english.Plural(len(log.Skipped), "row", ""))
 		if result.WallOnly > 0 {
 			s.line("the log has no CPU time for %d of them, so each is taken to have kept all its CPUs busy", result.WallOnly)
 		}

@@ -24,7 +24,7 @@ func TestAnImportedLogLetsAJobDoWithoutItsWork(t *testing.T) {
 	writeLog(t)
 	start(t, "plan --deadline 1h -- model").exits(125).says("needs --work")
 	start(t, "history import site.swf --tenant default").exits(0).says("site.swf:22: skipped: the run time").prints("added 20 jobs", "no CPU time for 20")
-	start(t, "history import site.swf --tenant default").exits(0).prints("added 0 jobs; 20 were known")
+	start(t, "history import site.swf --tenant default").exits(0).prints("added 0 jobs; 20 known already")
 	start(t, "plan --deadline 1h -- model").exits(0).prints("latest 20 jobs: typically 1m40s, and up to 2m20s")
 }
 
@@ -50,7 +50,7 @@ func TestImportedOutagesShowInHostsPlansAndJobs(t *testing.T) {
 	start(t, "plan --deadline 1h --work 1s -- model").exits(0).prints("no host has a failure on record")
 	start(t, "history import outages.csv").exits(0).says("outages.csv:3: skipped", "outages.csv:10: skipped: the outage begins in the future").
 		prints("added 7 outages", "1 of the log's outages ended over 1095 days ago", `lacks 1 of the log's hosts, such as "gone"`)
-	start(t, "history import outages.csv").exits(0).prints("added 0 outages; 7 were known")
+	start(t, "history import outages.csv").exits(0).prints("added 0 outages; 7 known already")
 	start(t, "history score outages.csv").exits(125).says("is a log of outages")
 	start(t, "host list").exits(0).prints("(6 failures) repeat offender", "(0 failures)")
 	start(t, "plan --deadline 48h --work 10h -- model").exits(0).prints("chance of finishing undisturbed, on number 1 of 2")

@@ -42,7 +42,7 @@ func TestAnOperatorDrainsAHostAndRestoresASnapshot(t *testing.T) {
 	start(t, "cluster restore .").exits(125).says("not a regular file")
 	start(t, "cluster snapshot saved").exits(0)
 	c.Accept(clustertest.Due(time.Hour, 10))
-	start(t, "cluster restore saved").exits(0).prints("restored 1 jobs, and dropped 1")
+	start(t, "cluster restore saved").exits(0).prints("restored 1 job, and dropped 1")
 	start(t, "plan --deadline 1h --work 1s -- true").exits(0)
 	start(t, "host drain host-1").exits(0).prints("it will be empty by")
 	start(t, "host show host-1").exits(0).prints(string(id))

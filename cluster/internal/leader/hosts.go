@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
@@ -139,7 +141,7 @@ func (l *Leader) Drain(ctx context.Context, name api.HostID, draining bool) (api
 func (l *Leader) RemoveHost(ctx context.Context, name api.HostID, force bool) (api.Host, error) {
 	return l.changeHost(ctx, "host.remove", name, func(r *round, s *state.Standing) error {
 		if jobs := len(slices.Collect(r.JobsOn(s.Host))); jobs > 0 && !force {
-			return Invalid("host %s has %d unfinished jobs: drain it first, or lose them with --force", s.Host, jobs)
+			return Invalid("host %s has %s: drain it first, or lose its work with --force", s.Host, english.Plural(jobs, "unfinished job", ""))
 		}
 		s.Removed = true
 		return nil

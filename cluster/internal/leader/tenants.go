@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
@@ -49,7 +51,7 @@ func (l *Leader) RemoveTenant(ctx context.Context, name string) (tenant api.Tena
 		case name == api.DefaultTenant:
 			return Invalid("the tenant %s is the operators' own, and cannot be removed", name)
 		case r.Unfinished(name) > 0:
-			return Invalid("tenant %s has %d unfinished jobs or leases: wait for them, or cancel them", name, r.Unfinished(name))
+			return Invalid("tenant %s has %s to wait for or cancel first", name, english.Plural(r.Unfinished(name), "unfinished job or lease", "unfinished jobs or leases"))
 		}
 		return r.propose(state.Command{RemoveTenant: name, Audit: Audit(ctx, state.TenantRemoval, name)})
 	}); err != nil {
@@ -65,7 +67,7 @@ func overQuota(view state.View, name string, more api.Share) string {
 	quota, used := tenant.Quota, tenant.Used
 	switch {
 	case quota.Queued > 0 && used.Queued+more.Queued > quota.Queued:
-		return fmt.Sprintf("tenant %s has its quota of %d queued jobs", name, quota.Queued)
+		return fmt.Sprintf("tenant %s has its quota of %s", name, english.Plural(quota.Queued, "queued job", ""))
 	case quota.Work > 0 && more.Work > 0 && used.Work+more.Work > quota.Work:
 		return fmt.Sprintf("tenant %s has %s of work reserved, and %s more would pass its quota of %s", name, used.Work, more.Work, quota.Work)
 	case quota.Memory > 0 && more.Memory > 0 && used.Memory+more.Memory > quota.Memory:
