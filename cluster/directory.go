@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 
@@ -89,6 +91,19 @@ func readIdentity(dir string) (self identity, err error) {
 		return self, fmt.Errorf("the format of %s is version %d, and this program reads up to %d", identityFile, self.Version, identityVersion)
 	}
 	return self, nil
+}
+
+// checkOwner refuses any user but the one that the server in dir runs as, who could not read another's files.
+func checkOwner(dir string) error {
+	var file syscall.Stat_t
+	if err := syscall.Stat(filepath.Join(dir, identityFile), &file); err != nil || int(file.Uid) == os.Geteuid() {
+		return err
+	}
+	name := fmt.Sprintf("'#%d'", file.Uid) // as sudo takes a user with no name
+	if owner, err := user.LookupId(fmt.Sprint(file.Uid)); err == nil {
+		name = owner.Username
+	}
+	return fmt.Errorf("the server in %s runs as another user, who could not read what this would write; run it with sudo -u %s", dir, name)
 }
 
 func (i identity) write(dir string) error {

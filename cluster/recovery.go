@@ -83,6 +83,9 @@ func Recover(dir string, log *slog.Logger) (left []string, err error) {
 	if self, err := readIdentity(dir); err != nil || !self.Member {
 		return nil, errors.Join(err, fmt.Errorf("%s is not the data directory of a server", dir))
 	}
+	if err := checkOwner(dir); err != nil {
+		return nil, err
+	}
 	var failure error
 	self, r, err := openDirectory(dir, log, func(err error) { failure = err })
 	if r != nil {

@@ -20,7 +20,7 @@ func (h *Libvirt) findNetworks(ctx context.Context) error {
 			}
 			active, err := rpc.NetworkIsActive(network)
 			if err == nil && active == 0 {
-				return fmt.Errorf("it is not active: try virsh net-start %s", name)
+				return fmt.Errorf("it is not active: try virsh net-start %s, and net-autostart so that it is after a reboot", name)
 			}
 			if err == nil && h.private() {
 				h.bridges[name], err = rpc.NetworkGetBridgeName(network)

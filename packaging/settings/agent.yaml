@@ -1,8 +1,8 @@
 # Settings of pacer-agent.service. Each is a flag of `pacer agent --help`.
 version: 1
 
-# The first start needs this: a join token, or a file that holds one. A server
-# keeps one in /var/lib/pacer/join-token.
+# The first start needs this: a join token, or a file that holds one. Make one
+# with: pacer token create --role join-host --name hosts
 #join: /etc/pacer/join-token
 
 # By default the host has the machine's name, and offers every CPU and 90% of the memory.

@@ -133,7 +133,7 @@ func (l *Leader) predict(view state.View, job *state.Job) (api.Prediction, error
 	l.learner.mu.Unlock()
 	if p.Runs < predict.LeastRuns {
 		return api.Prediction{}, Invalid("a job with a deadline needs --work: the most CPU time it will take, such as 20s or 3h. "+
-			"Pacer predicts that once the same job has run, or any %d of the tenant's; it has had %d", predict.LeastRuns, p.Runs)
+			"Pacer predicts that once %d of the tenant's jobs have succeeded; it has had %d", predict.LeastRuns, p.Runs)
 	}
 	work := func(seconds float64) api.CPUTime {
 		return min(api.MaxWork, api.CPUTime(seconds*float64(job.Spec.CPUs)))
