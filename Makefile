@@ -44,7 +44,7 @@ test-install:
 # Boots an emulated Debian host, installs the .deb there, and runs jobs under its libvirtd.
 test-stock:
 	@packaging/install-deps git mmdebstrap openssh-client
-	$(INSTALL_TEST) -run StockHost -timeout 90m
+	$(INSTALL_TEST) -run StockHost -timeout 2h
 
 # Those two, and a Debian cloud image as a guest.
 test-slow: build test-install test-stock

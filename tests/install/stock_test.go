@@ -25,6 +25,11 @@ const repository = `make -sC source dist
 		printf 'Filename: ./%s\nSize: %s\nSHA256: %.64s\n\n' "$deb" "$(stat -c %s "$deb")" "$(sha256sum "$deb")"
 	done >Packages`
 
+const (
+	hostIsReady = "pacer host list | grep -w ready"
+	noGuests    = `test -z "$(virsh list --all --name)"`
+)
+
 // firstChoice finds the packages in a Depends field, without versions or alternatives.
 var firstChoice = regexp.MustCompile(`(?:^|, )([a-z0-9.+-]+)`)
 
@@ -33,7 +38,7 @@ func TestAStockHost(t *testing.T) {
 	w := newWorkshop(t)
 	w.copySource(t)
 	w.sh(t, repository)
-	packages := []string{"apparmor"}
+	packages := []string{"apparmor", "dnsmasq-base"}
 	for _, match := range firstChoice.FindAllStringSubmatch(w.sh(t, "dpkg-deb -f repository/pacer_*.deb Depends"), -1) {
 		packages = append(packages, match[1])
 	}
@@ -41,7 +46,8 @@ func TestAStockHost(t *testing.T) {
 	m.receive(t, filepath.Join(w.dir, "repository"), "/srv/repository")
 	contains(t, m.sh(t, "stat -fc %T /sys/fs/cgroup; aa-enabled"), "cgroup2fs", "Yes")
 
-	_ = t.Run("installing", m.install) && t.Run("jobs", m.runJobs) && t.Run("a VM image", m.startVM) && t.Run("purging", m.purge)
+	_ = t.Run("installing", m.install) && t.Run("jobs", m.runJobs) && t.Run("a lease", m.lease) && t.Run("a VM image", m.startVM) &&
+		t.Run("recovering", m.recoverServer) && t.Run("rebooting", m.reboot) && t.Run("purging", m.purge)
 	if denied := m.sh(t, "journalctl -o cat _TRANSPORT=kernel + _TRANSPORT=audit | grep DENIED || true"); denied != "" {
 		t.Errorf("AppArmor refused:\n%s", denied)
 	}
@@ -63,8 +69,11 @@ func (m machine) install(t *testing.T) {
 
 		echo 'join: /var/lib/pacer/join-token' >>/etc/pacer/agent.yaml
 		echo 'memory: 500MiB' >>/etc/pacer/agent.yaml  # for one guest at a time
+		echo 'allow-network: [default]' >>/etc/pacer/agent.yaml
+		virsh net-start default
+		virsh net-autostart default
 		systemctl enable --now pacer-agent`)
-	m.until(t, "pacer host list | grep -w ready")
+	m.until(t, hostIsReady)
 	contains(t, m.sh(t, "pacer doctor"), "Pacer will use the host's")
 }
 
@@ -95,6 +104,18 @@ func (m machine) runJobs(t *testing.T) {
 	contains(t, m.sh(t, "pacer job outputs "+string(patient.ID)+"; cat sorted"), "apple\npear\n")
 }
 
+// lease has a guest on libvirt's default network, which runs on while the package is replaced.
+func (m machine) lease(t *testing.T) {
+	id := string(answer[api.Lease](t, m, "pacer lease create --json --detach --end 1h --cpus 0.5 --network default").ID)
+	m.until(t, "pacer lease list | grep 192.168.122.")
+	m.sh(t, `before=$(pgrep 'pacer|qemu')
+		apt-get install -qq --reinstall pacer
+		test "$(pgrep 'pacer|qemu')" = "$before"`)
+	m.until(t, `echo 'ping -c 1 192.168.122.1' | pacer lease console `+id+` | grep '1 packets received'`)
+	m.sh(t, "pacer lease end "+id)
+	m.until(t, noGuests)
+}
+
 // startVM shows that QEMU may open an image below an overlay. The disk has only a boot sector, which halts.
 func (m machine) startVM(t *testing.T) {
 	job := answer[api.Job](t, m, `truncate -s 16M disk
@@ -104,7 +125,19 @@ func (m machine) startVM(t *testing.T) {
 		pacer run --json --detach --image halt -- true`)
 	m.until(t, "virsh list --state-running --name | grep "+string(job.ID))
 	m.sh(t, "pacer job cancel "+string(job.ID))
-	m.until(t, `test -z "$(virsh list --all --name)"`)
+	m.until(t, noGuests)
+}
+
+func (m machine) recoverServer(t *testing.T) {
+	contains(t, m.sh(t, "systemctl stop pacer-server; ! pacer cluster recover 2>&1"), "sudo -u pacer")
+	m.sh(t, `runuser -u pacer -- pacer cluster recover
+		systemctl start pacer-server`)
+}
+
+func (m machine) reboot(t *testing.T) {
+	m.sh(t, "touch /run/first-boot; systemd-run --on-active=2 systemctl reboot")
+	m.until(t, "test ! -e /run/first-boot; "+hostIsReady)
+	contains(t, m.sh(t, "pacer run -- uname"), "Linux")
 }
 
 func (m machine) purge(t *testing.T) {
