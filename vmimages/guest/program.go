@@ -56,7 +56,7 @@ func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan s
 		_ = program.Kill()
 	}()
 	status := reapUntil(program.Pid)
-	sys.killRest()
+	sys.killRest(program.Pid)
 
 	exit := protocol.Exit{Code: status.ExitStatus()}
 	if status.Signaled() {

@@ -21,7 +21,7 @@ type system interface {
 	// prepare leaves this process in the task's working directory.
 	prepare(task protocol.Task) (account, error)
 	// killRest ends what the program left running, which would keep its streams open.
-	killRest()
+	killRest(group int)
 	// idle keeps a lease up, and returns when it may power off.
 	idle(env []string, stop <-chan struct{})
 }
@@ -41,7 +41,7 @@ func (ownSystem) prepare(task protocol.Task) (account, error) {
 	return enterContainer(*task.Container, len(task.Outputs) > 0)
 }
 
-func (ownSystem) killRest() { _ = unix.Kill(-1, unix.SIGKILL) } // fails if there is none
+func (ownSystem) killRest(int) { _ = unix.Kill(-1, unix.SIGKILL) } // fails if there is none
 
 // idle keeps a root shell on the console.
 func (ownSystem) idle(env []string, stop <-chan struct{}) {
@@ -94,16 +94,25 @@ type imageSystem struct{}
 
 func (imageSystem) prepare(protocol.Task) (account, error) { return root, enterWorkDir() }
 
-// killRest goes a generation at a time, as each becomes this process's children.
-func (imageSystem) killRest() {
-	for {
+// killRest begins with the program's process group, which is usually all: a search of
+// /proc is slow under emulation, and comes just before the deadline. Whatever left the
+// group goes a generation at a time, as each becomes this process's children.
+func (imageSystem) killRest(group int) {
+	for left := true; left; left = hadChild(-group, 0) {
+		_ = unix.Kill(-group, unix.SIGKILL) // fails if there is none
+	}
+	for hadChild(-1, unix.WNOHANG) {
 		for _, pid := range children() {
 			_ = unix.Kill(pid, unix.SIGKILL) // it may just have ended
 		}
-		if _, err := unix.Wait4(-1, nil, 0, nil); errors.Is(err, unix.ECHILD) {
-			return
-		}
+		hadChild(-1, 0)
 	}
+}
+
+// hadChild reaps one of the children that pid selects, and tells whether there was any.
+func hadChild(pid, options int) bool {
+	_, err := unix.Wait4(pid, nil, options, nil)
+	return !errors.Is(err, unix.ECHILD)
 }
 
 func children() (pids []int) {
