@@ -58,7 +58,7 @@ func (ownSystem) idle(env []string, stop <-chan struct{}) {
 	_ = unix.Kill(-1, unix.SIGTERM)
 	_ = unix.Kill(-1, unix.SIGHUP) // a shell ignores SIGTERM
 	for giveUp := time.Now().Add(10 * time.Second); time.Now().Before(giveUp); time.Sleep(20 * time.Millisecond) {
-		if _, err := unix.Wait4(-1, nil, unix.WNOHANG, nil); errors.Is(err, unix.ECHILD) {
+		if !hadChild(-1, unix.WNOHANG) {
 			return
 		}
 	}
