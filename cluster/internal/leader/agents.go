@@ -111,7 +111,12 @@ func (l *Leader) Finish(ctx context.Context, host api.HostID, result agentapi.Re
 		if job, _ := r.Job(result.Job); job.Host != host {
 			return nil
 		}
-		return errors.Join(r.propose(state.Command{Finish: &result, Runs: l.lesson(r, result)}), r.advance(host))
+		runs := r.runsOf(result)
+		if err := r.propose(state.Command{Finish: &result, Runs: runs}); err != nil {
+			return err
+		}
+		l.learner.observe(r, runs)
+		return r.advance(host)
 	}); err != nil {
 		return err
 	}

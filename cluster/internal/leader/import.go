@@ -38,6 +38,7 @@ func (l *Leader) ImportHistory(ctx context.Context, h api.History) (result api.I
 			break
 		}
 	}
+	var with edition
 	cmd := state.Command{Audit: Audit(ctx, "history.import", "")}
 	err = l.decide(ctx, func(r *round) error {
 		seen := map[string]bool{}
@@ -67,10 +68,12 @@ func (l *Leader) ImportHistory(ctx context.Context, h api.History) (result api.I
 		if result.Added = len(cmd.Runs) + len(cmd.Outages); result.Added == 0 {
 			return nil
 		}
-		return r.propose(cmd)
+		err := r.propose(cmd)
+		with = r.edition()
+		return err
 	})
-	if len(cmd.Runs) > 0 {
-		l.learner.recall(l.State.View())
+	if len(cmd.Runs) > 0 && err == nil {
+		l.learner.recall(with)
 	}
 	if len(cmd.Outages) == 0 || err != nil {
 		return result, err

@@ -99,7 +99,7 @@ func New(config Config) *Leader {
 	l.traces.jobs, l.metrics, l.began = map[api.JobID]*trace{}, newMetrics(), now()
 	l.endedBefore = endedSince(config.State.View(), l.began)
 	l.manifests.forget()
-	l.learner.recall(config.State.View())
+	l.learner.recall(edition{View: config.State.View()})
 	l.actuary.refitNow = wait.NewSignal()
 	l.actuary.fit(config.State)
 	l.countHosts(config.State.View())

@@ -16,13 +16,28 @@ import (
 
 // learner predicts work, as CPU time for each vCPU. The runs are in the state, and the
 // model is not: each leader fits its own, away from the planner.
+//
+// It hears of a run when that is proposed, and the stored state has it only later. A predictor
+// built from the stored state could therefore miss a run, or count it twice. So each is
+// built from an edition of the planner's, and then shown the runs proposed after that.
 type learner struct {
 	mu        sync.Mutex
 	predictor *predict.Predictor
-	known     int           // runs when it was last recalled or fitted
-	since     []predict.Run // that have ended since a fit was begun
-	recalls   int
-	unfitted  bool
+	basis     basis
+	since     []lesson // that its basis lacks
+}
+
+// basis is what a predictor was built from.
+type basis struct {
+	proposed uint64 // the edition's
+	runs     int
+	fitted   bool
+}
+
+// lesson is a run, and the count of proposals with the one that stores it.
+type lesson struct {
+	predict.Run
+	proposed uint64
 }
 
 // runOf leaves out the request, which a job that needs a prediction has not made. Where
@@ -42,45 +57,66 @@ func runsIn(view state.View) (runs []predict.Run) {
 	return runs
 }
 
-// recall starts afresh from the state. Until a model is fitted, each tenant's own runs
-// speak for themselves.
-func (l *learner) recall(view state.View) {
-	p, runs := new(predict.Predictor), runsIn(view)
+// observe takes the runs of the command that a round has just proposed.
+func (l *learner) observe(r *round, runs []state.Run) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, run := range runs {
+		latest := lesson{runOf(run.Run), r.proposed}
+		l.predictor.Observe(latest.Run)
+		l.since = append(l.since, latest)
+	}
+}
+
+// adopt brings p up to date and puts it to use, unless the one in use is of a later edition.
+func (l *learner) adopt(p *predict.Predictor, from basis) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if from.proposed < l.basis.proposed {
+		return
+	}
+	l.since = slices.DeleteFunc(l.since, func(old lesson) bool { return old.proposed <= from.proposed })
+	for _, later := range l.since {
+		p.Observe(later.Run)
+	}
+	l.predictor, l.basis = p, from
+}
+
+// recall starts afresh. Until a model is fitted, each tenant's own runs speak for themselves.
+func (l *learner) recall(e edition) {
+	p, runs := new(predict.Predictor), runsIn(e.View)
 	for _, run := range runs {
 		p.Observe(run)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.predictor, l.known, l.unfitted = p, len(runs), len(runs) > 0
-	l.recalls++
+	l.adopt(p, basis{proposed: e.proposed, runs: len(runs)})
 }
 
-// learn fits a new model whenever the runs have grown by a twentieth.
+// due reports whether there are runs and no fit, or they have grown by a twentieth since it.
+func (l *learner) due() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.basis.runs > 0 && !l.basis.fitted || len(l.since) > l.basis.runs/20
+}
+
+// learn fits a new model, if one is due.
 func (l *Leader) learn(ctx context.Context) error {
-	m := &l.learner
-	m.mu.Lock()
-	due, recalls := m.unfitted || len(m.since) > m.known/20, m.recalls
-	if due {
-		m.since, m.unfitted = nil, false
-	}
-	m.mu.Unlock()
-	if !due {
+	if !l.learner.due() {
 		return nil
 	}
-	fitted, runs := make(chan *predict.Predictor, 1), runsIn(l.State.View())
+	var e edition
+	if err := l.decide(ctx, func(r *round) error {
+		e = r.edition()
+		return nil
+	}); err != nil {
+		return err
+	}
+	fitted, runs := make(chan *predict.Predictor, 1), runsIn(e.View)
 	slices.SortStableFunc(runs, func(a, b predict.Run) int { return a.At.Compare(b.At) })
 	go func() { fitted <- predict.Train(runs) }() // it takes seconds, which the next leader must not wait for
 	select {
 	case <-ctx.Done():
 	case p := <-fitted:
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		for _, run := range m.since {
-			p.Observe(run)
-		}
-		if m.recalls == recalls {
-			m.predictor, m.known = p, len(runs)
-		}
+		l.learner.adopt(p, basis{proposed: e.proposed, runs: len(runs), fitted: true})
 	}
 	return nil
 }
@@ -95,8 +131,8 @@ func jobOf(job *state.Job, at time.Time) predict.Job {
 	return predict.Job{Tenant: job.Tenant, Kind: kindOf(job), CPUs: job.Spec.CPUs, At: at}
 }
 
-// lesson returns the run that a result makes, if it is a job's success.
-func (l *Leader) lesson(r *round, result agentapi.Result) []state.Run {
+// runsOf returns the run that a result makes, if it is a job's success.
+func (r *round) runsOf(result agentapi.Result) []state.Run {
 	job, _ := r.Job(result.Job)
 	if job.State.Final() || job.Attempt != result.Number || job.Lease != nil || result.Ending != agentapi.Exited || result.ExitCode != 0 || result.Incomplete {
 		return nil
@@ -106,10 +142,6 @@ func (l *Leader) lesson(r *round, result agentapi.Result) []state.Run {
 		ID: string(job.ID), Tenant: job.Tenant, Kind: kindOf(&job), CPUs: job.Spec.CPUs, SubmittedAt: job.SubmittedAt, EndedAt: r.at,
 		Wall: max(0, r.at.Sub(cmp.Or(result.StartedAt, r.at)).Seconds()), CPUTime: max(leastSeen, result.CPUTime),
 	}
-	l.learner.mu.Lock()
-	defer l.learner.mu.Unlock()
-	l.learner.predictor.Observe(runOf(run))
-	l.learner.since = append(l.learner.since, runOf(run))
 	return []state.Run{state.NewRun(run)}
 }
 

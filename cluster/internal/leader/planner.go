@@ -47,6 +47,14 @@ type round struct {
 	proposed uint64 // ever
 }
 
+// edition is the state after so many of this leader's proposals, stored or not.
+type edition struct {
+	state.View
+	proposed uint64
+}
+
+func (r *round) edition() edition { return edition{r.View, r.proposed} }
+
 var errDeposed = fmt.Errorf("%w: the leader has changed", api.ErrUnavailable)
 
 // decide runs f in a round, and returns when what it proposed is stored.

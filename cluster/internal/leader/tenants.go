@@ -43,6 +43,7 @@ func (l *Leader) SetTenant(ctx context.Context, name string, quota api.Share) (t
 
 // RemoveTenant removes a tenant with its jobs, images and blobs, and revokes its tokens.
 func (l *Leader) RemoveTenant(ctx context.Context, name string) (tenant api.Tenant, err error) {
+	var without edition
 	if err = l.decide(ctx, func(r *round) error {
 		var found bool
 		switch tenant, found = r.Tenant(name); {
@@ -53,11 +54,13 @@ func (l *Leader) RemoveTenant(ctx context.Context, name string) (tenant api.Tena
 		case r.Unfinished(name) > 0:
 			return Invalid("tenant %s has %s to wait for or cancel first", name, english.Plural(r.Unfinished(name), "unfinished job or lease", "unfinished jobs or leases"))
 		}
-		return r.propose(state.Command{RemoveTenant: name, Audit: Audit(ctx, state.TenantRemoval, name)})
+		err := r.propose(state.Command{RemoveTenant: name, Audit: Audit(ctx, state.TenantRemoval, name)})
+		without = r.edition()
+		return err
 	}); err != nil {
 		return tenant, err
 	}
-	l.learner.recall(l.State.View())
+	l.learner.recall(without)
 	return tenant, l.sweep(ctx, now(), name)
 }
 
