@@ -12,7 +12,6 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
@@ -41,17 +40,16 @@ func LastProbe(cache string) (Probe, bool) {
 }
 
 // probe finds how guests can run here, and what a boot costs.
-func probe(ctx context.Context, h driver, cache, guestKernel string) (Probe, error) {
+func probe(ctx context.Context, h driver, cache, guestKernel string, whyNotKVM error) (Probe, error) {
 	hostKernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
 	if err != nil {
 		return Probe{}, err
 	}
-	kvm := hypervisor.CheckKVM()
-	conditions := fmt.Sprintf("host %q, guest %q, may open KVM: %t", hostKernel, guestKernel, kvm == nil)
+	conditions := fmt.Sprintf("host %q, guest %q, against KVM: %v", hostKernel, guestKernel, whyNotKVM)
 	if last, ok := LastProbe(cache); ok && last.Conditions == conditions {
 		return last, nil
 	}
-	p, err := tryAccelerators(ctx, h, kvm)
+	p, err := tryAccelerators(ctx, h, whyNotKVM)
 	if err != nil {
 		return Probe{}, err
 	}

@@ -43,6 +43,23 @@ func TestTheProbeFallsBackToEmulationAndSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAProbeIsRememberedUntilTheReasonForEmulatingChanges(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		r.scripts.Store("probe", computes(0))
+		cache := t.TempDir()
+		for _, step := range []struct {
+			why    string
+			starts int
+		}{{"there is no KVM", 1}, {"there is no KVM", 1}, {"KVM is for root alone", 2}} {
+			got, err := probe(t.Context(), r.driver, cache, "6.1.0", errors.New(step.why))
+			if starts := r.driver.State("probe").Starts; err != nil || got.WhyNotKVM != step.why || starts != step.starts {
+				t.Errorf("%s: %+v after %d guests, %v", step.why, got, starts, err)
+			}
+			r.awaitNoGuests()
+		}
+	})
+}
+
 func TestTheProbeFailsWhenNoGuestBoots(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		r.scripts.Store("probe", script((*guest).hang))

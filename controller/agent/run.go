@@ -104,7 +104,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		config.Log.Info("using a private libvirtd, without AppArmor or SELinux", "because", why)
 	}
 
-	probed, err := probe(ctx, libvirt, cache, boot.Release)
+	probed, err := probe(ctx, libvirt, cache, boot.Release, hypervisor.CheckKVM())
 	if err != nil {
 		return err
 	}
