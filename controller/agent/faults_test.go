@@ -77,6 +77,17 @@ func TestAGuestThatIsStarvedOfCPUIsNotTakenForDead(t *testing.T) {
 	})
 }
 
+func TestGuestsThatSpinOnMoreVCPUsThanThereAreCPUsAreStillGivenUpOn(t *testing.T) {
+	onRig(t, func(_ *testing.T, r *rig) {
+		spins := func(g *guest) { g.Compute(1e5) }
+		one, other, began := r.bestEffort("one", spins), r.bestEffort("other", spins), time.Now()
+		one.Spec.CPUs, other.Spec.CPUs = r.offer.CPUs, r.offer.CPUs
+		r.run(one, other)
+		r.awaitEnd(one, agentapi.Crashed, "its guest did not boot in 1m")
+		r.wantElapsed(began, 2*silenceLimit) // each vCPU waits for half of the time
+	})
+}
+
 func TestAHostWhoseBootsAreSlowWaitsLongerForOne(t *testing.T) {
 	onRig(t, func(_ *testing.T, r *rig) {
 		r.probed = 100

@@ -25,7 +25,7 @@ func (w *watch) checkPulse() error {
 		limit, what = max(limit, (3*w.costs.current().Boot).At(1)), "its guest did not boot in %s"
 	}
 	switch {
-	case r.At.Sub(w.heard)-(r.Waited-w.heardWaited).At(1) < limit:
+	case silence(w.heard, r) < limit:
 	case s.Lease == nil || r.Phase == controller.Booting && !s.OwnKernel():
 		return ending{agentapi.Crashed, w.link.lastWords(fmt.Sprintf(what, api.FormatDuration(limit)))}
 	case s.StartedAt.IsZero(): // a lease is its tenant's to do with, pacer-guest or none
@@ -33,6 +33,17 @@ func (w *watch) checkPulse() error {
 		w.update(func(s *snapshot) { w.start(s, r.At) })
 	}
 	return nil
+}
+
+// silence is the time between two readings, less what the guest spent waiting for a CPU.
+// Its vCPUs wait side by side, so their total is spread over as many as were ready to run.
+func silence(from, to controller.Reading) time.Duration {
+	elapsed, waited := to.At.Sub(from.At), to.Waited-from.Waited
+	if elapsed <= 0 {
+		return 0
+	}
+	ready := (to.CPU - from.CPU + waited).Over(elapsed)
+	return elapsed - waited.At(max(1, ready))
 }
 
 // broke explains the loss of a guest, or of one of its ports.

@@ -42,9 +42,7 @@ type watch struct {
 	written hypervisor.Limits
 	lift    *time.Timer
 	trouble complaint
-
-	heard       time.Time
-	heardWaited api.CPUTime
+	heard   controller.Reading // at the last heartbeat
 }
 
 // supervise carries readings from a guest and limits to it, until its result is
@@ -56,7 +54,7 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	}
 	defer l.close()
 	w := watch{
-		attempt: t, link: l, logs: logs, fresh: fresh, heard: time.Now(), lift: time.NewTimer(0),
+		attempt: t, link: l, logs: logs, fresh: fresh, lift: time.NewTimer(0),
 		trouble: complaint{log: t.log, doing: "steering its guest"},
 	}
 	defer w.lift.Stop()
@@ -69,7 +67,8 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	if err := w.sample(ctx); err != nil {
 		return err
 	}
-	w.heardWaited = t.snapshot().reading.Waited
+	w.heard = t.snapshot().reading
+	w.heard.At = time.Now()
 	t.update(func(s *snapshot) { s.steerable = true })
 	defer t.update(func(s *snapshot) { s.steerable = false })
 
@@ -194,7 +193,8 @@ func (w *watch) hear(ctx context.Context, status protocol.Status) error {
 		}
 	}
 	w.update(func(s *snapshot) {
-		w.heard, w.heardWaited, s.address = now, s.reading.Waited, status.Address
+		w.heard, s.address = s.reading, status.Address
+		w.heard.At = now
 		if starts {
 			w.start(s, now)
 		}
