@@ -59,13 +59,12 @@ func TestAJob(t *testing.T) {
 		},
 		"has its vCPUs, under a QEMU that is not root": func(t tenant) {
 			id := t.detach("--cpus 2", sh("echo cpus=$(nproc); sleep 1000")...)
-			t.untilRunning(id)
-			var log string
-			rig.Until(t, "its log arrives", func() bool {
-				log = t.pacer(0, "job logs "+id).stdout
-				return log != ""
-			})
-			t.wantText(log, "cpus=2\n")
+			defer func() {
+				if t.Failed() {
+					t.Logf("its log is %q, and job show says:\n%s", t.pacer(anyCode, "job logs "+id).stdout, t.pacer(anyCode, "job show "+id).stdout)
+				}
+			}()
+			rig.Until(t, "its log arrives", func() bool { return t.pacer(0, "job logs "+id).stdout == "cpus=2\n" })
 			guests := t.dev.Guests()
 			for _, guest := range guests {
 				words, _ := guest.CmdLine() // another scenario's guest may just have ended
