@@ -16,6 +16,7 @@ type HostState string
 // The states of a host.
 const (
 	HostReady    HostState = "ready"
+	HostFaulty   HostState = "faulty"   // its agent answers, but cannot start guests; see Host.Reason
 	HostUnknown  HostState = "unknown"  // its agent has gone silent
 	HostLost     HostState = "lost"     // for so long that its jobs have been placed again
 	HostDraining HostState = "draining" // it takes no new work
@@ -58,8 +59,9 @@ func (c Costs) StagingTime(size Bytes) time.Duration {
 
 // Host is a machine that runs guests.
 type Host struct {
-	ID    HostID    `json:"id"`
-	State HostState `json:"state"`
+	ID     HostID    `json:"id"`
+	State  HostState `json:"state"`
+	Reason string    `json:"reason,omitempty" doc:"Why it is faulty."`
 	Machine
 	Costs       Costs       `json:"costs"`
 	Reliability Reliability `json:"reliability"`

@@ -74,6 +74,7 @@ type Job struct {
 	Usage
 	Rate           Rate       `json:"cpu_rate" doc:"The CPUs that the guest is getting now."`
 	ExpectedFinish *time.Time `json:"expected_finish"`
+	WaitingFor     string     `json:"waiting_for,omitempty" doc:"What holds it up outside its guest, such as room in the blob store for its result."`
 	Suspended      bool       `json:"suspended,omitempty" doc:"The guest is saved to disk while a reservation needs its memory."`
 
 	ExitCode    *int   `json:"exit_code" doc:"128 plus the signal's number if a signal ended the program."`

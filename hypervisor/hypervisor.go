@@ -36,6 +36,7 @@ type Spec struct {
 	Ports       []string // virtio-serial ports
 	Limits      Limits
 	Network     string // one of Config.Networks, or empty for none
+	Tenant      string // on a network it reaches only the guests that have the same
 
 	// OwnKernel boots it from its first disk, and not from Config's files.
 	OwnKernel bool

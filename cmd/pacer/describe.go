@@ -96,6 +96,7 @@ func details(job api.Job) [][]string {
 	add("network", strings.TrimSpace(job.Spec.Network+" "+job.Address))
 	add("state", job.Standing())
 	add("reason", job.Reason)
+	add("waiting for", job.WaitingFor)
 	if job.Cause != nil {
 		add("cause", job.Cause.Detail)
 	}

@@ -89,6 +89,9 @@ func (s *session) sayNews(before, job api.Job) {
 			s.say("stage %s is done", stage.Name)
 		}
 	}
+	if job.WaitingFor != "" && job.WaitingFor != before.WaitingFor {
+		s.say("waiting for %s", job.WaitingFor)
+	}
 	if job.Suspended && !before.Suspended {
 		s.say("saved to disk while a reserved job needs the memory")
 	}

@@ -51,6 +51,11 @@ func (s *session) listHosts(hosts []api.Host) {
 		})
 	}
 	s.table(rows)
+	for _, h := range hosts {
+		if h.State == api.HostFaulty {
+			s.sayHost(h)
+		}
+	}
 }
 
 // reliabilityOf is a host's chance of staying up for the next day.
@@ -66,9 +71,12 @@ func reliabilityOf(h api.Host) string {
 	return text
 }
 
-// hostStanding is a host's state and, if it is draining, when it will be empty.
+// hostStanding is a host's state, with why it is faulty or when it will be empty.
 func hostStanding(h api.Host) string {
 	text := string(h.State)
+	if h.State == api.HostFaulty {
+		return text + ": " + h.Reason
+	}
 	if h.State != api.HostDraining {
 		return text
 	}

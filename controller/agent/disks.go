@@ -40,7 +40,7 @@ type supplies struct {
 // makeDisks writes a guest's disks and returns the guest that uses them.
 func makeDisks(ctx context.Context, h driver, name string, a agentapi.Assignment, from supplies) (hypervisor.Spec, error) {
 	spec := hypervisor.Spec{
-		Name: name, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: launchLimits, Network: a.Spec.Network,
+		Name: name, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: launchLimits, Network: a.Spec.Network, Tenant: a.Tenant,
 		Ports: []string{protocol.ControlPort, protocol.LogPort}, OwnKernel: a.OwnKernel(), MayReboot: a.OwnKernel() && a.Lease != nil,
 	}
 	dir, err := h.Dir(name)

@@ -21,6 +21,7 @@ func (id AttemptID) String() string { return fmt.Sprintf("%s-%d", id.Job, id.Num
 // Assignment is an attempt that a host should run.
 type Assignment struct {
 	AttemptID
+	Tenant      string             `json:"tenant,omitempty"`
 	Spec        api.JobSpec        `json:"spec"`
 	Index       int                `json:"index,omitempty"` // among the spec's tasks
 	Root        *api.Root          `json:"root,omitempty"`
@@ -53,6 +54,8 @@ type Report struct {
 	Costs     api.Costs       `json:"costs"`
 	Delivered api.Rate        `json:"delivered_cpus"`
 	Attempts  []AttemptStatus `json:"attempts"`
+	// Fault says why the host cannot start guests for now, if it cannot.
+	Fault string `json:"fault,omitempty"`
 	// Images are those in its cache, each with what a boot from it last cost, or 0.
 	Images map[api.Digest]api.CPUTime `json:"images,omitempty"`
 	// Yielded has the Recall of each attempt that will not be started while that stands.
@@ -80,7 +83,8 @@ type AttemptStatus struct {
 	Milestones
 	api.Usage
 	Address        string      `json:"address,omitempty"`
-	GuestCPU       api.CPUTime `json:"guest_cpu_seconds"` // boot included
+	WaitingFor     string      `json:"waiting_for,omitempty"` // what holds it up, outside its guest
+	GuestCPU       api.CPUTime `json:"guest_cpu_seconds"`     // boot included
 	Rate           api.Rate    `json:"cpu_rate"`
 	ExpectedFinish time.Time   `json:"expected_finish,omitzero" required:"false"`
 }

@@ -16,7 +16,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -99,21 +98,4 @@ func readTask() (protocol.Task, error) {
 		return task, fmt.Errorf("reading the task: %w", err)
 	}
 	return task, nil
-}
-
-// obey carries out the host's orders until it is released.
-func obey(control port, logs *logs, stop func(), released chan<- struct{}) {
-	for orders := protocol.NewReader[protocol.Order](control); ; {
-		switch order, err := orders.Next(); {
-		case err != nil: // a port reads EOF while no agent is connected
-			time.Sleep(100 * time.Millisecond)
-		case order.Release:
-			close(released)
-			return
-		case order.Stop:
-			stop()
-		case order.Rewind != nil:
-			logs.rewind(*order.Rewind)
-		}
-	}
 }

@@ -104,11 +104,11 @@ func (s Server) agentRoutes(r router) {
 		LogPath
 		Stream
 	}
-	route(r, "POST /v1/agent/jobs/{id}/logs/{stream}", "agent-log", "Add to the log of a running attempt.",
+	route(r, "POST /v1/agent/jobs/{id}/logs/{stream}", "agent-log", "Add to the log of an attempt that is running, or that the cluster has stopped.",
 		func(ctx context.Context, in *appendLog) (agentapi.LogSize, error) {
-			job, err := s.assigned(ctx, in.ID)
-			if err != nil {
-				return agentapi.LogSize{}, err
+			job, err := s.Leader.Record(in.ID)
+			if err != nil || job.Host != callingHost(ctx) || job.Held || job.ExitCode != nil {
+				return agentapi.LogSize{}, leader.NotFound("job", in.ID)
 			}
 			if cmp.Or(in.Attempt, job.Attempt) != job.Attempt {
 				return agentapi.LogSize{}, fmt.Errorf("attempt %d is not the one to be running: %w", in.Attempt, fs.ErrNotExist)

@@ -24,7 +24,7 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 	if m := heard.Machine; m.CPUs < 1 || m.Capacity < 0 || m.Capacity > api.Rate(m.CPUs) || len(m.Name) > api.MaxNameBytes {
 		return 0, Invalid("a machine cannot offer %s of %d CPUs, or have a name of %d bytes", m.Capacity, m.CPUs, len(m.Name))
 	}
-	latest := report{time.Now(), heard.Costs, heard.Delivered, heard.Images, make(map[agentapi.AttemptID]*agentapi.AttemptStatus, len(heard.Attempts))}
+	latest := report{time.Now(), heard.Costs, heard.Delivered, heard.Images, heard.Fault, make(map[agentapi.AttemptID]*agentapi.AttemptStatus, len(heard.Attempts))}
 	for _, status := range heard.Attempts {
 		latest.attempts[status.AttemptID] = &status
 	}
@@ -37,7 +37,7 @@ func (l *Leader) Report(ctx context.Context, id api.HostID, heard agentapi.Repor
 	before := l.reports[id]
 	l.reports[id] = latest
 	l.mu.Unlock()
-	if time.Since(before.at) > l.silence() {
+	if time.Since(before.at) > l.silence() || before.fault != "" && latest.fault == "" {
 		defer l.dispatchNow.Raise()
 		defer l.actuary.refitNow.Raise()
 	}
@@ -160,7 +160,7 @@ func assignments(view state.View, host state.Host, known uint64) agentapi.Assign
 			spec.Work = max(spec.Work, job.Need)
 		}
 		all.List = append(all.List, agentapi.Assignment{
-			AttemptID: attemptOf(job), Spec: spec, Index: cmp.Or(job.Task, &api.Task{}).Index, Root: root, Lease: job.Lease, Reservation: reservationOf(job),
+			AttemptID: attemptOf(job), Tenant: job.Tenant, Spec: spec, Index: cmp.Or(job.Task, &api.Task{}).Index, Root: root, Lease: job.Lease, Reservation: reservationOf(job),
 			Earlier: view.History(job.Signature).Profile(), Begun: job.State != api.Queued || job.Doubtful, Recall: job.Recall,
 		})
 	}

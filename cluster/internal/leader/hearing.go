@@ -30,6 +30,7 @@ type report struct {
 	costs     api.Costs
 	delivered api.Rate
 	images    map[api.Digest]api.CPUTime
+	fault     string
 	attempts  map[agentapi.AttemptID]*agentapi.AttemptStatus
 }
 
@@ -61,6 +62,8 @@ func (l *Leader) stateOf(host state.Host, r report) api.HostState {
 		return api.HostLost
 	case time.Since(r.at) >= l.silence():
 		return api.HostUnknown
+	case r.fault != "":
+		return api.HostFaulty
 	case host.Draining:
 		return api.HostDraining
 	}

@@ -21,6 +21,9 @@ func (l *Leader) showHost(view state.View, host state.Host) api.Host {
 		ID: host.ID, State: l.stateOf(host, r), Machine: host.Machine, Costs: r.costs, Delivered: r.delivered, HeardAt: r.at.UTC(),
 		Reliability: api.Reliability{Failures: estimate.Failures, Day: estimate.Survival(at, at.Add(24*time.Hour)), Offender: estimate.Offender},
 	}
+	if shown.State == api.HostFaulty {
+		shown.Reason = r.fault
+	}
 	for job := range view.JobsOn(host.ID) {
 		reservation, leaving := reservationOf(job), job.Recall != 0 && job.State == api.Queued
 		shown.Jobs++

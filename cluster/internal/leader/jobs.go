@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -15,7 +16,7 @@ const pageSize = 500
 // heard adds to a stored job what its agent last said.
 func (l *Leader) heard(job state.Job) state.Job {
 	if status := l.reportOf(job.Host).of(&job); status != nil && !job.State.Final() {
-		job.Usage, job.Rate, job.Address = status.Usage, status.Rate, status.Address
+		job.Usage, job.Rate, job.Address, job.WaitingFor = status.Usage, status.Rate, status.Address, status.WaitingFor
 		if !status.ExpectedFinish.IsZero() {
 			job.ExpectedFinish = &status.ExpectedFinish
 		}
@@ -135,7 +136,11 @@ func (l *Leader) showGraph(job *api.Job) {
 	job.Stages, job.Usage = state.Sum(job.Stages, func(yield func(*state.Job) bool) {
 		for stored := range l.State.View().Tasks(job.ID) {
 			task := l.heard(*stored)
-			if job.Rate += task.Rate; !yield(&task) {
+			job.Rate += task.Rate
+			if job.WaitingFor == "" && task.WaitingFor != "" {
+				job.WaitingFor = fmt.Sprintf("%s (task %s)", task.WaitingFor, task.Task)
+			}
+			if !yield(&task) {
 				return
 			}
 		}

@@ -74,7 +74,7 @@ func (l *Leader) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(endedMetric, prometheus.CounterValue, float64(max(0, n)), outcome)
 	}
 
-	states := map[api.HostState]int{api.HostReady: 0, api.HostUnknown: 0, api.HostLost: 0, api.HostDraining: 0, api.HostDrained: 0}
+	states := map[api.HostState]int{api.HostReady: 0, api.HostFaulty: 0, api.HostUnknown: 0, api.HostLost: 0, api.HostDraining: 0, api.HostDrained: 0}
 	var capacity, reserved api.Rate
 	var offenders float64
 	for _, h := range l.Hosts() {
