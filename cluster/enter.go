@@ -95,7 +95,7 @@ func (s *Server) settle() error {
 	}
 	switch {
 	case self.ID == "":
-		return errRemoved
+		return ErrRemoved
 	case alone:
 		if err := s.standAlone(self); err != nil {
 			return err

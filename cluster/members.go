@@ -22,7 +22,8 @@ import (
 // maxServers is above any useful number: each one slows every write.
 const maxServers = 9
 
-var errRemoved = errors.New("this server has been removed from its cluster; to add it again, empty its data directory and give it a --join token")
+// ErrRemoved is why a server stops, and will not start again, once its cluster has removed it.
+var ErrRemoved = errors.New("this server has been removed from its cluster; to add it again, empty its data directory and give it a --join token")
 
 // members implements httpapi.Cluster.
 type members struct{ *Server }
@@ -154,7 +155,7 @@ func (s *Server) checkMembership() error {
 	}
 	stored, err := readIdentity(s.config.Dir)
 	if stored.Member { // and not still being sent the log from before it joined
-		time.AfterFunc(time.Second, func() { s.stop(errRemoved) }) // whoever asked for it may be waiting on this server
+		time.AfterFunc(time.Second, func() { s.stop(ErrRemoved) }) // whoever asked for it may be waiting on this server
 	}
 	return err
 }

@@ -19,16 +19,19 @@ import (
 	"github.com/pacer-vm/pacer/controller/agent"
 )
 
+// exitRemoved is EX_CONFIG of sysexits.h. The systemd units name it in RestartPreventExitStatus=.
+const exitRemoved = 78
+
 func (s *session) devCommand() *cli.Command {
 	return daemon(&cli.Command{
-		Name: "dev", Usage: "run a server and a host agent on this machine", Action: s.dev,
+		Name: "dev", Usage: "run a server and a host agent on this machine", Action: s.untilRemoved(s.dev),
 		Description: "Needs root. Writes DIR/client.yaml once it can run jobs. Ctrl-C stops it and its guests.",
 	}, defaultDataDir, slices.Concat(serverFlags(), agentFlags()))
 }
 
 func (s *session) serverCommand() *cli.Command {
 	return daemon(&cli.Command{
-		Name: "server", Usage: "run one of a cluster's servers", Action: s.server,
+		Name: "server", Usage: "run one of a cluster's servers", Action: s.untilRemoved(s.server),
 		Description: "With an empty directory and no --join it starts a new cluster. It keeps DIR/client.yaml\n" +
 			"for the operator, and DIR/join-token for further servers and hosts.",
 	}, defaultDataDir, append(serverFlags(), joinFlag()))
@@ -36,10 +39,23 @@ func (s *session) serverCommand() *cli.Command {
 
 func (s *session) agentCommand() *cli.Command {
 	return daemon(&cli.Command{
-		Name: "agent", Usage: "run a cluster's jobs on this machine", Action: s.agent,
+		Name: "agent", Usage: "run a cluster's jobs on this machine", Action: s.untilRemoved(s.agent),
 		Description: "Needs root. Its guests run on when it stops, and the next agent on DIR adopts them.\n" +
 			"To empty the host first, use pacer host drain.",
 	}, defaultDataDir+"-agent", append(agentFlags(), joinFlag()))
+}
+
+// untilRemoved gives a daemon's removal from its cluster an exit code of its own,
+// since starting it again cannot help.
+func (s *session) untilRemoved(run cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		err := run(c)
+		if errors.Is(err, agent.ErrRemoved) || errors.Is(err, cluster.ErrRemoved) {
+			s.fail(err)
+			return exitCode(exitRemoved)
+		}
+		return err
+	}
 }
 
 func (s *session) dev(c *cli.Context) error {

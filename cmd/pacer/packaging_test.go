@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -35,5 +36,11 @@ func TestTheExampleSettingsHaveEveryOptionWithASoundValue(t *testing.T) {
 			}
 			must(t, app.RunContext(t.Context(), []string{"pacer", role, "--settings", "settings.yaml"}))
 		})
+	}
+}
+
+func TestSystemdDoesNotRestartWhatTheClusterHasRemoved(t *testing.T) {
+	for _, role := range []string{"server", "agent"} {
+		contains(t, read(t, "../../packaging/systemd/pacer-"+role+".service"), fmt.Sprintf("\nRestartPreventExitStatus=%d\n", exitRemoved))
 	}
 }

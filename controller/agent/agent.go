@@ -109,7 +109,7 @@ func (a *agent) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			switch err := context.Cause(ctx); {
-			case errors.Is(err, errRemoved):
+			case errors.Is(err, ErrRemoved):
 				a.assign(ctx, nil)
 				return err
 			case errors.Is(err, errNotReady):

@@ -16,11 +16,10 @@ import (
 
 const retryEvery = 250 * time.Millisecond
 
-// Why an agent ends of itself.
-var (
-	errNotReady = errors.New("getting ready")
-	errRemoved  = errors.New("this host has been removed from the cluster; to add it again, empty its data directory and give it a --join token")
-)
+// ErrRemoved is what Run returns, now and at every later start, once the cluster has removed the host.
+var ErrRemoved = errors.New("this host has been removed from the cluster; to add it again, empty its data directory and give it a --join token")
+
+var errNotReady = errors.New("getting ready")
 
 // watchAssignments passes on each new list of assignments until ctx ends.
 func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.Assignment) {
@@ -50,7 +49,7 @@ func (a *agent) sendReports(ctx context.Context) error {
 		asked := time.Now()
 		reply, err := a.servers.Report(ctx, *a.report.Load())
 		if rejection, ok := errors.AsType[*api.Error](err); ok && rejection.Status == http.StatusGone {
-			return errRemoved
+			return ErrRemoved
 		}
 		if err == nil {
 			a.metrics.reported.SetToCurrentTime()
