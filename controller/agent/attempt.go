@@ -44,9 +44,10 @@ type snapshot struct {
 	steerable bool // it has a guest that is answering for it
 
 	// windingUp is why the guest is being asked to stop. It is nil until it is.
-	windingUp error
-	address   string
-	yielded   uint64 // the Recall that it is holding back for
+	windingUp  error
+	address    string
+	waitingFor string // what holds up its result
+	yielded    uint64 // the Recall that it is holding back for
 
 	reading controller.Reading
 	setting controller.Setting
@@ -163,7 +164,7 @@ func (s snapshot) usage() api.Usage {
 
 func (s snapshot) status(c *clock) agentapi.AttemptStatus {
 	status := agentapi.AttemptStatus{
-		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU, Address: s.address,
+		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU, Address: s.address, WaitingFor: s.waitingFor,
 		Milestones: agentapi.Milestones{StartedAt: s.StartedAt.UTC(), AtRisk: s.setting.AtRisk, Suspended: s.Saved},
 	}
 	if s.steerable {

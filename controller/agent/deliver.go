@@ -1,16 +1,15 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,77 +18,182 @@ import (
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
-// deliver stores an outcome's blobs and hands in its result. It reports whether
-// that was done before ctx ended.
+// deliver stores an outcome's logs and outputs and hands in its result, however long
+// the servers refuse them. It reports whether that was done before ctx ended.
 func (t *attempt) deliver(ctx context.Context, o outcome) bool {
-	result := o.Result
-	if err := t.upload(ctx, &result, o.Archive); err != nil {
-		// The exit status is worth having even so.
-		result.Incomplete, result.Reason = true, "storing its outputs: "+clip(err.Error())
+	d := delivery{servers: t.servers, result: o.Result}
+	defer d.close()
+	d.addLogs(t.dir)
+	if o.Archive > 0 {
+		d.giveUp(t.addOutputs(&d, o.Archive))
 	}
-	for trouble := (complaint{log: t.log, doing: "handing in its result"}); ctx.Err() == nil; wait.For(ctx, retryEvery) {
-		err := t.servers.Finish(ctx, result)
+
+	defer t.setWaitingFor("")
+	trouble := complaint{log: t.log, doing: "handing in its result"}
+	var retry backoff
+	shownStatus := -1
+	for {
+		err := d.try(ctx)
+		if err != nil && ctx.Err() != nil {
+			return false
+		}
+		trouble.note(err)
 		if err == nil {
 			return true
 		}
-		if rejection, ok := errors.AsType[*api.Error](err); ok && (rejection.Status == http.StatusUnprocessableEntity || rejection.Status == http.StatusRequestEntityTooLarge) {
-			result.Outputs, result.Logs, result.Incomplete, result.Reason = nil, nil, true, "storing its outputs: "+clip(err.Error())
+		pause := retry.pause(time.Now(), err)
+		// A refusal's words may differ at every try, and each change is news to the tenant.
+		if time.Since(retry.since) >= notableWait && statusOf(err) != shownStatus {
+			shownStatus = statusOf(err)
+			t.setWaitingFor(awaited(err))
 		}
-		if ctx.Err() == nil {
-			trouble.note(err)
-		}
+		wait.For(ctx, pause)
 	}
-	return false
 }
 
-// upload fills in a result's logs and outputs, as many as can be stored.
-func (t *attempt) upload(ctx context.Context, result *agentapi.Result, archive int64) error {
-	var uploads errgroup.Group
-	uploads.SetLimit(4)
-	var mu sync.Mutex
-	send := func(content *io.SectionReader, keep func(api.Blob)) {
-		uploads.Go(func() error {
-			return persist(ctx, func() error {
-				blob, err := t.servers.Store(ctx, t.id.Job, content)
-				if err == nil {
-					mu.Lock()
-					defer mu.Unlock()
-					keep(blob)
-				}
-				return err
-			})
-		})
-	}
+// notableWait is how long a result must have been held up before its job says so.
+const notableWait = time.Second
 
-	var faults []error
-	result.Logs = map[api.Stream]api.Blob{}
+// awaited says what a result that has met this failure is waiting for.
+func awaited(err error) string {
+	switch statusOf(err) {
+	case 0:
+		return "a server to take its result"
+	case http.StatusInsufficientStorage:
+		return "room in the blob store for its result"
+	}
+	return "its result to be stored: " + clip(err.Error())
+}
+
+func (t *attempt) setWaitingFor(what string) {
+	t.update(func(s *snapshot) { s.waitingFor = what })
+}
+
+// delivery is a result on its way to the servers.
+type delivery struct {
+	servers servers
+	result  agentapi.Result // without its logs and outputs
+	logs    []*upload       // named by their streams
+	outputs []*upload
+	opened  []*os.File
+}
+
+// upload is a log or an output. Its file has a digest once it has been stored.
+type upload struct {
+	file    api.File
+	content *io.SectionReader
+	refusal error // why it can never be stored
+}
+
+func (d *delivery) close() {
+	for _, file := range d.opened {
+		file.Close()
+	}
+}
+
+// giveUp notes why something is left out of the result, unless why is nil.
+func (d *delivery) giveUp(why error) {
+	if why != nil {
+		d.result.Incomplete = true
+		d.result.Reason = "storing its outputs: " + clip(why.Error())
+	}
+}
+
+func (d *delivery) addLogs(dir string) {
 	for _, stream := range streams {
-		file, content, err := openWhole(logFile(t.dir, stream))
+		file, content, err := openWhole(logFile(dir, stream))
 		if err != nil {
-			faults = append(faults, err)
+			d.giveUp(err)
 			continue
 		}
-		defer file.Close()
+		d.opened = append(d.opened, file)
 		if content.Size() > 0 {
-			send(content, func(b api.Blob) { result.Logs[stream] = b })
+			d.logs = append(d.logs, &upload{file: api.File{Name: string(stream)}, content: content})
 		}
 	}
-	if archive > 0 {
-		file, outbox, err := t.openOutbox()
-		if err == nil {
-			defer file.Close()
-			err = readOutbox(io.NewSectionReader(outbox, 0, min(archive, outbox.Size())), t.snapshot().Spec.Outputs, func(f api.File, content *io.SectionReader) {
-				send(content, func(b api.Blob) {
-					f.Blob = b
-					result.Outputs = append(result.Outputs, f)
-				})
-			})
-		}
-		faults = append(faults, err)
+}
+
+// addOutputs adds to d as many outputs as can be read from the guest's archive.
+func (t *attempt) addOutputs(d *delivery, archiveSize int64) error {
+	file, outbox, err := t.openOutbox()
+	if err != nil {
+		return err
 	}
-	err := cmp.Or(append(faults, uploads.Wait())...)
-	slices.SortFunc(result.Outputs, func(a, b api.File) int { return strings.Compare(a.Name, b.Name) })
+	d.opened = append(d.opened, file)
+	archive := io.NewSectionReader(outbox, 0, min(archiveSize, outbox.Size()))
+	return readOutbox(archive, t.snapshot().Spec.Outputs, func(f api.File, content *io.SectionReader) {
+		d.outputs = append(d.outputs, &upload{file: f, content: content})
+	})
+}
+
+// try stores what has yet to be stored, and hands in the result. After a failure
+// it leaves d ready for another try.
+func (d *delivery) try(ctx context.Context) error {
+	if err := d.store(ctx); err != nil {
+		return err
+	}
+	d.logs = d.dropRefused(d.logs)
+	d.outputs = d.dropRefused(d.outputs)
+
+	err := d.servers.Finish(ctx, d.fullResult())
+	switch statusOf(err) {
+	case http.StatusUnprocessableEntity: // a blob was collected before a result referred to it
+		for _, u := range slices.Concat(d.logs, d.outputs) {
+			u.file.Blob = api.Blob{}
+		}
+	case http.StatusRequestEntityTooLarge:
+		d.outputs = d.outputs[:len(d.outputs)*9/10]
+		d.giveUp(fmt.Errorf("their list is too long for the server, so only the first %d are kept", len(d.outputs)))
+	}
 	return err
+}
+
+// store begins no further upload once one has failed for a reason that may pass. Only
+// a file's size is held against it for good: even a 404 may be a store that is not mounted.
+func (d *delivery) store(ctx context.Context) error {
+	uploads, failed := errgroup.WithContext(ctx)
+	uploads.SetLimit(4)
+	for _, u := range slices.Concat(d.logs, d.outputs) {
+		if u.file.Digest != "" || u.refusal != nil {
+			continue
+		}
+		uploads.Go(func() error {
+			if failed.Err() != nil {
+				return failed.Err()
+			}
+			blob, err := d.servers.Store(ctx, d.result.Job, u.content)
+			switch {
+			case err == nil:
+				u.file.Blob = blob
+			case statusOf(err) == http.StatusRequestEntityTooLarge:
+				u.refusal = fmt.Errorf("%q, of %s, is too large: %w", u.file.Name, api.Bytes(u.content.Size()), err)
+			default:
+				return err
+			}
+			return nil
+		})
+	}
+	return uploads.Wait()
+}
+
+func (d *delivery) dropRefused(uploads []*upload) []*upload {
+	for _, u := range uploads {
+		d.giveUp(u.refusal)
+	}
+	return slices.DeleteFunc(uploads, func(u *upload) bool { return u.refusal != nil })
+}
+
+func (d *delivery) fullResult() agentapi.Result {
+	result := d.result
+	result.Logs = map[api.Stream]api.Blob{}
+	for _, log := range d.logs {
+		result.Logs[api.Stream(log.file.Name)] = log.file.Blob
+	}
+	for _, output := range d.outputs {
+		result.Outputs = append(result.Outputs, output.file)
+	}
+	slices.SortFunc(result.Outputs, func(a, b api.File) int { return strings.Compare(a.Name, b.Name) })
+	return result
 }
 
 func (t *attempt) openOutbox() (*os.File, *io.SectionReader, error) {

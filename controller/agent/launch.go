@@ -24,25 +24,24 @@ func (t *attempt) fetchImage(ctx context.Context, needed time.Time) error {
 	})
 }
 
-func (t *attempt) launch(ctx context.Context) error {
-	began, assignment := time.Now(), t.snapshot().Assignment
-	from := supplies{
-		guest: t.guest,
-		input: func(blob api.Blob, w io.Writer) error { return t.servers.Input(ctx, t.id.Job, blob, w) },
-		image: func(path string) error {
-			defer func() { began = time.Now() }()
-			return t.images.link(assignment.Root.Digest, path, func() error { return t.fetchImage(ctx, time.Now()) })
-		},
-	}
-	var spec hypervisor.Spec
-	if err := persist(ctx, func() (err error) {
-		spec, err = makeDisks(ctx, t.driver, t.name, assignment, from)
+// prefetchImage gets the image ahead of the attempt's turn. If it fails, launch
+// tries again and says why.
+func (t *attempt) prefetchImage(ctx context.Context) {
+	_ = persist(ctx, func() error {
+		err := t.fetchImage(ctx, t.clock.toLocal(t.snapshot().Reservation.Start))
+		if s := t.snapshot(); s.resident || s.Recall != 0 {
+			return nil
+		}
 		return err
-	}); err != nil {
-		return fmt.Errorf("making its disks: %w", err)
-	}
-	t.costs.staged(assignment.Spec.InputSize(), time.Since(began))
+	})
+}
 
+// launch starts the attempt's guest, when its turn has come.
+func (t *attempt) launch(ctx context.Context) error {
+	spec, err := t.prepare(ctx)
+	if err != nil {
+		return err
+	}
 	if err := t.milestone(func(s *snapshot) { s.Launched = true }); err != nil {
 		return fmt.Errorf("recording its start: %w", err)
 	}
@@ -51,6 +50,43 @@ func (t *attempt) launch(ctx context.Context) error {
 		return fmt.Errorf("starting its guest: %w", err)
 	}
 	return nil
+}
+
+// prepare returns when the guest can be started. It waits out any failure that may
+// pass, and meanwhile the attempt has not begun: it can be moved to another host.
+func (t *attempt) prepare(ctx context.Context) (hypervisor.Spec, error) {
+	trouble := complaint{log: t.log, doing: "fetching its files"}
+	var retry backoff
+	var nextTry time.Time
+	for {
+		if err := t.awaitTurn(ctx, nextTry); err != nil {
+			return hypervisor.Spec{}, err
+		}
+		spec, err := t.stage(ctx)
+		if !mayPass(err) {
+			return spec, err
+		}
+		trouble.note(err)
+		nextTry = time.Now().Add(retry.pause(time.Now(), err))
+	}
+}
+
+// stage fetches the attempt's image and inputs, and makes its guest's disks of them.
+func (t *attempt) stage(ctx context.Context) (hypervisor.Spec, error) {
+	began, assignment := time.Now(), t.snapshot().Assignment
+	spec, err := makeDisks(ctx, t.driver, t.name, assignment, supplies{
+		guest: t.guest,
+		input: func(blob api.Blob, w io.Writer) error { return t.servers.Input(ctx, t.id.Job, blob, w) },
+		image: func(path string) error {
+			defer func() { began = time.Now() }()
+			return t.images.link(assignment.Root.Digest, path, func() error { return t.fetchImage(ctx, time.Now()) })
+		},
+	})
+	if err != nil {
+		return spec, fmt.Errorf("making its disks: %w", err)
+	}
+	t.costs.staged(assignment.Spec.InputSize(), time.Since(began))
+	return spec, nil
 }
 
 func (t *attempt) suspend(ctx context.Context) error {
@@ -67,6 +103,9 @@ func (t *attempt) suspend(ctx context.Context) error {
 }
 
 func (t *attempt) resume(ctx context.Context) error {
+	if err := t.awaitTurn(ctx, time.Time{}); err != nil {
+		return err
+	}
 	// An agent may have died before the guest was saved, or just after restoring it.
 	_, err := t.driver.Sample(ctx, t.name)
 	restored := err != nil

@@ -122,16 +122,12 @@ func (t *attempt) execute(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	shipping.Go(func() { logs.ship(ctx, t.servers, t.id) })
+	t.storeChanges()
 	if s := t.snapshot(); s.Root != nil && !s.Launched {
-		t.storeChanges()
-		// If this fails, launch tries again, and says why.
-		_ = persist(ctx, func() error { return t.fetchImage(ctx, t.clock.toLocal(s.Reservation.Start)) })
+		t.prefetchImage(ctx)
 	}
 
 	for {
-		if err := t.awaitTurn(ctx); err != nil {
-			return err
-		}
 		fresh := !t.snapshot().Launched
 		if fresh {
 			err = t.launch(ctx)
@@ -150,33 +146,52 @@ func (t *attempt) execute(ctx context.Context) error {
 	}
 }
 
-// awaitTurn returns when the attempt has its memory, and is not being recalled. It
-// says that it has yielded only once that is stored, so that no later agent starts it.
-func (t *attempt) awaitTurn(ctx context.Context) error {
-	for {
+// awaitTurn returns when the attempt has its memory and is not being recalled, and
+// not before a time. Until then it gives back memory that another attempt needs.
+func (t *attempt) awaitTurn(ctx context.Context, notBefore time.Time) error {
+	due := time.NewTimer(time.Until(notBefore))
+	defer due.Stop()
+	for ctx.Err() == nil {
 		t.storeChanges()
 		var ready, news bool
 		t.update(func(s *snapshot) {
-			recall := s.Recall
-			if s.Launched {
-				recall = 0
-			}
-			if ready = s.resident && recall == 0; s.yielded != recall && (recall == 0 || !s.unwritten) {
-				s.yielded, news = recall, true
-			}
+			news = s.standBack()
+			ready = s.resident && s.recall() == 0
 		})
 		if news {
 			t.changed.Raise()
 		}
-		if ready {
+		if ready && !time.Now().Before(notBefore) {
 			return nil
 		}
 		select {
 		case <-t.wake:
+		case <-due.C:
 		case <-ctx.Done():
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
 	}
+	return ctx.Err()
+}
+
+// recall is the Recall that holds the attempt back. None does once it has had a guest.
+func (s *snapshot) recall() uint64 {
+	if s.Launched {
+		return 0
+	}
+	return s.Recall
+}
+
+// standBack gives up what is asked of an attempt that is waiting to start, and reports
+// whether that changed anything. It yields to a recall only once that is stored, so
+// that no later agent starts it.
+func (s *snapshot) standBack() (changed bool) {
+	if recall := s.recall(); s.yielded != recall && (recall == 0 || !s.unwritten) {
+		s.yielded = recall
+		changed = true
+	}
+	if !s.Launched && s.resident && !s.welcome {
+		s.resident = false
+		changed = true
+	}
+	return changed
 }

@@ -25,6 +25,7 @@ type rig struct {
 	offer   api.Machine
 	probed  api.CPUTime // what the trial guest's boot cost
 	driver  *fake.Hypervisor
+	servers servers  // the cluster, unless a test puts something in front of it
 	scripts sync.Map // by guest
 }
 
@@ -35,6 +36,7 @@ func onRig(t *testing.T, test func(*testing.T, *rig)) {
 			config: Config{Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))},
 			offer:  api.Machine{Name: "host", Accelerator: api.Emulation, CPUs: 2, Capacity: 1.8, Memory: 4 * api.GiB, ImageCache: api.MiB},
 		}
+		r.servers = r.cluster
 		r.driver = fake.New(t.TempDir(), r.offer.CPUs, func(g *fake.Guest) {
 			s, _ := r.scripts.Load(g.Spec.Name)
 			perform(t, g, s.(script))
@@ -51,7 +53,7 @@ func (r *rig) newAgent() *agent {
 	}
 	clock := newClock()
 	clock.set.Store(true)
-	return newAgent(host{Config: r.config, offer: r.offer, driver: r.driver, servers: r.cluster, costs: newCosts(r.probed), images: images, clock: clock})
+	return newAgent(host{Config: r.config, offer: r.offer, driver: r.driver, servers: r.servers, costs: newCosts(r.probed), images: images, clock: clock})
 }
 
 // startAgent runs an agent until leave is called or the test ends.

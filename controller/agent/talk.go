@@ -9,12 +9,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
-
-const retryEvery = 250 * time.Millisecond
 
 // ErrRemoved is what Run returns, now and at every later start, once the cluster has removed the host.
 var ErrRemoved = errors.New("this host has been removed from the cluster; to add it again, empty its data directory and give it a --join token")
@@ -48,7 +45,7 @@ func (a *agent) sendReports(ctx context.Context) error {
 	for {
 		asked := time.Now()
 		reply, err := a.servers.Report(ctx, *a.report.Load())
-		if rejection, ok := errors.AsType[*api.Error](err); ok && rejection.Status == http.StatusGone {
+		if statusOf(err) == http.StatusGone {
 			return ErrRemoved
 		}
 		if err == nil {
@@ -103,14 +100,4 @@ func (c *complaint) note(err error) {
 		c.log.Info(c.doing + " works again")
 	}
 	c.failing = err != nil
-}
-
-// persist repeats a call for as long as no server answers it.
-func persist(ctx context.Context, call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, api.ErrUnavailable) {
-			return err
-		}
-		wait.For(ctx, retryEvery)
-	}
 }
