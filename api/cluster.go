@@ -41,10 +41,48 @@ func (c Cluster) Spare() int {
 	return reachable - (voters/2 + 1)
 }
 
-// Restored says what a snapshot brought.
+// Restored says what a snapshot brings, and what that costs.
 type Restored struct {
-	Jobs    int `json:"jobs"`
-	Dropped int `json:"dropped_jobs" doc:"Those that were submitted after the snapshot."`
+	Jobs    int    `json:"jobs"`
+	Dropped int    `json:"dropped_jobs" doc:"Those that were submitted after the snapshot."`
+	Losses  []Loss `json:"losses,omitempty" doc:"If there are any, the restore needs force."`
+}
+
+// LossKind is how a restore harms a job or an image.
+type LossKind string
+
+// The kinds of loss.
+const (
+	LossDropped LossKind = "dropped" // it is newer than the snapshot
+	LossLost    LossKind = "lost"    // it has no retry and may have run since the snapshot, so it ends as lost
+	LossMissing LossKind = "missing" // some of its blobs are not in the store
+)
+
+// Loss is a job, a lease or an image that a restore drops or cannot bring back whole.
+type Loss struct {
+	Kind   LossKind `json:"kind" enum:"dropped,lost,missing"`
+	Tenant string   `json:"tenant"`
+	Job    JobID    `json:"job,omitempty"`
+	State  State    `json:"state,omitempty"`
+	Image  string   `json:"image,omitempty"`
+}
+
+func (l Loss) String() string {
+	what := fmt.Sprintf("job %s of tenant %s (%s)", l.Job, l.Tenant, l.State)
+	if l.Job == "" {
+		what = fmt.Sprintf("image %s of tenant %s", l.Image, l.Tenant)
+	}
+	return what + map[LossKind]string{
+		LossDropped: " is newer than the snapshot, and is dropped",
+		LossLost:    " has no retry and may have run since the snapshot, so it ends as lost",
+		LossMissing: " has files that are missing from the blob store",
+	}[l.Kind]
+}
+
+// RestoreOptions change what Restore does about losses.
+type RestoreOptions struct {
+	DryRun bool // only say what they would be
+	Force  bool // accept them
 }
 
 // Cluster returns the servers, with or without a digest of each one's state. It
@@ -68,7 +106,13 @@ func (c *Client) Snapshot(ctx context.Context, w io.Writer) (Blob, error) {
 	return CopyBlob(w, body)
 }
 
-// Restore takes the cluster back to a snapshot.
+// Restore takes the cluster back to a snapshot, whole or not at all. If that would
+// cost anything, it fails with status 409.
 func (c *Client) Restore(ctx context.Context, snapshot *io.SectionReader) (Restored, error) {
-	return Call[Restored](ctx, c, Send("/v1/cluster/snapshot", snapshot))
+	return c.RestoreWith(ctx, snapshot, RestoreOptions{})
+}
+
+// RestoreWith is Restore with options.
+func (c *Client) RestoreWith(ctx context.Context, snapshot *io.SectionReader, o RestoreOptions) (Restored, error) {
+	return Call[Restored](ctx, c, Send(fmt.Sprintf("/v1/cluster/snapshot?dry_run=%t&force=%t", o.DryRun, o.Force), snapshot))
 }

@@ -40,6 +40,10 @@ const (
 	Stderr Stream = "stderr"
 )
 
+// Hidden stands for the value of an environment variable, in a job or an image that
+// is shown to a read-only token or is not the caller's own.
+const Hidden = "(hidden)"
+
 // Job is an accepted JobSpec and what has become of it.
 type Job struct {
 	ID         JobID       `json:"id"`
@@ -51,6 +55,7 @@ type Job struct {
 
 	Task     *Task         `json:"task,omitempty" doc:"Set if this is one task of a larger job."`
 	Stages   []StageStatus `json:"stages,omitempty" doc:"Set if it has stages, or more than one task."`
+	Routing  []Routing     `json:"routing,omitempty" doc:"Of the stages that come after others. Only when one job is asked for, with no wait."`
 	Forecast *Forecast     `json:"forecast,omitempty" doc:"Of a job with those: the latest, or once it has ended the one that it was accepted with."`
 
 	State  State  `json:"state" enum:"queued,starting,running,succeeded,failed,cancelled,lost"`
@@ -60,7 +65,7 @@ type Job struct {
 	Deadline    *time.Time `json:"deadline"`
 	StartedAt   *time.Time `json:"started_at" doc:"When the program began."`
 	FinishedAt  *time.Time `json:"finished_at" doc:"When the exit status and outputs were stored."`
-	OnTime      *bool      `json:"on_time" doc:"Whether the program's result was stored by the deadline. Null until the end, and without a deadline."`
+	OnTime      *bool      `json:"on_time" doc:"Whether it succeeded, and its result was stored by the deadline. Null until the end, and without a deadline."`
 	AtRisk      bool       `json:"at_risk" doc:"The job is not expected to meet its deadline."`
 
 	Cause *Cause `json:"cause,omitempty" doc:"Why it is at risk, or was late."`
@@ -135,7 +140,8 @@ type JobPage struct {
 }
 
 // Submit asks for a job to be run. Calls with the same key make one job, so a
-// call whose outcome is unknown can be repeated. An empty key matches nothing.
+// call whose outcome is unknown can be repeated; another spec with that key is an
+// error. An empty key matches nothing.
 func (c *Client) Submit(ctx context.Context, key string, spec JobSpec) (Answer, error) {
 	return Post[Answer](ctx, c, "/v1/jobs", once(key), spec)
 }

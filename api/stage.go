@@ -25,7 +25,7 @@ const OnlyStage = "task"
 // and its variables and inputs add to the job's.
 type Stage struct {
 	Name    string   `json:"name"`
-	After   []string `json:"after,omitempty" doc:"Stages whose every task comes first. Their outputs are partitioned among this one's tasks, as STAGE/INDEX/NAME."`
+	After   []string `json:"after,omitempty" doc:"Stages whose every task comes first. Each task gets its own parts of their outputs, and all the rest, as STAGE/INDEX/NAME."`
 	Follows []string `json:"follows,omitempty" doc:"Stages of as many tasks. Each task comes after the one with its index, and gets its outputs as STAGE/NAME."`
 	Tasks   int      `json:"tasks,omitempty"`
 
@@ -43,6 +43,7 @@ type Stage struct {
 
 	Inputs   []File         `json:"inputs,omitempty"`
 	Outputs  []string       `json:"outputs,omitempty"`
+	Parts    []string       `json:"parts,omitempty" doc:"The outputs whose numbered files are each for one task of a stage that comes after this one, or none. By default those are parts/N and part-N."`
 	Progress ProgressSource `json:"progress,omitempty"`
 }
 
@@ -171,6 +172,9 @@ func (s JobSpec) validateStage(st Stage, tasks map[string]int) error {
 		if theirs := tasks[strings.ToLower(name)]; theirs != st.Tasks {
 			return fmt.Errorf("it has %d tasks and follows %s, which has %d; give both the same, or use after", st.Tasks, name, theirs)
 		}
+	}
+	if err := st.validateParts(); err != nil {
+		return err
 	}
 	task, needs := s.Of(st), st.Needs()
 	for i, name := range needs {

@@ -20,7 +20,7 @@ const (
 // Share is an amount of what tenants have quotas on. In a quota, zero is no limit.
 type Share struct {
 	Work   CPUTime `json:"work_seconds" required:"false" minimum:"0" doc:"Reserved by unfinished jobs and leases."`
-	Memory Bytes   `json:"memory_bytes" required:"false" minimum:"0" doc:"Of unfinished jobs that have a deadline, and of leases."`
+	Memory Bytes   `json:"memory_bytes" required:"false" minimum:"0" doc:"Of leases, of unfinished jobs that have a deadline, and of best-effort tasks that have a host."`
 	Queued int     `json:"queued_jobs" required:"false" minimum:"0"`
 }
 
@@ -51,19 +51,20 @@ func (c *Client) SetTenant(ctx context.Context, name string, quota Share) (Tenan
 	return Post[Tenant](ctx, c, "/v1/tenants", nil, Tenant{Name: name, Quota: quota})
 }
 
-// RemoveTenant removes a tenant that has nothing unfinished, with all that is its.
+// RemoveTenant removes a tenant that has nothing unfinished, with all that is its but its usage.
 func (c *Client) RemoveTenant(ctx context.Context, name string) (Tenant, error) {
 	return Call[Tenant](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("tenants", name)})
 }
 
 // TenantUsage is what a tenant's jobs and leases came to. Each counts on the day, in UTC, that it ended.
 type TenantUsage struct {
-	Tenant  string  `json:"tenant"`
-	Jobs    int     `json:"jobs" doc:"Leases too."`
-	OnTime  int     `json:"on_time" doc:"Those that had a deadline, and succeeded by it."`
-	Late    int     `json:"late" doc:"Those that succeeded after it."`
-	Failed  int     `json:"failed" doc:"Those that failed or were lost."`
-	CPUTime CPUTime `json:"cpu_seconds" doc:"Of their programs' last attempts."`
+	Tenant    string    `json:"tenant"`
+	RemovedAt time.Time `json:"removed_at,omitzero" required:"false" doc:"Set for a tenant that has been removed. Its name may be another's by now."`
+	Jobs      int       `json:"jobs" doc:"Leases too."`
+	OnTime    int       `json:"on_time" doc:"Those that had a deadline, and succeeded by it."`
+	Late      int       `json:"late" doc:"Those that succeeded after it."`
+	Failed    int       `json:"failed" doc:"Those that failed or were lost."`
+	CPUTime   CPUTime   `json:"cpu_seconds" doc:"Of their programs' last attempts."`
 }
 
 // Add counts more in u.

@@ -192,3 +192,27 @@ func TestAJobIsNotFinishedUntilItsBlobsAreStored(t *testing.T) {
 		t.Errorf("it is %s", job.State)
 	}
 }
+
+func TestOnlyAJobThatSucceededIsOnTime(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	for code, want := range map[int]bool{0: true, 3: false} {
+		id := c.Accept(due(time.Hour, 1)).ID
+		host.Exit(host.Next(), code)
+		if job := c.Show(id); *job.OnTime != want {
+			t.Errorf("one that exits %d has on_time %v", code, *job.OnTime)
+		}
+	}
+}
+
+func TestAFaultyHostTakesNoWorkAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	host.SetFault("libvirtd is not answering")
+	shown, err := c.Host(t.Context(), host.ID)
+	if err != nil || shown.State != api.HostFaulty || shown.Reason != "libvirtd is not answering" || fits(t, c, due(time.Hour, 1)) {
+		t.Errorf("%+v: %v", shown, err)
+	}
+	host.SetFault("")
+	c.Accept(due(time.Hour, 1))
+}

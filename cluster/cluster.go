@@ -182,9 +182,10 @@ func (s *Server) serve(peers *peerNetwork) {
 // tidy does the chores of every server, leader or not, until it stops.
 func (s *Server) tidy() {
 	for wait.For(s.life, min(time.Second, s.config.Retention/4)) {
-		err := errors.Join(s.checkMembership(), s.refreshFiles(), s.live.Keep(func(id api.JobID) bool {
-			job, found := s.state.View().Job(id)
-			return found && (!job.State.Final() || len(job.Logs) < job.Attempts)
+		err := errors.Join(s.checkMembership(), s.refreshFiles(), s.live.Keep(func(log blobs.LiveLog) bool {
+			const settled = time.Minute // since an agent last added to it
+			job, found := s.state.View().Job(log.Job)
+			return found && (log.Size > job.Logs[log.Number][log.Stream].Size || time.Since(log.At) < settled)
 		}))
 		if err != nil && s.life.Err() == nil {
 			s.config.Log.Warn("keeping the data directory in order", "error", err)

@@ -78,8 +78,9 @@ func TestOldJobsAreCollectedWithTheBlobsThatNothingElseNeeds(t *testing.T) {
 	})
 	_, err := c.Job(t.Context(), ended)
 	rejected(t, err, http.StatusNotFound, "no such job")
-	if logs, _ := os.ReadDir(filepath.Join(c.Dir, "live-logs")); len(logs) > 0 {
-		t.Errorf("it kept %v", logs)
-	}
+	clustertest.Until(t, "its live log is gone", func() bool {
+		logs, err := os.ReadDir(filepath.Join(c.Dir, "live-logs"))
+		return err == nil && len(logs) == 0
+	})
 	check(t, host.Input(t.Context(), waiting, shared.Inputs[0].Blob, io.Discard))
 }

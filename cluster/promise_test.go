@@ -263,3 +263,22 @@ func TestEveryJobIsListedOnceAcrossPages(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyIsForOneRequest(t *testing.T) {
+	t.Parallel()
+	c, _ := withHost(t)
+	spec, lease := due(time.Hour, 1), api.LeaseSpec{End: time.Now().Add(time.Hour)}
+	_, err := c.Submit(t.Context(), "job", spec)
+	check(t, err)
+	_, err = c.CreateLease(t.Context(), "lease", lease)
+	check(t, err)
+
+	_, jobAsLease := c.CreateLease(t.Context(), "job", lease)
+	_, leaseAsJob := c.Submit(t.Context(), "lease", spec)
+	spec.Work, lease.Name = 2, "another"
+	_, otherJob := c.Submit(t.Context(), "job", spec)
+	_, otherLease := c.CreateLease(t.Context(), "lease", lease)
+	for _, err := range []error{jobAsLease, leaseAsJob, otherJob, otherLease} {
+		rejected(t, err, http.StatusUnprocessableEntity, "was used for another request")
+	}
+}

@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"bytes"
 	"crypto/tls"
 	"io"
 	"net/http"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster"
-	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
 	"github.com/pacer-vm/pacer/internal/join"
 )
@@ -59,7 +57,7 @@ func TestAMinorityAnswersNothingButItsStatusUntilItIsRecovered(t *testing.T) {
 	servers := clustertest.StartSeveral(t, 3)
 	c := servers[0]
 	c.AddHost()
-	id := c.Accept(most()).ID
+	id, unsure := c.Accept(most()).ID, c.Accept(lastTry(api.JobSpec{Command: []string{"step"}, Stages: mapReduce().Stages})).ID
 	servers[1].Stop()
 	_, err := c.RemoveServer(t.Context(), servers[2].Config.Addresses[0])
 	rejected(t, err, http.StatusUnprocessableEntity, "too few servers would be up")
@@ -79,7 +77,9 @@ func TestAMinorityAnswersNothingButItsStatusUntilItIsRecovered(t *testing.T) {
 		t.Fatal(left, err)
 	}
 	c.Restart()
-	c.Show(id)
+	if c.Show(id).State != api.Queued || c.Show(unsure).State != api.Lost {
+		t.Errorf("a job with a retry is %s, and one whose tasks may have had their only try is %s", c.Show(id).State, c.Show(unsure).State)
+	}
 
 	fresh := servers[1]
 	fresh.Dir = t.TempDir()
@@ -158,72 +158,4 @@ func TestANewClusterLeavesAnothersBlobsAlone(t *testing.T) {
 		left, _ := filepath.Glob(filepath.Join(store, "sha256", "*"))
 		return slices.Equal(left, []string{path})
 	})
-}
-
-func restore(t *testing.T, c *clustertest.Cluster, snapshot []byte) (api.Restored, error) {
-	return c.Restore(t.Context(), clustertest.Body(string(snapshot)))
-}
-
-func TestARestoreUndoesNoResultAndNoRevocation(t *testing.T) {
-	t.Parallel()
-	servers := clustertest.StartSeveral(t, 3)
-	c, host := servers[1], servers[1].AddHost()
-	token, err := c.CreateToken(t.Context(), api.Grant{Role: api.RoleOperator})
-	check(t, err)
-	importImage(t, c, "kept", "an image")
-	id, a := c.Accept(most()).ID, host.Next()
-	var snapshot bytes.Buffer
-	_, err = c.Snapshot(t.Context(), &snapshot)
-	check(t, err)
-
-	host.Exit(a, 0)
-	c.Accept(most())
-	_, err = c.RemoveImage(t.Context(), "kept")
-	check(t, err)
-	_, err = c.RevokeToken(t.Context(), token.ID)
-	check(t, err)
-	for _, damaged := range [][]byte{nil, []byte("text"), snapshot.Bytes()[:snapshot.Len()-2]} {
-		_, err := restore(t, c, damaged)
-		rejected(t, err, http.StatusUnprocessableEntity, "nothing was restored")
-	}
-	if restored, err := restore(t, c, snapshot.Bytes()); err != nil || restored != (api.Restored{Jobs: 1, Dropped: 1}) {
-		t.Fatal(restored, err)
-	}
-
-	untilReplicasAgree(t, c, 3)
-	_, err = holding(t, c, token.Secret).Jobs(t.Context())
-	rejected(t, err, http.StatusUnauthorized, "revoked")
-	if images, _ := c.Images(t.Context()); len(images) != 1 || c.Show(id).State != api.Succeeded || len(host.Assigned()) > 0 {
-		t.Errorf("the images are %v, and the job is %+v", images, c.Show(id))
-	}
-	c.Accept(most())
-	c.Restart()
-	untilReplicasAgree(t, c, 3)
-}
-
-func TestANewClusterWithTheOldAuthorityAndASnapshotTakesTheHostsBack(t *testing.T) {
-	t.Parallel()
-	old, host := withHost(t)
-	id := old.Accept(most()).ID
-	var snapshot bytes.Buffer
-	_, err := old.Snapshot(t.Context(), &snapshot)
-	check(t, err)
-	host.FallSilent()
-	old.Stop()
-
-	c := clustertest.Start(t, func(config *cluster.Config) {
-		authority, err := os.ReadFile(filepath.Join(old.Dir, "ca.pem"))
-		check(t, err)
-		check(t, os.WriteFile(filepath.Join(config.Dir, "ca.pem"), authority, 0o600))
-	})
-	host.SetAddresses(c.Config.Addresses)
-	_, err = host.Assignments(t.Context(), agentapi.Assignments{})
-	rejected(t, err, http.StatusServiceUnavailable, "waiting for a snapshot")
-	_, err = restore(t, c, snapshot.Bytes())
-	check(t, err)
-	if host.Tell(); !host.Next().Begun {
-		t.Error("a job that may have run since the snapshot would be started again")
-	}
-	c.Show(id)
-	c.Accept(bestEffort)
 }

@@ -25,7 +25,8 @@ func TestEveryJobSurvivesARestart(t *testing.T) {
 			host.End(host.Begin(), agentapi.Result{Ending: agentapi.Exited, Logs: host.Logs("stored", ""), Outputs: []api.File{c.File("out", "answer")}})
 			c.Accept(bestEffort)
 			host.Exit(host.Begin(), 3)
-			answer, err := c.Submit(t.Context(), "monday", most())
+			spec := most()
+			answer, err := c.Submit(t.Context(), "monday", spec)
 			check(t, err)
 			running := host.Begin()
 			host.Print(running, api.Stdout, 0, "live")
@@ -57,7 +58,7 @@ func TestEveryJobSurvivesARestart(t *testing.T) {
 			if fits(t, c, most()) || !fits(t, c, due(time.Hour, 40)) {
 				t.Error("admission does not see the host as it was")
 			}
-			if again := together(t, c, 1, "monday", most()); again[answer.Job.ID] != 1 {
+			if again := together(t, c, 1, "monday", spec); again[answer.Job.ID] != 1 {
 				t.Errorf("the key now gives %v", again)
 			}
 			if host.Exit(running, 0); c.Show(running.Job).State != api.Succeeded {

@@ -1,8 +1,11 @@
 package cluster_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -293,5 +296,89 @@ func TestATaskIsHandedTheOutputsOfJustTheStagesThatItComesAfter(t *testing.T) {
 	}
 	if got := namesOf(host.Next().Spec.Inputs); got != "a/0/out c/0/out " {
 		t.Errorf("it gets %q", got)
+	}
+}
+
+// handOver runs the mappers of a job that write some files, and returns what each reducer gets from the first.
+func handOver(t *testing.T, parts []string, names ...string) (api.Job, [2]string) {
+	c, host := withHost(t)
+	spec := mapReduce()
+	spec.Stages[1].Outputs, spec.Stages[1].Parts = []string{"o"}, parts
+	id := c.Accept(spec).ID
+	var files []api.File
+	for _, name := range names {
+		files = append(files, c.File(name, name))
+	}
+	first, second := host.Next(), host.Next()
+	host.Exit(first, 0, files...)
+	host.Exit(second, 0)
+	clustertest.Until(t, "it goes on or ends", func() bool { return len(host.Assigned()) == 2 || c.Show(id).State.Final() })
+	var got [2]string
+	for _, a := range host.Assigned() {
+		got[a.Index] = strings.ReplaceAll(namesOf(a.Spec.Inputs), fmt.Sprintf("map/%d/o/", first.Index), "")
+	}
+	return c.Show(id), got
+}
+
+func TestAFileGoesToOneTaskOnlyIfItIsSaidToBeAPart(t *testing.T) {
+	t.Parallel()
+	job, got := handOver(t, nil, "o/2024.csv", "o/lookup-v2.txt", "o/part-03.gz", "o/parts/0", "o/spare-parts/1")
+	if want := [2]string{"2024.csv lookup-v2.txt parts/0 spare-parts/1 ", "2024.csv lookup-v2.txt part-03.gz spare-parts/1 "}; got != want {
+		t.Errorf("by default they get %q", got)
+	}
+	if shown := fmt.Sprint(job.Routing); !strings.Contains(shown, "o/lookup-v2.txt to every task") || !strings.Contains(shown, "o/part-03.gz to task 1") {
+		t.Errorf("the routing is shown as %s", shown)
+	}
+	if _, got := handOver(t, []string{"o/buckets"}, "o/buckets/b0", "o/buckets/b1", "o/part-1"); got != [2]string{"buckets/b0 part-1 ", "buckets/b1 part-1 "} {
+		t.Errorf("with parts named they get %q", got)
+	}
+	if _, got := handOver(t, []string{api.NoParts}, "o/part-0", "o/part-1"); got != [2]string{"part-0 part-1 ", "part-0 part-1 "} {
+		t.Errorf("with no parts they get %q", got)
+	}
+}
+
+func TestNumberedFilesThatMayOrMayNotBePartsFailTheJobWithTheCure(t *testing.T) {
+	t.Parallel()
+	if job, _ := handOver(t, nil, "o/b0", "o/b1"); job.State != api.Failed || !strings.Contains(job.Reason, "parts: none") {
+		t.Errorf("it is %s: %s", job.State, job.Reason)
+	}
+}
+
+func TestWhatStoppedTasksPrintedIsStored(t *testing.T) {
+	t.Parallel()
+	for name, stop := range map[string]func(*clustertest.Cluster, *clustertest.Host, api.JobID, agentapi.Assignment){
+		"cancelled": func(c *clustertest.Cluster, _ *clustertest.Host, id api.JobID, _ agentapi.Assignment) {
+			_, err := c.Cancel(t.Context(), id)
+			check(t, err)
+		},
+		"failed": func(_ *clustertest.Cluster, host *clustertest.Host, _ api.JobID, first agentapi.Assignment) {
+			host.End(first, agentapi.Result{Ending: agentapi.Exited, ExitCode: 1, Logs: host.Logs("zero ", "")})
+		},
+	} {
+		c, host := withHost(t)
+		id := c.Accept(copies(2, time.Hour, 10)).ID
+		tasks := host.Assigned()
+		slices.SortFunc(tasks, func(a, b agentapi.Assignment) int { return a.Index - b.Index })
+		host.Tell(clustertest.Running(tasks[0]), clustertest.Running(tasks[1]))
+		host.Print(tasks[0], api.Stdout, 0, "zero ")
+		host.Print(tasks[1], api.Stdout, 0, "one ")
+		stop(c, host, id, tasks[0])
+		host.Print(tasks[1], api.Stdout, 4, "and its last words")
+		const want = "zero one and its last words"
+		if got := logOf(t, c, id, 1, api.Stdout, 0); got != want {
+			t.Errorf("%s: its log is %q", name, got)
+		}
+		clustertest.Until(t, "a server with no live logs has it", func() bool {
+			clustertest.Until(t, "the logs are stored", func() bool { return c.HasBlob("one and its last words") })
+			c.Stop()
+			live := filepath.Join(c.Dir, "live-logs")
+			check(t, os.Rename(live, live+".aside"))
+			c.Restart()
+			if logOf(t, c, id, 1, api.Stdout, 0) == want {
+				return true
+			}
+			check(t, errors.Join(os.Remove(live), os.Rename(live+".aside", live))) // it stopped between the blob and its record
+			return false
+		})
 	}
 }

@@ -2,13 +2,17 @@ package cluster_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
 )
@@ -146,4 +150,146 @@ func TestTheAuditLogSaysWhoChangedWhat(t *testing.T) {
 			t.Errorf("got %+v, want %q", e, want)
 		}
 	}
+}
+
+func TestOnlyTheTenantThatSetAVariableSeesItsValue(t *testing.T) {
+	t.Parallel()
+	c, _ := withHost(t)
+	ctx, ann := t.Context(), granted(t, c, api.RoleTenant, "ann")
+	blob, err := ann.Upload(ctx, clustertest.Body("an image"))
+	check(t, err)
+	_, err = ann.ImportImage(ctx, "tools", api.Root{Format: api.Squashfs, Blob: blob, Config: api.ImageConfig{Env: []string{"OF_IMAGE=hunter1"}}})
+	check(t, err)
+	single, staged := due(time.Hour, 1), mapReduce()
+	single.Image, single.Env, staged.Stages[0].Env = "tools", map[string]string{"OF_JOB": "hunter2"}, map[string]string{"OF_STAGE": "hunter3"}
+	var ids []api.JobID
+	for _, spec := range []api.JobSpec{single, staged} {
+		answer, err := ann.Submit(ctx, "", spec)
+		check(t, err)
+		ids = append(ids, answer.Job.ID)
+	}
+
+	// shown is all that the routes for reading, and one that changes a job, tell a client.
+	shown := func(client *api.Client) string {
+		var all strings.Builder
+		eachRoute(t, c, func(method, pattern string) {
+			if pattern == "/v1/cluster/snapshot" || method != http.MethodGet && pattern != "/v1/jobs/{id}/cancel" {
+				return
+			}
+			for _, id := range ids {
+				if body, err := client.Do(ctx, api.Request{Method: method, Path: strings.Replace(pattern, "{id}", string(id), 1)}); err == nil {
+					_, err = io.Copy(&all, body)
+					check(t, errors.Join(err, body.Close()))
+				}
+			}
+		})
+		return all.String()
+	}
+	for who, client := range map[string]*api.Client{"its reader": granted(t, c, api.RoleReadOnly, "ann"), "any reader": granted(t, c, api.RoleReadOnly, ""), "the operator": c.Client} {
+		if text := shown(client); strings.Contains(text, "hunter") || strings.Count(text, "OF_JOB")*strings.Count(text, "OF_STAGE")*strings.Count(text, "OF_IMAGE") == 0 {
+			t.Errorf("%s is shown %s", who, text)
+		}
+	}
+	if text := shown(ann); strings.Count(text, "hunter1")*strings.Count(text, "hunter2")*strings.Count(text, "hunter3") == 0 {
+		t.Errorf("the tenant is shown %s", text)
+	}
+}
+
+func TestARemovedTenantsUsageIsTheOperatorsAndItsHistoryNobodys(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, func(config *cluster.Config) { config.Retention = 200 * time.Millisecond })
+	ctx, host, ann, spec := t.Context(), c.AddHost(), granted(t, c, api.RoleTenant, "ann"), due(time.Hour, 100)
+	run := func(client *api.Client) api.Answer {
+		answer, err := client.Submit(ctx, "", spec)
+		check(t, err)
+		host.Exit(host.Next(), 0)
+		return answer
+	}
+	run(ann)
+	clustertest.Until(t, "the job is collected, and only its history is left", func() bool { return len(c.List()) == 0 })
+	_, err := c.RemoveTenant(ctx, "ann")
+	check(t, err)
+
+	namesake := granted(t, c, api.RoleTenant, "ann")
+	if answer := run(namesake); answer.Job.Prediction != nil {
+		t.Errorf("the namesake's first job is %s", answer.Job.Prediction)
+	}
+	from, to := time.Now().AddDate(0, 0, -2), time.Now().AddDate(0, 0, 2)
+	own, err := namesake.Usage(ctx, from, to)
+	check(t, err)
+	all, err := c.Usage(ctx, from, to)
+	check(t, err)
+	if len(own) != 1 || own[0].Jobs != 1 || len(all) != 2 || all[0] != own[0] || all[1].RemovedAt.IsZero() || all[1].CPUTime != 2 {
+		t.Errorf("the namesake is shown %+v, and the operator %+v", own, all)
+	}
+}
+
+func TestARequestThatIsUnderWayWhenItsTenantIsRemovedLeavesNothing(t *testing.T) {
+	t.Parallel()
+	c, _ := withHost(t)
+	ctx := t.Context()
+	for range 20 {
+		ann := granted(t, c, api.RoleTenant, "ann")
+		if images, err := ann.Images(ctx); err != nil || len(images) > 0 {
+			t.Fatalf("a new tenant has the images %v: %v", images, err)
+		}
+		blob, err := ann.Upload(ctx, clustertest.Body("an image"))
+		check(t, err)
+		var importing sync.WaitGroup
+		for i := range 8 {
+			importing.Go(func() {
+				for err := error(nil); err == nil; {
+					_, err = ann.ImportImage(ctx, fmt.Sprint("image", i), api.Root{Format: api.Squashfs, Blob: blob})
+				}
+			})
+		}
+		_, err = c.RemoveTenant(ctx, "ann")
+		importing.Wait()
+		check(t, err)
+	}
+}
+
+func TestBestEffortGuestsAreHeldToTheMemoryQuota(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	_, err := c.SetTenant(t.Context(), api.DefaultTenant, api.Share{Memory: 600 * api.MiB})
+	check(t, err)
+	spec := bestEffort
+	spec.Tasks, spec.Memory = 50, 8*api.GiB
+	if refusal, err := c.Plan(t.Context(), spec); err != nil || refusal.Accepted || !strings.Contains(refusal.Reason, "quota of 600 MiB") {
+		t.Errorf("%+v: %v", refusal, err)
+	}
+
+	spec.Tasks, spec.Memory = 4, 256*api.MiB
+	id := c.Accept(spec).ID
+	for range spec.Tasks {
+		a := host.Next()
+		if tenants, err := c.Tenants(t.Context()); err != nil || len(host.Assigned()) > 2 || tenants[0].Used.Memory > 600*api.MiB {
+			t.Fatalf("%d guests run, and the tenant is %+v: %v", len(host.Assigned()), tenants, err)
+		}
+		host.Exit(a, 0)
+	}
+	if job := c.Show(id); job.State != api.Succeeded {
+		t.Errorf("%+v", job)
+	}
+}
+
+func TestASecondAttemptWaitsForRoomUnderTheQuota(t *testing.T) {
+	t.Parallel()
+	c, slow := withHost(t)
+	other := c.AddHost()
+	id := c.Accept(copies(2, 5*time.Minute, 30)).ID
+	other.Exit(other.Next(), 0)
+	_, err := c.SetTenant(t.Context(), api.DefaultTenant, api.Share{Memory: 300 * api.MiB})
+	check(t, err)
+	status := clustertest.Running(slow.Next())
+	status.Usage, status.Rate = api.Usage{CPUTime: 30, Progress: 0.05}, 1
+	slow.Tell(status)
+	clustertest.Until(t, "it has been steered", func() bool { return c.Show(id).AtRisk })
+	if given := other.Assigned(); len(given) > 0 {
+		t.Fatalf("past its quota, it is given %+v", given)
+	}
+	_, err = c.SetTenant(t.Context(), api.DefaultTenant, api.Share{Memory: 512 * api.MiB})
+	check(t, err)
+	other.Next()
 }

@@ -114,6 +114,9 @@ func (b *Broker) Arrive(now time.Time, job Job, supply Supply) Verdict {
 	return verdict
 }
 
+// Forget drops what is known of a tenant.
+func (b *Broker) Forget(tenant string) { delete(b.tenants, tenant) }
+
 // judge lets a job through if its tenant holds no more than its share of the CPUs or, for
 // a best-effort job, of the queue.
 func judge(held *ledger, job Job, share api.Rate, places int) Verdict {

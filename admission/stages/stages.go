@@ -91,6 +91,25 @@ type Job struct {
 	Stages   []Stage
 	// Rest is until when Steer looks for no room, having found none. Its caller need not store it.
 	Rest time.Time
+	// Room limits what Steer adds to the job. It is nil for no limit.
+	Room *Room
+}
+
+// Room is what a job's tenant has left of its quota.
+type Room struct {
+	Work   api.CPUTime
+	Memory api.Bytes
+}
+
+func (r *Room) has(work api.CPUTime, memory api.Bytes) bool {
+	return r == nil || work <= r.Work && (memory == 0 || memory <= r.Memory)
+}
+
+func (r *Room) take(work api.CPUTime, memory api.Bytes) {
+	if r != nil {
+		r.Work -= work
+		r.Memory -= memory
+	}
 }
 
 func (j *Job) clone() *Job {

@@ -27,7 +27,7 @@ func (j *Job) Steer(now time.Time, f *admission.Fleet, fixed bool) admission.Cha
 	trial := f.Try(now)
 	j.rehouse(f, trial)
 	for i := range j.Stages {
-		j.Stages[i].share(trial)
+		j.Stages[i].share(trial, j.Room)
 		j.double(now, f, &j.Stages[i], trial)
 	}
 	if changes := trial.End(); len(changes) > 0 {
@@ -80,7 +80,7 @@ func (t *Task) short() api.CPUTime {
 // share gives slow tasks the work that their finished siblings left unused, so the stage never
 // has more reserved than it asked for. A sibling that is still running keeps its own: a
 // cheap start is no evidence.
-func (s *Stage) share(trial *admission.Trial) {
+func (s *Stage) share(trial *admission.Trial, room *Room) {
 	var pool api.CPUTime
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
@@ -90,12 +90,13 @@ func (s *Stage) share(trial *admission.Trial) {
 	}
 	for t := range s.live() {
 		more := min(pool, headroom*t.whole(0)-t.Work)
-		if t.short() == 0 || t.Second != nil || more < t.Work/10 {
+		if t.short() == 0 || t.Second != nil || more < t.Work/10 || !room.has(more, 0) {
 			continue
 		}
 		p := t.Promise
 		if p.Work += more; trial.Move(t.Host, p, more) {
 			t.Work, t.Granted, t.Changed, pool = p.Work, t.Granted+more, true, pool-more
+			room.take(more, 0)
 		}
 	}
 }

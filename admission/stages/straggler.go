@@ -78,11 +78,19 @@ func (j *Job) double(now time.Time, f *admission.Fleet, s *Stage, trial *admissi
 		if allowed <= 0 && t.Seconds == 0 || !best.Silent && (best.whole(0) < straggles*second.Typical || now.Add(takes(expected)).After(best.ends(now))) {
 			continue
 		}
+		work, memory := second.Work, second.Memory
+		if t.Second != nil { // it takes the place of that
+			work, memory = 0, 0
+		}
+		if !j.Room.has(work, memory) {
+			continue
+		}
 		for _, stretch := range []time.Duration{1, 2} {
 			var fits bool
 			second.Deadline = times.Earlier(j.Deadline, times.Later(t.Deadline, now.Add(stretch*takes(atWorst))))
 			if second.Host, fits = trial.Add(second.Request); fits {
 				t.Second, t.Seconds, allowed = second, t.Seconds+1, allowed-1+min(1, t.Seconds)
+				j.Room.take(work, memory)
 				break
 			}
 		}

@@ -36,10 +36,12 @@ func (s *session) clusterCommand() *cli.Command {
 		{
 			Name: "snapshot", Usage: "save the cluster's state to a file", ArgsUsage: "FILE", Action: connected(s.saveSnapshot),
 			Description: "Blobs and the certificate authority are not in it.",
+			Flags:       []cli.Flag{switchFlag("force", "replace FILE if it is there")},
 		},
 		{
 			Name: "restore", Usage: "take the cluster back to a snapshot", ArgsUsage: "FILE", Action: connected(s.restoreSnapshot),
-			Description: "Jobs that were submitted since are dropped. No job ends or starts twice, and no\nrevoked token or removed host comes back.",
+			Description: "If that would drop a job or an image, or blobs are missing, it names them and does nothing.\nNo job ends or starts twice, and no revoked token or removed host comes back.",
+			Flags:       []cli.Flag{switchFlag("force", "restore it in spite of those losses"), switchFlag("dry-run", "only say what it would do")},
 		},
 		{
 			Name: "recover", Usage: "make a stopped server a cluster by itself, after a majority is lost for good", Action: s.recoverServer,
@@ -82,6 +84,9 @@ func (s *session) saveSnapshot(c *cli.Context, client *api.Client) error {
 	if err := checkReplaceable(path); err != nil {
 		return err
 	}
+	if there, err := os.Stat(path); err == nil && there.Size() > 0 && !c.Bool("force") {
+		return fmt.Errorf("%s is there already; name another file, or replace it with --force", path)
+	}
 	blob, err := api.Retry(c.Context, briefly, func() (api.Blob, error) {
 		file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
 		if err != nil {
@@ -113,12 +118,37 @@ func (s *session) restoreSnapshot(c *cli.Context, client *api.Client) error {
 	if !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file; name one that `pacer cluster snapshot` wrote", file.Name())
 	}
-	restored, err := api.Retry(c.Context, briefly, func() (api.Restored, error) {
-		return client.Restore(c.Context, io.NewSectionReader(file, 0, info.Size()))
-	})
-	if err != nil {
+	restore := func(o api.RestoreOptions) (api.Restored, error) {
+		return api.Retry(c.Context, briefly, func() (api.Restored, error) {
+			return client.RestoreWith(c.Context, io.NewSectionReader(file, 0, info.Size()), o)
+		})
+	}
+	// Losses are named beforehand, since the answer to the restore itself may not arrive.
+	named := map[api.Loss]bool{}
+	name := func(losses []api.Loss) {
+		for _, loss := range losses {
+			if !named[loss] {
+				named[loss] = true
+				s.say("%s", loss)
+			}
+		}
+	}
+	restored, err := restore(api.RestoreOptions{DryRun: true})
+	name(restored.Losses)
+	switch {
+	case err != nil:
+		return err
+	case c.Bool("dry-run"):
+		return answer(s.console, restored, func() {
+			s.line("would restore %s, and drop %d submitted since", english.Plural(restored.Jobs, "job", ""), restored.Dropped)
+		})
+	case len(restored.Losses) > 0 && !c.Bool("force"):
+		return fmt.Errorf("nothing was restored, since that has %s; --force accepts the cost", english.Plural(len(restored.Losses), "loss", "losses"))
+	}
+	if restored, err = restore(api.RestoreOptions{Force: c.Bool("force")}); err != nil {
 		return err
 	}
+	name(restored.Losses)
 	return answer(s.console, restored, func() {
 		s.line("restored %s, and dropped %d submitted since", english.Plural(restored.Jobs, "job", ""), restored.Dropped)
 	})

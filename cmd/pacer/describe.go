@@ -132,6 +132,9 @@ func details(job api.Job) [][]string {
 		add("guest", fmt.Sprintf("%d vCPU, %s of memory, %s of scratch", job.Spec.CPUs, job.Spec.Memory, job.Spec.ScratchSize()))
 	}
 	add("attempts", strconv.Itoa(job.Attempts))
+	for _, routing := range job.Routing {
+		add("routing", routing.String())
+	}
 	for _, output := range job.Outputs {
 		add("output", fmt.Sprintf("%s (%s)", output.Name, output.Size))
 	}

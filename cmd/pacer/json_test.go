@@ -50,7 +50,7 @@ func TestRunPrintsTheEndedJobAndSendsItsOutputToStderr(t *testing.T) {
 		host.End(a, agentapi.Result{Ending: agentapi.Exited, ExitCode: code, Usage: api.Usage{CPUTime: 2.5}, Logs: host.Logs("not JSON\n", "")})
 		job := printed[object](run.exits(code).says("not JSON\n"))
 		has(t, job, jobFields, object{
-			"id": string(a.Job), "state": state, "on_time": true, "at_risk": false, "exit_code": float64(code), "attempts": 1.0, "cpu_seconds": 2.5,
+			"id": string(a.Job), "state": state, "on_time": code == 0, "at_risk": false, "exit_code": float64(code), "attempts": 1.0, "cpu_seconds": 2.5,
 		})
 		hasTimes(t, job, "submitted_at deadline finished_at")
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"path"
 	"slices"
 
 	"github.com/pacer-vm/pacer/api"
@@ -30,7 +31,7 @@ func (d *draft) readStage(name string, v yamlfile.Value, dir string, settings []
 	if len(d.Stages) > api.MaxStages { // the job is refused for that, so no more files need be looked at
 		return nil
 	}
-	var after, follows []string
+	var after, follows, parts []string
 	names := func(into *[]string) func(yamlfile.Value) error {
 		return func(v yamlfile.Value) error {
 			return eachWord(v.Items(), func(word string) error { *into = append(*into, word); return nil })
@@ -39,6 +40,7 @@ func (d *draft) readStage(name string, v yamlfile.Value, dir string, settings []
 	s := draft{JobSpec: api.JobSpec{Name: name}}
 	fields := []yamlfile.Field{
 		{Names: []string{"command"}, Read: s.readCommand}, {Names: []string{"after"}, Read: names(&after)}, {Names: []string{"follows"}, Read: names(&follows)},
+		{Names: []string{"parts"}, Read: names(&parts)},
 	}
 	for _, setting := range settings {
 		field := setting.field(&s, dir, nil)
@@ -55,10 +57,13 @@ func (d *draft) readStage(name string, v yamlfile.Value, dir string, settings []
 	if s.Name == "" {
 		return v.Errorf("this stage has no name")
 	}
+	for i := range parts {
+		parts[i] = path.Clean(parts[i])
+	}
 	d.parts, d.Stages = append(d.parts, s), append(d.Stages, api.Stage{
 		Name: s.Name, After: after, Follows: follows, Tasks: s.Tasks, Command: s.Command, Env: s.Env, Image: s.Image, Entrypoint: s.Entrypoint,
 		Scratch: s.Scratch, Network: s.Network, Work: s.Work, CPUs: s.CPUs, Memory: s.Memory, Retries: s.Retries,
-		Inputs: s.Inputs, Outputs: s.Outputs, Progress: s.Progress,
+		Inputs: s.Inputs, Outputs: s.Outputs, Parts: parts, Progress: s.Progress,
 	})
 	return nil
 }

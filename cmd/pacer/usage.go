@@ -51,14 +51,23 @@ func (s *session) usage(c *cli.Context, client *api.Client) error {
 	}
 	rows := [][]string{{"TENANT", "JOBS", "ON TIME", "LATE", "FAILED", "CPU"}}
 	if c.Bool("csv") {
-		rows[0] = []string{"tenant", "jobs", "on_time", "late", "failed", "cpu_seconds"}
+		rows[0] = []string{"tenant", "jobs", "on_time", "late", "failed", "cpu_seconds", "removed_at"}
 	}
 	for _, u := range usage {
-		cpu := u.CPUTime.String()
-		if c.Bool("csv") { // a tenant's name begins with a letter or a digit, so no spreadsheet runs it
-			cpu = strconv.FormatFloat(float64(u.CPUTime), 'f', 2, 64)
+		row := []string{u.Tenant, strconv.Itoa(u.Jobs), strconv.Itoa(u.OnTime), strconv.Itoa(u.Late), strconv.Itoa(u.Failed)}
+		var removed string
+		if !u.RemovedAt.IsZero() {
+			removed = u.RemovedAt.Format(time.RFC3339)
 		}
-		rows = append(rows, []string{u.Tenant, strconv.Itoa(u.Jobs), strconv.Itoa(u.OnTime), strconv.Itoa(u.Late), strconv.Itoa(u.Failed), cpu})
+		switch {
+		case c.Bool("csv"): // a tenant's name begins with a letter or a digit, so no spreadsheet runs it
+			row = append(row, strconv.FormatFloat(float64(u.CPUTime), 'f', 2, 64), removed)
+		case removed != "":
+			row = append(row, u.CPUTime.String(), "removed "+removed)
+		default:
+			row = append(row, u.CPUTime.String())
+		}
+		rows = append(rows, row)
 	}
 	if c.Bool("csv") {
 		return csv.NewWriter(s.stdout).WriteAll(rows)

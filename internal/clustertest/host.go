@@ -111,6 +111,12 @@ func (h *Host) Resize(capacity api.Rate) {
 	h.say(func(r *agentapi.Report) { r.Machine.Capacity = capacity })
 }
 
+// SetFault says why the host cannot start guests, or with "" that it can.
+func (h *Host) SetFault(fault string) {
+	h.t.Helper()
+	h.say(func(r *agentapi.Report) { r.Fault = fault })
+}
+
 // Assigned returns what the host should be running now.
 func (h *Host) Assigned() []agentapi.Assignment {
 	h.t.Helper()

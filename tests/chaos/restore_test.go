@@ -32,7 +32,7 @@ func (t *trial) restore() {
 	before, began, tries := t.list(), time.Now(), 0
 	restored := insist(t.T, func() (api.Restored, error) {
 		tries++
-		return t.servers[t.leader].client.Restore(t.Context(), section(snapshot.Bytes()))
+		return t.servers[t.leader].client.RestoreWith(t.Context(), section(snapshot.Bytes()), api.RestoreOptions{Force: true})
 	})
 	gone := missing(before, t.list())
 	for _, job := range gone {

@@ -6,7 +6,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
+	"strconv"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
@@ -45,12 +47,44 @@ func (l Live) Open(id agentapi.AttemptID, stream api.Stream) (io.ReadSeekCloser,
 	return os.Open(l.path(id, stream))
 }
 
-// Keep drops the logs of every job but those that are wanted.
-func (l Live) Keep(wanted func(api.JobID) bool) error {
+// Size returns that of a log, or 0 if there is none.
+func (l Live) Size(id agentapi.AttemptID, stream api.Stream) api.Bytes {
+	info, err := os.Stat(l.path(id, stream))
+	if err != nil {
+		return 0
+	}
+	return api.Bytes(info.Size())
+}
+
+// LiveLog is one of the logs.
+type LiveLog struct {
+	agentapi.AttemptID
+	Stream api.Stream
+	Size   api.Bytes
+	At     time.Time // when it was last added to
+}
+
+var liveName = regexp.MustCompile(`^(.+)-(\d+)\.(stdout|stderr)$`)
+
+// List returns every log.
+func (l Live) List() (logs []LiveLog, err error) {
 	entries, err := os.ReadDir(l.dir)
 	for _, entry := range entries {
-		if job, _, _ := strings.Cut(entry.Name(), "-"); !wanted(api.JobID(job)) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(l.dir, entry.Name())))
+		name := liveName.FindStringSubmatch(entry.Name())
+		if info, err := entry.Info(); err == nil && name != nil { // or it has just been removed
+			number, _ := strconv.Atoi(name[2])
+			logs = append(logs, LiveLog{agentapi.AttemptID{Job: api.JobID(name[1]), Number: number}, api.Stream(name[3]), api.Bytes(info.Size()), info.ModTime()})
+		}
+	}
+	return logs, err
+}
+
+// Keep drops every log but those that are wanted.
+func (l Live) Keep(wanted func(LiveLog) bool) error {
+	logs, err := l.List()
+	for _, log := range logs {
+		if !wanted(log) {
+			err = errors.Join(err, os.RemoveAll(l.path(log.AttemptID, log.Stream)))
 		}
 	}
 	return err

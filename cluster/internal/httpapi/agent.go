@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/agentapi"
@@ -73,7 +72,7 @@ func (s Server) agentRoutes(r router) {
 				return nil, err
 			}
 			if job.Root != nil && job.Root.Digest == in.Digest || job.Task != nil && s.Leader.IsHanded(&job, in.Digest) {
-				return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: in.Digest})
+				return s.openBlob(ctx, job.Tenant, in.Digest)
 			}
 			return s.openAmong(ctx, job, job.Spec.Inputs, in.Digest)
 		})

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -40,8 +39,11 @@ type Cluster interface {
 	AddServer(ctx context.Context, a Applicant) error
 	RemoveServer(ctx context.Context, name string) (api.Server, error)
 	// Restore ends the leader's term, and the call's context with it.
-	Restore(ctx context.Context, snapshot io.Reader) (api.Restored, error)
+	Restore(ctx context.Context, snapshot io.Reader, o api.RestoreOptions) (api.Restored, error)
 }
+
+// ErrUnconsented is in the error for a restore that would cost something, and was not forced.
+var ErrUnconsented = errors.New("nothing was restored")
 
 // Applicant is a server that asks to join.
 type Applicant struct {
@@ -84,14 +86,19 @@ func (s Server) clusterRoutes(readers, operators router) {
 				return nil, err
 			}
 			r, w := io.Pipe()
-			view, packed := s.State.View(), gzip.NewWriter(w)
-			go func() { w.CloseWithError(errors.Join(view.Save(packed), packed.Close())) }() // it ends when r is closed
+			view := s.State.View()
+			go func() { w.CloseWithError(view.Pack(w)) }() // it ends when r is closed
 			return r, nil
 		})
 
-	route(operators, "POST /v1/cluster/snapshot", "restore", "Take the cluster back to the snapshot in the request's body.",
-		func(ctx context.Context, in *struct{ Stream }) (api.Restored, error) {
-			return s.Cluster.Restore(ctx, in.limited(MaxSnapshot))
+	type restore struct {
+		Stream
+		DryRun bool `query:"dry_run" doc:"Only say what it would do."`
+		Force  bool `query:"force" doc:"Accept its losses. Without this, any loss is an error with status 409."`
+	}
+	route(operators, "POST /v1/cluster/snapshot", "restore", "Take the cluster back to the snapshot in the request's body, whole or not at all.",
+		func(ctx context.Context, in *restore) (api.Restored, error) {
+			return s.Cluster.Restore(ctx, in.limited(MaxSnapshot), api.RestoreOptions{DryRun: in.DryRun, Force: in.Force})
 		})
 }
 

@@ -60,7 +60,7 @@ func (s Server) fileRoutes(readers, writers router) {
 // readLog opens a stream at an offset. A negative one counts back from its end.
 func (s Server) readLog(ctx context.Context, job state.Job, attempt int, stream api.Stream, offset int64) (io.ReadCloser, error) {
 	if job.Parallel() {
-		return s.joinedLog(ctx, &job, stream, offset), nil
+		return s.joinedLog(ctx, &job, stream, offset)
 	}
 	log, err := s.openLog(ctx, job, attempt, stream)
 	if err != nil || log == nil {
@@ -87,8 +87,14 @@ func (s Server) tail(ctx context.Context, job state.Job, stream api.Stream, leng
 	return s.readLog(ctx, job, 0, stream, -length)
 }
 
+// lastCheck is an empty reader that fails if the check does.
+type lastCheck func() error
+
+func (check lastCheck) Read([]byte) (int, error) { return 0, cmp.Or(check(), io.EOF) }
+
 func (s Server) store(ctx context.Context, tenant string, body Stream) (api.Blob, error) {
-	blob, err := s.Leader.Blobs.Put(ctx, tenant, body.limited(api.MaxFileBytes))
+	stillAllowed := lastCheck(func() error { return leader.CheckCaller(ctx, s.State.View()) })
+	blob, err := s.Leader.Blobs.Put(ctx, tenant, io.MultiReader(body.limited(api.MaxFileBytes), stillAllowed))
 	if errors.Is(err, syscall.ENOSPC) {
 		err = fmt.Errorf("the server's blob store is full: %w", syscall.ENOSPC)
 	}
@@ -99,18 +105,36 @@ func (s Server) openAmong(ctx context.Context, job state.Job, files []api.File, 
 	if !slices.ContainsFunc(files, func(f api.File) bool { return f.Digest == digest }) {
 		return nil, fmt.Errorf("blob %.80q of this job: %w", digest, fs.ErrNotExist)
 	}
-	return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: digest})
+	return s.openBlob(ctx, job.Tenant, digest)
 }
 
-// openLog returns nil for a log with nothing in it.
+// openLog returns the stored copy of a log, or the live one if that is longer. It is nil if both are empty.
 func (s Server) openLog(ctx context.Context, job state.Job, attempt int, stream api.Stream) (io.ReadSeekCloser, error) {
-	attempt = cmp.Or(attempt, job.Attempts)
-	if blob, stored := job.Logs[attempt][stream]; stored {
-		return s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: job.Tenant, Digest: blob.Digest})
+	attempt = cmp.Or(attempt, job.Attempts, job.Attempt)
+	stored, id := job.Logs[attempt][stream], agentapi.AttemptID{Job: job.ID, Number: attempt}
+	if s.Leader.Live.Size(id, stream) > stored.Size {
+		return s.Leader.Live.Open(id, stream)
 	}
-	log, err := s.Leader.Live.Open(agentapi.AttemptID{Job: job.ID, Number: attempt}, stream)
-	if errors.Is(err, fs.ErrNotExist) {
+	if stored.Size == 0 {
 		return nil, nil
 	}
-	return log, err
+	return s.openBlob(ctx, job.Tenant, stored.Digest)
+}
+
+// openBlob does not say where a missing blob was looked for.
+func (s Server) openBlob(ctx context.Context, tenant string, digest api.Digest) (blobs.Content, error) {
+	content, err := s.Leader.Blobs.Open(ctx, blobs.Key{Tenant: tenant, Digest: digest})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, missingBlob(digest)
+	}
+	return content, err
+}
+
+// missingBlob is the error for a blob that the state needs and the store lacks.
+type missingBlob api.Digest
+
+func (missingBlob) Is(target error) bool { return target == fs.ErrNotExist }
+
+func (digest missingBlob) Error() string {
+	return fmt.Sprintf("the file is missing from the cluster's blob store, and only the operator can bring it back, from a backup (%s)", string(digest))
 }

@@ -83,6 +83,7 @@ type reply[Body any] struct{ Body Body }
 func route[In, Body any](r router, pattern, name, summary string, handle func(context.Context, *In) (Body, error)) {
 	register(r, pattern, name, summary, func(ctx context.Context, in *In) (*reply[Body], error) {
 		body, err := handle(ctx, in)
+		redact(leader.Caller(ctx), &body)
 		return &reply[Body]{body}, err
 	})
 }
@@ -123,6 +124,10 @@ func statusOf(err error) int {
 		return http.StatusUnprocessableEntity
 	case errors.Is(err, leader.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		return http.StatusNotFound
+	case errors.Is(err, leader.ErrRevoked):
+		return http.StatusUnauthorized
+	case errors.Is(err, ErrUnconsented):
+		return http.StatusConflict
 	case tooLarge:
 		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, syscall.ENOSPC):

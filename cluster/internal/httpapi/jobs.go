@@ -15,7 +15,7 @@ type JobPath struct {
 
 // Once makes a request safe to repeat.
 type Once struct {
-	Key string `header:"Idempotency-Key" maxLength:"128" pattern:"^[ -~]*$" patternDescription:"printable ASCII" doc:"Requests with the same key make one job or lease."`
+	Key string `header:"Idempotency-Key" maxLength:"128" pattern:"^[ -~]*$" patternDescription:"printable ASCII" doc:"Requests with the same key make one job or lease. Another body or route with that key is an error."`
 }
 
 func (s Server) jobRoutes(readers, writers router) {
@@ -45,6 +45,9 @@ func (s Server) jobRoutes(readers, writers router) {
 	}
 	route(readers, "GET /v1/jobs/{id}", "get-job", "Show a job.",
 		func(ctx context.Context, in *show) (api.Job, error) {
+			if in.MS == 0 {
+				return s.Leader.JobWithRouting(in.ID)
+			}
 			ctx, cancel := context.WithTimeout(ctx, time.Duration(in.MS)*time.Millisecond)
 			defer cancel()
 			return s.Leader.Wait(ctx, in.ID)

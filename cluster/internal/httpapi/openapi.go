@@ -111,6 +111,7 @@ func describe[In any](routes huma.API, op *huma.Operation, streams []string) {
 		{http.StatusUnauthorized, true, "The token is missing, unknown, expired or revoked."},
 		{http.StatusForbidden, true, "The caller's role may not do this."},
 		{http.StatusNotFound, strings.Contains(op.Path, "{"), "There is no such thing, or it is another tenant's."},
+		{http.StatusConflict, op.OperationID == "restore", "It would cost something, and was not forced."},
 		{http.StatusGone, forHosts, "The host has been removed from the cluster."},
 		{http.StatusRequestEntityTooLarge, takesJSON || takesBytes, "The body is too large."},
 		{http.StatusUnsupportedMediaType, takesJSON, "The body's type is not JSON."},

@@ -98,8 +98,7 @@ func (l *Leader) Finish(ctx context.Context, host api.HostID, result agentapi.Re
 	for _, stream := range slices.Sorted(maps.Keys(result.Logs)) {
 		files = append(files, api.File{Name: string(stream), Blob: result.Logs[stream]})
 	}
-	l.pinning.RLock()
-	defer l.pinning.RUnlock()
+	defer l.pins.pin(job.Tenant, files)()
 	if err := l.requireBlobs(ctx, job.Tenant, "output %q has not been stored", files); err != nil {
 		return err
 	}

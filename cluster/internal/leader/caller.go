@@ -22,6 +22,15 @@ func Caller(ctx context.Context) state.Token {
 	return token
 }
 
+// CheckCaller fails if the caller's token has been revoked since its request was let in. Its
+// tenant may have been removed, and the name given to another.
+func CheckCaller(ctx context.Context, view state.View) error {
+	if token, _ := view.Token(Caller(ctx).Hash); !token.RevokedAt.IsZero() {
+		return ErrRevoked
+	}
+	return nil
+}
+
 // Audit returns the entry for a change that the caller has asked for.
 func Audit[Target ~string](ctx context.Context, action string, target Target) *api.AuditEntry {
 	caller := Caller(ctx)

@@ -52,7 +52,7 @@ func (l *Leader) dispatch(ctx context.Context) error {
 		some := queue[:min(len(queue), atOnce)]
 		if err := l.decide(ctx, func(r *round) (err error) {
 			for _, w := range some {
-				if job, waits := r.waiter(w.Job); waits && job.Lease == nil { // a lease is nothing without its rate
+				if job, waits := r.waiter(w.Job); waits && r.mayRunUnreserved(&job) {
 					if host, room := pass.Place(r.at, w); room {
 						err = errors.Join(err, r.propose(state.Command{Plan: r.assign(&job, host, nil)}))
 					}
@@ -66,6 +66,15 @@ func (l *Leader) dispatch(ctx context.Context) error {
 		queue = slices.DeleteFunc(queue[len(some):], func(w *admission.Waiter) bool { return pass.Hopeless(at, &w.Request) })
 	}
 	return nil
+}
+
+// mayRunUnreserved is false for a lease, which is nothing without its rate, and for a
+// best-effort task until its tenant's quota has room for it.
+func (r *round) mayRunUnreserved(job *state.Job) bool {
+	if job.Spec.BestEffort() {
+		return job.Spec.Memory <= roomUnderQuota(r.View, job.Tenant).Memory
+	}
+	return job.Lease == nil
 }
 
 // waiter returns a job if it is still waiting for a host.

@@ -80,7 +80,7 @@ func newTask(view state.View, tenant string, spec api.JobSpec) (state.Job, error
 			return task, Invalid("there is no command to run, and image %s has none of its own", spec.Image)
 		}
 	}
-	task.Signature = state.Signature(tenant, spec, task.Root)
+	task.Signature = state.Signature(view.Owner(tenant), spec, task.Root)
 	return task, err
 }
 
@@ -163,4 +163,15 @@ func (d *draft) share() api.Share {
 		all.Work, all.Memory = all.Work+s.Work, all.Memory+s.Memory
 	}
 	return all
+}
+
+// files returns the draft's inputs and images.
+func (d *draft) files() []api.File {
+	files, seen := d.Spec.AllInputs(), map[api.Digest]bool{}
+	for _, root := range append(slices.Clip(d.Roots), d.Root) {
+		if root != nil && !seen[root.Digest] {
+			files, seen[root.Digest] = append(files, api.File{Name: "its image", Blob: root.Blob}), true
+		}
+	}
+	return files
 }

@@ -67,3 +67,9 @@ func (l *Leader) excess(view state.View, job *state.Job) (refusal api.Decision, 
 	verdict := l.gate.broker.Arrive(at, arrival, broker.Supply{CPU: l.gate.capacity, Queue: api.MaxQueued})
 	return api.Decision{Reason: verdict.Reason, RetryAt: new(at.Add(verdict.Retry))}, verdict.Retry > 0
 }
+
+func (g *gate) forget(tenant string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.broker.Forget(tenant)
+}

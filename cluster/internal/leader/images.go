@@ -33,9 +33,8 @@ func (l *Leader) ImportImage(ctx context.Context, in api.Import) (api.Image, err
 	if err := errors.Join(api.ValidateImageName(in.Name), in.Validate()); err != nil {
 		return api.Image{}, invalid{err}
 	}
-	l.pinning.RLock()
-	defer l.pinning.RUnlock()
 	image := api.Image{Name: in.Name, Tenant: Caller(ctx).Subject, Root: in.Root, ImportedAt: now()}
+	defer l.pins.pin(image.Tenant, []api.File{{Blob: image.Blob}})()
 	if err := l.inspect(ctx, image); err != nil {
 		return api.Image{}, err
 	}

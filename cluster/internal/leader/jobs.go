@@ -57,6 +57,16 @@ func (l *Leader) Job(id api.JobID) (api.Job, error) {
 	return l.show(job), err
 }
 
+// JobWithRouting is Job with where its stages' outputs go, which takes a look at each of those.
+func (l *Leader) JobWithRouting(id api.JobID) (api.Job, error) {
+	record, err := l.Record(id)
+	job := l.show(record)
+	if record.Parallel() {
+		job.Routing = l.State.View().Routing(&record)
+	}
+	return job, err
+}
+
 // Wait returns a job when it or ctx has ended.
 func (l *Leader) Wait(ctx context.Context, id api.JobID) (api.Job, error) {
 	for {
@@ -95,40 +105,19 @@ func (l *Leader) Cancel(ctx context.Context, id api.JobID) (api.Job, error) {
 	if job.Task != nil {
 		return api.Job{}, partOf(job)
 	}
-	logs := l.keepLogs(ctx, job)
 	defer l.dispatchNow.Raise()
 	if err := l.decide(ctx, func(r *round) error {
 		stop := state.Stop{Job: id, State: api.Cancelled, Usage: l.show(job).Usage}
-		if latest, _ := r.Job(id); latest.Attempt == job.Attempt {
-			stop.Logs = logs
-		}
 		return errors.Join(r.propose(state.Command{Stop: &stop, Audit: Audit(ctx, "job.cancel", id)}), r.advance(job.Host))
 	}); err != nil {
 		return api.Job{}, err
 	}
+	_ = l.storeLogs(ctx) // the chore tries again, and says why it fails
 	return l.Job(id)
 }
 
 func partOf(task state.Job) error {
 	return Invalid("%s is task %s of job %s; only a whole job can be changed", task.ID, task.Task, task.Task.Job)
-}
-
-// keepLogs stores what this server has of an attempt's logs, so that they outlast
-// its term. They are not worth failing for.
-func (l *Leader) keepLogs(ctx context.Context, job state.Job) map[api.Stream]api.Blob {
-	kept := map[api.Stream]api.Blob{}
-	for _, stream := range []api.Stream{api.Stdout, api.Stderr} {
-		if log, err := l.Live.Open(attemptOf(&job), stream); err == nil {
-			if blob, err := l.Blobs.Put(ctx, job.Tenant, log); err == nil {
-				kept[stream] = blob
-			}
-			log.Close()
-		}
-	}
-	if len(kept) == 0 {
-		return nil
-	}
-	return kept
 }
 
 // showGraph adds up what the agents last said of a job's tasks.

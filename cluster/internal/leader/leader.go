@@ -26,6 +26,8 @@ var (
 	// ErrInvalid is in the error for a request that could never be granted as it
 	// is written.
 	ErrInvalid = errors.New("invalid request")
+	// ErrRevoked answers a request whose token was revoked while it was under way.
+	ErrRevoked = errors.New("the token has been revoked")
 	// ErrRemoved answers a host that has been taken out of the cluster.
 	ErrRemoved = errors.New("this host has been removed from the cluster")
 )
@@ -82,9 +84,11 @@ type Leader struct {
 	began       time.Time
 	endedBefore api.TenantUsage // on that day
 
-	// pinning is held from finding a blob until a command that needs it is in the
-	// log, and alone to delete blobs.
-	pinning sync.RWMutex
+	pins   pins
+	logsMu sync.Mutex // held to store live logs
+
+	// tenantsMu keeps a tenant from being made while the blobs of the last of its name are deleted.
+	tenantsMu sync.Mutex
 
 	consolesMu sync.Mutex
 	consoles   map[api.JobID]*console
@@ -93,7 +97,7 @@ type Leader struct {
 // New returns a leader, which decides nothing until it is run.
 func New(config Config) *Leader {
 	l := &Leader{
-		Config: config, planner: newPlanner(), dispatchNow: wait.NewSignal(), consoles: map[api.JobID]*console{},
+		Config: config, planner: newPlanner(), pins: newPins(), dispatchNow: wait.NewSignal(), consoles: map[api.JobID]*console{},
 		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
 	}
 	l.traces.jobs, l.metrics, l.began = map[api.JobID]*trace{}, newMetrics(), now()
@@ -120,6 +124,7 @@ func (l *Leader) Run(ctx context.Context) error {
 	chores.Go(func() { l.repeat(ctx, "learning", time.Second, nil, l.learn) })
 	chores.Go(func() { l.repeat(ctx, "assessing hosts", time.Minute, l.actuary.refitNow, l.assess) })
 	chores.Go(func() { l.repeat(ctx, "watching deadlines", time.Second, nil, l.watchDeadlines) })
+	chores.Go(func() { l.repeat(ctx, "storing the logs of stopped attempts", time.Second, nil, l.storeLogs) })
 	return l.takeRounds(ctx)
 }
 

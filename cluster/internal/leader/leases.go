@@ -47,7 +47,7 @@ func findLease(view state.View, id api.JobID) (state.Job, error) {
 
 // CreateLease decides on a lease and, if it is accepted, stores it.
 func (l *Leader) CreateLease(ctx context.Context, key string, spec api.LeaseSpec) (api.LeaseAnswer, error) {
-	decision, id, err := l.promise(ctx, "lease.create", key, func(view state.View, tenant string) (draft, error) { return newLease(view, tenant, spec) })
+	decision, id, err := l.promise(ctx, "lease.create", key, hashOf(spec), func(view state.View, tenant string) (draft, error) { return newLease(view, tenant, spec) })
 	if err != nil || !decision.Accepted {
 		return api.LeaseAnswer{Decision: decision}, err
 	}

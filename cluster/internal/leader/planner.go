@@ -63,7 +63,12 @@ func (l *Leader) decide(ctx context.Context, f func(*round) error) error {
 }
 
 func (l *Leader) enqueue(ctx context.Context, queue chan<- *request, f func(*round) error) error {
-	r := &request{decide: f, done: make(chan error, 1)}
+	r := &request{done: make(chan error, 1), decide: func(r *round) error {
+		if err := CheckCaller(ctx, r.View); err != nil {
+			return err
+		}
+		return f(r)
+	}}
 	select {
 	case queue <- r:
 		return <-r.done

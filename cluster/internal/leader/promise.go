@@ -3,6 +3,9 @@ package leader
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -17,7 +20,7 @@ import (
 // admit decides on a draft, and returns the command that stores it if it is accepted.
 func (r *round) admit(d *draft) (decision api.Decision, cmd state.Command) {
 	began := time.Now()
-	switch decision.Reason = overQuota(r.View, d.Tenant, d.share()); {
+	switch decision.Reason = cmp.Or(guestOverQuota(r.View, d), overQuota(r.View, d.Tenant, d.share())); {
 	case d.Spec.BestEffort() && r.Queue()+max(1, len(d.tasks)) > api.MaxQueued:
 		decision.Reason = fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
 	case decision.Reason != "":
@@ -74,26 +77,40 @@ func (l *Leader) Plan(ctx context.Context, spec api.JobSpec) (api.Decision, erro
 
 // Submit decides on a job and, if it is accepted, stores it.
 func (l *Leader) Submit(ctx context.Context, key string, spec api.JobSpec) (api.Answer, error) {
-	decision, id, err := l.promise(ctx, "job.submit", key, func(view state.View, tenant string) (draft, error) { return l.newJob(view, tenant, spec) })
+	decision, id, err := l.promise(ctx, "job.submit", key, hashOf(spec), func(view state.View, tenant string) (draft, error) { return l.newJob(view, tenant, spec) })
 	return l.answer(decision, id, err)
+}
+
+// hashOf is equal for requests that have the same fields, however their JSON was laid out.
+func hashOf[Spec api.JobSpec | api.LeaseSpec](spec Spec) string {
+	text, _ := json.Marshal(spec) // it was read from JSON
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
 }
 
 // promise decides on the job or lease that write returns, and stores it if it is
 // accepted.
-func (l *Leader) promise(ctx context.Context, action, key string, write func(state.View, string) (draft, error)) (api.Decision, api.JobID, error) {
-	l.pinning.RLock()
-	defer l.pinning.RUnlock()
+func (l *Leader) promise(ctx context.Context, action, key, request string, write func(state.View, string) (draft, error)) (api.Decision, api.JobID, error) {
 	tenant := Caller(ctx).Subject
 	job, unfit := write(l.State.View(), tenant)
-	if job.Key = key; unfit == nil {
+	if key != "" {
+		job.Key, job.Request = key, request
+	}
+	if unfit == nil {
 		if refusal, excess := l.excess(l.State.View(), &job.Job); excess {
 			l.metrics.decided(refusal)
 			return refusal, "", nil
 		}
-		unfit = l.requireBlobs(ctx, tenant, "input %q has not been uploaded", job.Spec.AllInputs())
+		files := job.files()
+		defer l.pins.pin(tenant, files)()
+		unfit = l.requireBlobs(ctx, tenant, "input %q has not been uploaded", files)
 	}
 	decision, err := l.ask(ctx, func(r *round) (api.Decision, error) {
 		if earlier, found := r.JobByKey(tenant, key); found {
+			// Format 3 kept no hash, so of its jobs only the route can be compared.
+			if cmp.Or(earlier.Request, request) != request || (earlier.Lease != nil) != (action == "lease.create") {
+				return api.Decision{}, Invalid("the Idempotency-Key %q was used for another request, which made %s; use a new key for this one", key, earlier.ID)
+			}
 			job.Job = earlier
 			return api.Decision{Accepted: true, Reason: "it was submitted before", Host: job.Host, Placement: job.Placement, Reservation: job.Reservation}, nil
 		}

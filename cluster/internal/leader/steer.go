@@ -65,6 +65,7 @@ func (r *round) steer(job *state.Job, fixed bool) (bearing, error) {
 		return bearing{}, r.propose(state.Command{Stop: &state.Stop{Job: job.ID, State: api.Failed, Reason: "it was killed at its deadline"}})
 	}
 	g := r.graphOf(job, r.Tasks(job.ID))
+	g.Room = roomUnderQuota(r.View, job.Tenant)
 	g.Rest = r.leader.helm.of(job.ID).rest
 	changes := g.Steer(r.at, &r.leader.fleet, fixed)
 	forecast := r.forecast(g)
@@ -113,6 +114,9 @@ func (r *round) steering(g *graph, changes admission.Changes) state.Command {
 			stage, _ := g.job.StageOf(record.Task.Stage)
 			st := g.job.Spec.Graph()[stage]
 			if handed[st.Name] == nil {
+				if reason := r.UnclearParts(g.job, st); reason != "" {
+					return state.Command{Stop: &state.Stop{Job: g.job.ID, State: api.Failed, Reason: reason}}
+				}
 				handed[st.Name] = r.Handover(g.job, st)
 			}
 			h := handed[st.Name][record.Task.Index]

@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -15,8 +14,11 @@ import (
 // sweep deletes the blobs from before cutoff that no job and no image needs: one
 // tenant's, or with "" everyone's.
 func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) error {
-	const atOnce = 1000 // submissions wait meanwhile
+	defer l.pins.beginSweep()()
 	old, err := l.Blobs.Before(ctx, cutoff)
+	if err != nil {
+		return err
+	}
 	old = slices.DeleteFunc(old, func(key blobs.Key) bool { return tenant != "" && key.Tenant != tenant })
 	if old = unneeded(l.State.View(), old); len(old) > 0 {
 		// Those from before this state began are for a snapshot that is yet to be restored.
@@ -30,17 +32,14 @@ func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) err
 		}
 		old = slices.DeleteFunc(old, func(key blobs.Key) bool { return keep[key] })
 	}
-	for some := range slices.Chunk(old, atOnce) {
-		var removals errgroup.Group
-		removals.SetLimit(16)
-		l.pinning.Lock()
-		for _, key := range unneeded(l.State.View(), some) {
-			removals.Go(func() error { return l.Blobs.Remove(ctx, key, cutoff) })
-		}
-		err = errors.Join(err, removals.Wait())
-		l.pinning.Unlock()
+	var removals errgroup.Group
+	removals.SetLimit(16)
+	for _, key := range old {
+		removals.Go(func() error {
+			return l.pins.unlessSpared(key, func() error { return l.Blobs.Remove(ctx, key, cutoff) })
+		})
 	}
-	return err
+	return removals.Wait()
 }
 
 // founded is when the first token was made, which no blob of this state can predate.
@@ -60,13 +59,8 @@ func unneeded(view state.View, keys []blobs.Key) []blobs.Key {
 		return nil
 	}
 	needed := map[blobs.Key]bool{}
-	for job := range view.Records() {
-		for _, blob := range job.Blobs() {
-			needed[blobs.Key{Tenant: job.Tenant, Digest: blob.Digest}] = true
-		}
-	}
-	for image := range view.AllImages() {
-		needed[blobs.Key{Tenant: image.Tenant, Digest: image.Digest}] = true
+	for tenant, blob := range view.Blobs() {
+		needed[blobs.Key{Tenant: tenant, Digest: blob.Digest}] = true
 	}
 	return slices.DeleteFunc(keys, func(key blobs.Key) bool { return needed[key] })
 }

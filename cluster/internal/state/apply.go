@@ -38,10 +38,14 @@ func (s *State) Do(index uint64, cmd Command) (changed []api.HostID, err error) 
 	return s.do(index, 0, cmd)
 }
 
-func (s *State) do(index uint64, version int, cmd Command) (changed []api.HostID, err error) {
-	c := s.begin(index, cmd.At)
-	c.version = version
+func (s *State) do(logIndex uint64, version int, cmd Command) (changed []api.HostID, err error) {
+	c := s.begin(logIndex, cmd.At)
 	defer c.txn.Abort()
+	c.version = version
+	c.index += c.indexOffset()
+	if cmd.Restore == nil {
+		c.dropParts()
+	}
 
 	switch {
 	case cmd.AddToken != nil:
@@ -60,7 +64,7 @@ func (s *State) do(index uint64, version int, cmd Command) (changed []api.HostID
 	case cmd.SetTenant != nil:
 		put(c, tenants, *cmd.SetTenant)
 	case cmd.RemoveTenant != "":
-		c.removeTenant(cmd.RemoveTenant)
+		c.removeTenant(cmd.RemoveTenant, version > 3) // as the servers that applied it then did
 	case cmd.Submit != nil:
 		err = c.submit(*cmd.Submit, cmd.Plan)
 	case cmd.Extend != nil:
@@ -71,6 +75,12 @@ func (s *State) do(index uint64, version int, cmd Command) (changed []api.HostID
 		c.finish(*cmd.Finish)
 	case cmd.Stop != nil:
 		c.stop(*cmd.Stop)
+	case cmd.KeepLog != nil:
+		c.keepLog(*cmd.KeepLog)
+	case cmd.Restore != nil:
+		err = c.restore(logIndex, *cmd.Restore)
+	case cmd.Recover:
+		c.recover()
 	case cmd.AddImage != nil:
 		put(c, images, *cmd.AddImage)
 	case cmd.RemoveImage != nil:
@@ -103,7 +113,7 @@ func (s *State) do(index uint64, version int, cmd Command) (changed []api.HostID
 	}
 	if cmd.Audit != nil {
 		entry := *cmd.Audit
-		entry.ID, entry.At = api.AuditID(cmd.At, index), cmd.At
+		entry.ID, entry.At = api.AuditID(cmd.At, c.index), cmd.At
 		put(c, audit, entry)
 	}
 	c.txn.Commit()

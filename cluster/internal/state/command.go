@@ -11,9 +11,8 @@ import (
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
-// Version is the format of commands and snapshots. Each version only adds to the
-// one before, which is therefore read as it is.
-const Version = 3
+// Version is the format of commands and snapshots.
+const Version = 4
 
 var (
 	// ErrStale rejects a command that was worked out from an older state.
@@ -44,6 +43,9 @@ type Command struct {
 	SetTenant    *api.Tenant      `json:"set_tenant,omitempty"`
 	Overdue      []api.JobID      `json:"overdue,omitempty"`
 	RemoveTenant string           `json:"remove_tenant,omitempty"`
+	KeepLog      *Log             `json:"keep_log,omitempty"`
+	Restore      *RestorePart     `json:"restore,omitempty"`
+	Recover      bool             `json:"recover,omitempty"` // entries before this one may be missing
 
 	Steer   *Steering       `json:"steer,omitempty"`
 	Tasks   []Job           `json:"tasks,omitempty"`   // that are new
@@ -114,6 +116,13 @@ type Stop struct {
 	Reason string    `json:"reason,omitempty"`
 	api.Usage
 	Logs map[api.Stream]api.Blob `json:"logs,omitempty"` // of its attempt, as far as they had come
+}
+
+// Log is a stream of an attempt that had no result to bring it.
+type Log struct {
+	agentapi.AttemptID
+	Stream api.Stream `json:"stream"`
+	api.Blob
 }
 
 // Collection forgets jobs that have ended, histories that are out of use, and

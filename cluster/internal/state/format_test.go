@@ -24,6 +24,7 @@ func fixture(t *testing.T, version int, name string) string {
 
 // rewritten is a stored line as it would be written today.
 func rewritten(text string) string {
+	text = regexp.MustCompile(`("state":"failed".*"on_time":)true`).ReplaceAllString(text, "${1}false")
 	return regexp.MustCompile(`^\{"v":\d+`).ReplaceAllString(text, fmt.Sprintf(`{"v":%d`, Version))
 }
 
@@ -44,7 +45,8 @@ func addsUp(t *testing.T, log []string, want string) {
 				t.Fatalf("entry %d: %v", i+1, err)
 			}
 		}
-		if got := saved(t, s.View()); got != want {
+		// A removal is noted since format 4, and an earlier one's is worked out.
+		if got := regexp.MustCompile(`(?m)^\{"removal".*\n`).ReplaceAllString(saved(t, s.View()), ""); got != want {
 			t.Fatalf("restored after %d entries, it adds up to\n%s\nwant\n%s", restoreAt, got, want)
 		}
 	}

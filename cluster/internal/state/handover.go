@@ -3,30 +3,14 @@ package state
 import (
 	"iter"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/pacer-vm/pacer/api"
 )
 
 // A task's record has no command and no files: thousands of tasks would each have a copy. They
 // follow from its job and from the tasks before it.
-
-// everyTask is who a file is for if its name has no number.
-const everyTask = -1
-
-// partition returns which of so many tasks a file is for: the number that its name ends in,
-// before any extensions.
-func partition(name string, tasks int) int {
-	stem, _, _ := strings.Cut(path.Base(name), ".")
-	n, err := strconv.ParseUint(stem[len(strings.TrimRight(stem, "0123456789")):], 10, 64)
-	if err != nil {
-		return everyTask
-	}
-	return int(n % uint64(tasks))
-}
 
 // succeeded yields the attempt that counts at each task of some stages that has one. It walks the
 // job's tasks, since looking each up by its ID costs far more.
@@ -68,11 +52,9 @@ type Handed struct {
 // Handover returns what each task of a stage has been handed so far.
 func (v View) Handover(job *Job, st api.Stage) []Handed {
 	each := make([]Handed, 1+st.Tasks) // the first is for every task
-	for from := range v.succeeded(job, st.After) {
-		for _, f := range from.Outputs {
-			h := &each[1+partition(f.Name, st.Tasks)]
-			h.Files, h.Size = h.Files+1, h.Size+f.Size
-		}
+	for f := range v.handedTo(job, st) {
+		h := &each[1+f.to]
+		h.Files, h.Size = h.Files+1, h.Size+f.Size
 	}
 	for i := range st.Tasks {
 		h := &each[1+i]
@@ -97,10 +79,8 @@ type delivery struct {
 func (v View) Manifest(task *Job) Manifest {
 	job, st := v.stageOf(task)
 	m := Manifest{}
-	for from := range v.succeeded(&job, st.After) {
-		for _, f := range from.Outputs {
-			m[delivery{f.Digest, partition(f.Name, st.Tasks)}] = true
-		}
+	for f := range v.handedTo(&job, st) {
+		m[delivery{f.Digest, f.to}] = true
 	}
 	return m
 }
@@ -139,11 +119,9 @@ func (v View) Program(task *Job) (api.JobSpec, *api.Root) {
 	spec.Env = maps.Collect(maps.All(spec.Env))
 	spec.Env["PACER_STAGE"], spec.Env["PACER_PARTITIONS"] = st.Name, strconv.Itoa(partitions)
 
-	for from := range v.succeeded(&job, st.After) {
-		for _, f := range from.Outputs {
-			if to := partition(f.Name, st.Tasks); to == everyTask || to == task.Task.Index {
-				spec.Inputs = append(spec.Inputs, below(from.Task.String(), f))
-			}
+	for f := range v.handedTo(&job, st) {
+		if f.to == everyTask || f.to == task.Task.Index {
+			spec.Inputs = append(spec.Inputs, below(f.from.String(), f.File))
 		}
 	}
 	for _, name := range st.Follows {

@@ -140,6 +140,19 @@ func withLogs(job Job, streams map[api.Stream]api.Blob) map[int]map[api.Stream]a
 	return logs
 }
 
+func (c change) keepLog(log Log) {
+	job, found := c.Job(log.Job)
+	if !found || log.Size <= job.Logs[log.Number][log.Stream].Size {
+		return
+	}
+	streams := maps.Collect(maps.All(job.Logs[log.Number]))
+	streams[log.Stream] = log.Blob
+	job.Logs = maps.Collect(maps.All(job.Logs))
+	job.Logs[log.Number] = streams
+	job.Attempts = max(job.Attempts, log.Number) // it may have been stopped before it was reported
+	c.putJob(job)
+}
+
 // requeue gives up a job's place. The next attempt must be admitted afresh.
 func (c change) requeue(job Job) {
 	job.Attempt++
@@ -157,8 +170,8 @@ func (c change) unplace(job Job) {
 func (c change) end(job Job, state api.State) {
 	job.State, job.FinishedAt, job.Reservation, job.Suspended = state, &c.at, nil, false
 	if job.Deadline != nil && job.Lease == nil {
-		job.OnTime = new(job.ExitCode != nil && !job.Late())
-		job.AtRisk = job.AtRisk && !*job.OnTime
+		job.OnTime = new(state == api.Succeeded && !job.Late())
+		job.AtRisk = job.AtRisk && (job.ExitCode == nil || job.Late())
 	}
 	before, _ := c.Job(job.ID)
 	c.storeJob(before, job)

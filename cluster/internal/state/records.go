@@ -19,12 +19,13 @@ import (
 // Job is a job and what only the servers know of it.
 type Job struct {
 	api.Job
-	Order     uint64      `json:"order"`           // the index of its submission in the log, or a task's place in its job
-	Key       string      `json:"key,omitempty"`   // for idempotency, within its tenant
-	Signature string      `json:"signature"`       // shared by runs of the same job
-	Need      api.CPUTime `json:"need_seconds"`    // the work to reserve: at most what it declared
-	Attempt   int         `json:"attempt"`         // the number that is allowed to run
-	Lease     *api.Terms  `json:"lease,omitempty"` // set if it is a lease, which ends at its deadline
+	Order     uint64      `json:"order"`             // the index of its submission in the log, or a task's place in its job
+	Key       string      `json:"key,omitempty"`     // for idempotency, within its tenant
+	Request   string      `json:"request,omitempty"` // a hash of what was asked for with that key
+	Signature string      `json:"signature"`         // shared by runs of the same job
+	Need      api.CPUTime `json:"need_seconds"`      // the work to reserve: at most what it declared
+	Attempt   int         `json:"attempt"`           // the number that is allowed to run
+	Lease     *api.Terms  `json:"lease,omitempty"`   // set if it is a lease, which ends at its deadline
 	// Changed is the index of its last change, or 0 if that was before the last snapshot.
 	Changed uint64 `json:"-"`
 	Recall  uint64 `json:"recall,omitempty"`  // the index of the request that its host yield it
@@ -51,8 +52,12 @@ func (j Job) Share() (s api.Share) {
 	if j.State == api.Queued && j.Task == nil {
 		s.Queued = 1
 	}
-	if j.Deadline != nil && !j.State.Final() && !j.Parallel() {
+	switch {
+	case j.State.Final() || j.Parallel():
+	case j.Deadline != nil:
 		s.Work, s.Memory = j.Need, j.Spec.Memory
+	case j.Host != "":
+		s.Memory = j.Spec.Memory
 	}
 	return s
 }
@@ -62,8 +67,10 @@ func (j Job) Blobs() (all []api.Blob) {
 	for _, f := range slices.Concat(j.Spec.AllInputs(), j.Outputs) {
 		all = append(all, f.Blob)
 	}
-	if j.Root != nil {
-		all = append(all, j.Root.Blob)
+	for _, root := range append(slices.Clip(j.Roots), j.Root) {
+		if root != nil {
+			all = append(all, root.Blob)
+		}
 	}
 	for _, streams := range j.Logs {
 		all = slices.AppendSeq(all, maps.Values(streams))
@@ -110,10 +117,19 @@ type Token struct {
 // ID names t without giving it away.
 func (t Token) ID() string { return t.Hash[:min(len(t.Hash), 12)] }
 
+// SeesAll reports whether t may see what is every tenant's.
+func (t Token) SeesAll() bool {
+	return t.Role == api.RoleOperator || t.Role == api.RoleReadOnly && t.Subject == ""
+}
+
 // Sees reports whether t may see what is a tenant's.
 func (t Token) Sees(tenant string) bool {
-	return t.Role == api.RoleOperator || t.Role == api.RoleReadOnly && t.Subject == "" ||
-		(t.Role == api.RoleTenant || t.Role == api.RoleReadOnly) && t.Subject == tenant
+	return t.SeesAll() || (t.Role == api.RoleTenant || t.Role == api.RoleReadOnly) && t.Subject == tenant
+}
+
+// Owns reports whether what t submits is a tenant's.
+func (t Token) Owns(tenant string) bool {
+	return (t.Role == api.RoleTenant || t.Role == api.RoleOperator) && t.Subject == tenant
 }
 
 // Run is a job that predictions are learnt from. It outlasts the job's own record.
@@ -168,11 +184,11 @@ func TaskSignature(lineage string, index int) string {
 // Signature is equal for jobs that should cost the same: all that may differ is
 // when they are due and what they are called. A tenant who declares other work
 // is taken to know of a difference. Images are compared by content.
-func Signature(tenant string, s api.JobSpec, root *api.Root) string {
+func Signature(owner string, s api.JobSpec, root *api.Root) string {
 	if root != nil {
 		s.Image = fmt.Sprintf("%q", []string{string(root.Digest), fmt.Sprint(root.Config)})
 	}
-	s.Name, s.Deadline, s.Finish, s.OnLate, s.OnFail, s.Retries = tenant, time.Time{}, "", "", "", nil
+	s.Name, s.Deadline, s.Finish, s.OnLate, s.OnFail, s.Retries = owner, time.Time{}, "", "", "", nil
 	text, _ := json.Marshal(s) // cannot fail for a valid spec
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }

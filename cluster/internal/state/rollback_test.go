@@ -3,6 +3,7 @@ package state
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/pacer-vm/pacer/admission/stages"
 	"github.com/pacer-vm/pacer/api"
@@ -17,7 +18,7 @@ func TestAJobThatThePresentKnowsHasNoTaskFromTheSnapshot(t *testing.T) {
 	present.do(Command{Submit: job, Tasks: []Job{*task}})
 	snapshot.do(Command{Submit: job, Tasks: []Job{*task, second}})
 
-	snapshot.Reconcile(present.View(), present.index)
+	snapshot.Reconcile(time.Time{}, present.View(), func(string, api.Blob) bool { return false })
 	if tasks := slices.Collect(snapshot.View().Tasks("j")); len(tasks) != 1 || snapshot.View().Waiting() != 1 {
 		t.Errorf("it has %d tasks, of which %d wait", len(tasks), snapshot.View().Waiting())
 	}

@@ -17,6 +17,9 @@ const (
 	tallies   = "tallies"
 	runs      = "runs"
 	outages   = "outages"
+	removals  = "removals"
+	parts     = "parts"
+	offsets   = "offsets"
 
 	events = "events"
 	days   = "days"
@@ -69,6 +72,9 @@ func schema() *memdb.DBSchema {
 	}
 	return &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{
 		tenants:   table(tenants, "Name"),
+		removals:  table(removals, "Tenant"),
+		parts:     table(parts, "Key"),
+		offsets:   table(offsets, "Key"),
 		audit:     table(audit, "ID"),
 		runs:      table(runs, "Key"),
 		outages:   table(outages, "Key"),

@@ -3,6 +3,7 @@ package state
 import (
 	"bufio"
 	"cmp"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"io"
@@ -26,6 +27,9 @@ type line struct {
 	Outage  *Outage         `json:"outage,omitempty"`
 	Event   *api.Event      `json:"event,omitempty"`
 	Day     *Day            `json:"day,omitempty"`
+	Removal *Removal        `json:"removal,omitempty"`
+	Part    *storedPart     `json:"part,omitempty"`
+	Offset  *indexOffset    `json:"offset,omitempty"`
 	End     bool            `json:"end,omitempty"`
 }
 
@@ -46,6 +50,9 @@ func (v View) Save(w io.Writer) error {
 		saveTable(v, out, outages, func(r *Outage) line { return line{Outage: r} }),
 		saveTable(v, out, events, func(r *api.Event) line { return line{Event: r} }),
 		saveTable(v, out, days, func(r *Day) line { return line{Day: r} }),
+		saveTable(v, out, removals, func(r *Removal) line { return line{Removal: r} }),
+		saveTable(v, out, parts, func(r *storedPart) line { return line{Part: r} }),
+		saveTable(v, out, offsets, func(r *indexOffset) line { return line{Offset: r} }),
 		out.Encode(line{End: true}),
 		buffered.Flush(),
 	)
@@ -60,10 +67,38 @@ func saveTable[Record any](v View, out *json.Encoder, table string, wrap func(*R
 	return nil
 }
 
+// Pack is Save for an operator's snapshot, which is gzipped.
+func (v View) Pack(w io.Writer) error {
+	packed := gzip.NewWriter(w)
+	return errors.Join(v.Save(packed), packed.Close())
+}
+
+// Unpack reads an operator's snapshot, of up to a size when it is unpacked.
+func Unpack(packed io.Reader, limit api.Bytes) (*State, error) {
+	unpacked, err := gzip.NewReader(packed)
+	if err != nil {
+		return nil, err
+	}
+	s, limited := New(), io.LimitReader(unpacked, int64(limit))
+	if err := s.Restore(limited); err != nil {
+		return nil, err
+	}
+	_, err = io.Copy(io.Discard, limited) // the checksum is at the end
+	return s, err
+}
+
 // Restore replaces the state with a snapshot, or leaves it as it was.
 func (s *State) Restore(r io.Reader) error {
 	c := s.begin(0, time.Time{})
 	defer c.txn.Abort()
+	if err := c.load(r); err != nil {
+		return err
+	}
+	c.txn.Commit()
+	return nil
+}
+
+func (c change) load(r io.Reader) error {
 	for table := range schema().Tables {
 		must(c.txn.DeleteAll(table, byID))
 	}
@@ -81,6 +116,9 @@ func (s *State) Restore(r io.Reader) error {
 		case err != nil:
 			return err
 		case l.Job != nil:
+			if l.Job.OnTime != nil && l.Job.State != api.Succeeded { // format 3 had it true for one that failed in time
+				l.Job.OnTime = new(false)
+			}
 			c.putJob(*l.Job)
 		case l.Host != nil:
 			put(c, hosts, *l.Host)
@@ -94,6 +132,15 @@ func (s *State) Restore(r io.Reader) error {
 			put(c, tenants, *l.Tenant)
 		case l.Audit != nil:
 			put(c, audit, *l.Audit)
+			if version <= 3 && l.Audit.Action == TenantRemoval {
+				put(c, removals, Removal{l.Audit.Target, l.Audit.At})
+			}
+		case l.Removal != nil:
+			put(c, removals, *l.Removal)
+		case l.Part != nil:
+			put(c, parts, *l.Part)
+		case l.Offset != nil:
+			put(c, offsets, *l.Offset)
 		case l.Run != nil:
 			put(c, runs, *l.Run)
 		case l.Outage != nil:
@@ -103,7 +150,6 @@ func (s *State) Restore(r io.Reader) error {
 		case l.Day != nil:
 			put(c, days, *l.Day)
 		case l.End:
-			c.txn.Commit()
 			return nil
 		}
 	}

@@ -128,6 +128,24 @@ func (v View) Images(tenant string) iter.Seq[api.Image] {
 // AllImages yields every tenant's images.
 func (v View) AllImages() iter.Seq[api.Image] { return each[api.Image](must(v.txn.Get(images, byID))) }
 
+// Blobs yields every blob that is needed, after its tenant, and some more than once.
+func (v View) Blobs() iter.Seq2[string, api.Blob] {
+	return func(yield func(string, api.Blob) bool) {
+		for job := range v.Records() {
+			for _, blob := range job.Blobs() {
+				if !yield(job.Tenant, blob) {
+					return
+				}
+			}
+		}
+		for image := range v.AllImages() {
+			if !yield(image.Tenant, image.Blob) {
+				return
+			}
+		}
+	}
+}
+
 // Histories yields every history.
 func (v View) Histories() iter.Seq[History] { return each[History](must(v.txn.Get(histories, byID))) }
 

@@ -2,10 +2,33 @@ package state
 
 import (
 	"slices"
+	"time"
 )
 
-// removeTenant leaves nothing for a later tenant of the same name to see.
-func (c change) removeTenant(name string) {
+// Removal is the latest removal of a tenant. It is kept, so that no snapshot can bring the
+// tenant back, and a later one of the same name can be told from it.
+type Removal struct {
+	Tenant string    `json:"tenant"`
+	At     time.Time `json:"at"`
+}
+
+// Removal returns the latest removal of a tenant with a name, if there has been one.
+func (v View) Removal(tenant string) (Removal, bool) {
+	removal, found, _ := find[Removal](v, removals, byID, tenant)
+	return removal, found
+}
+
+// Owner tells a tenant from every earlier one of its name.
+func (v View) Owner(tenant string) string {
+	if removal, found := v.Removal(tenant); found {
+		return tenant + " since " + removal.At.Format(time.RFC3339Nano)
+	}
+	return tenant
+}
+
+// removeTenant leaves nothing for a later tenant of the same name to see. Its usage
+// is kept apart for the operator, if keepUsage is set.
+func (c change) removeTenant(name string, keepUsage bool) {
 	for _, job := range slices.Collect(c.JobsAfter(0)) {
 		if job.Tenant == name {
 			must(c.txn.DeleteAll(histories, byID, job.Signature))
@@ -27,11 +50,18 @@ func (c change) removeTenant(name string) {
 		}
 	}
 	for _, day := range slices.Collect(c.DaysFrom("")) {
-		if day.Tenant == name {
-			must(0, c.txn.Delete(days, &day))
+		if day.Tenant != name || !day.RemovedAt.IsZero() {
+			continue
+		}
+		must(0, c.txn.Delete(days, &day))
+		if keepUsage {
+			day.Key += " removed " + c.at.Format(time.RFC3339Nano)
+			day.RemovedAt = c.at
+			put(c, days, day)
 		}
 	}
 	must(c.txn.DeleteAll(images, byID+"_prefix", name, ""))
 	must(c.txn.DeleteAll(tenants, byID, name))
 	must(c.txn.DeleteAll(tallies, byID, name))
+	put(c, removals, Removal{name, c.at})
 }
