@@ -1,13 +1,16 @@
 package blobs
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -22,8 +25,10 @@ const probeTimeout = 10 * time.Second
 type s3 struct {
 	core           *minio.Core
 	bucket, prefix string
-	name           string // for messages
+	name           string // for the operator's messages
 	spool          spool
+	log            *slog.Logger
+	sweepFailing   atomic.Bool // the last attempt to drop abandoned uploads failed
 }
 
 func openS3(ctx context.Context, c s3Config, spoolDir string) (Store, error) {
@@ -31,12 +36,18 @@ func openS3(ctx context.Context, c s3Config, spoolDir string) (Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the blob store's endpoint cannot be used: %w", err)
 	}
-	s := &s3{core, c.bucket, c.prefix, fmt.Sprintf("bucket %s at %s", c.bucket, c.endpoint), spool(spoolDir)}
+	s := &s3{
+		core: core, bucket: c.bucket, prefix: c.prefix,
+		name:  fmt.Sprintf("bucket %s at %s", c.bucket, c.endpoint),
+		spool: spool(spoolDir),
+		log:   slog.Default(),
+	}
 	if err := s.spool.prepare(); err != nil {
 		return nil, fmt.Errorf("blobs cannot be spooled in %q; give a directory that this user can write: %w", spoolDir, err)
 	}
-	if err := s.probe(ctx); err != nil {
-		return nil, err
+	// A server must start on a full store, to be able to free some of it.
+	if err := s.probe(ctx); err != nil && !errors.Is(err, syscall.ENOSPC) {
+		return nil, s.forOperator(err)
 	}
 	return s, nil
 }
@@ -46,7 +57,7 @@ func (s *s3) probe(ctx context.Context) error {
 	defer cancel()
 	// Some stores make a bucket on the first write, which would hide a typing mistake.
 	if exists, err := s.core.BucketExists(ctx, s.bucket); err != nil {
-		return s.explain("looking for blobs", err)
+		return explain("looking for blobs", err)
 	} else if !exists {
 		return fmt.Errorf("there is no %s; create it, or correct the blob store's URL", s.name)
 	}
@@ -100,7 +111,7 @@ func (s *s3) upload(ctx context.Context, tenant string, blob api.Blob, content i
 	size := int64(blob.Size)
 	_, err := s.core.Client.PutObject(ctx, s.bucket, s.object(Key{tenant, blob.Digest}),
 		io.NewSectionReader(content, 0, size), size, minio.PutObjectOptions{})
-	return s.explain("storing a blob", err)
+	return explain("storing a blob", err)
 }
 
 func (s *s3) stat(ctx context.Context, key Key) (minio.ObjectInfo, error) {
@@ -108,7 +119,7 @@ func (s *s3) stat(ctx context.Context, key Key) (minio.ObjectInfo, error) {
 		return minio.ObjectInfo{}, err
 	}
 	info, err := s.core.StatObject(ctx, s.bucket, s.object(key), minio.StatObjectOptions{})
-	return info, s.explain("looking for "+string(key.Digest), err)
+	return info, explain("looking for "+string(key.Digest), err)
 }
 
 func (s *s3) Open(ctx context.Context, key Key) (Content, error) {
@@ -137,14 +148,18 @@ func (s *s3) Before(ctx context.Context, t time.Time) ([]Key, error) {
 	var old []Key
 	for info := range s.core.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix, Recursive: true}) {
 		if info.Err != nil {
-			return nil, s.explain("listing blobs", info.Err)
+			return nil, explain("listing blobs", info.Err)
 		}
 		if key, ok := s.key(info.Key); ok && storedBefore(info, t) {
 			old = append(old, key)
 		}
 	}
 	// The listing stops without a word when ctx ends.
-	return old, s.explain("dropping abandoned uploads", cmp.Or(ctx.Err(), s.sweep(ctx, time.Now().Add(-abandonedAfter))))
+	if err := ctx.Err(); err != nil {
+		return nil, explain("listing blobs", err)
+	}
+	s.dropAbandoned(ctx)
+	return old, nil
 }
 
 // Remove can lose a blob that is stored again between its two requests. S3's
@@ -154,5 +169,5 @@ func (s *s3) Remove(ctx context.Context, key Key, since time.Time) error {
 		return unlessAbsent(err)
 	}
 	err := s.core.RemoveObject(ctx, s.bucket, s.object(key), minio.RemoveObjectOptions{})
-	return unlessAbsent(s.explain("removing "+string(key.Digest), err))
+	return unlessAbsent(explain("removing "+string(key.Digest), err))
 }

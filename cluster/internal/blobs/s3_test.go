@@ -1,13 +1,17 @@
 package blobs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -33,6 +37,11 @@ func TestS3Locations(t *testing.T) {
 		{"s3://bkt/a/b/?endpoint=https://url:9&region=url", all, "https://url:9 url bkt [a/b/]"},
 		{"s3://bkt/", all, "http://s3 env bkt []"},
 		{"s3://bkt", all[:1], "http://any us-east-1 bkt []"},
+		{"s3://bkt?endpoint=https://s3.eu-west-1.amazonaws.com", nil, " eu-west-1 bkt"},
+		{"s3://bkt?endpoint=https://s3.dualstack.ap-south-1.amazonaws.com:443", all, " ap-south-1 bkt"},
+		{"s3://bkt", []string{"AWS_ENDPOINT_URL_S3=https://s3.cn-north-1.amazonaws.com.cn"}, " cn-north-1 bkt"},
+		{"s3://bkt?endpoint=https://s3.eu-west-1.amazonaws.com&region=url", nil, " url bkt"},
+		{"s3://bkt?endpoint=https://s3.amazonaws.com", all, " env bkt"},
 		{"s3://bkt", nil, "add ?endpoint="},
 		{"s3://bkt?endpoint=host:9", nil, "must be http(s)://"},
 		{"s3://bkt?endpoint=http://host", []string{"AWS_SECRET_ACCESS_KEY="}, "needs credentials"},
@@ -100,6 +109,7 @@ func TestS3Unavailable(t *testing.T) {
 				if !errors.Is(err, api.ErrUnavailable) {
 					t.Errorf("got %v, want that it is unavailable", err)
 				}
+				wantNoLocation(t, err)
 			}
 			check(io.ReadAll(content))
 			check(s.Put(ctx, "a", noise(10)))
@@ -124,5 +134,119 @@ func TestS3DownloadResumes(t *testing.T) {
 	})))
 	if got, err := io.ReadAll(content); string(got) != "0123456789" || err != nil {
 		t.Errorf("read %q, %v", got, err)
+	}
+}
+
+// refusal answers as S3 does, with a message that names the bucket.
+func refusal(status int, code string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code><Message>not in arn:aws:s3:::bkt</Message></Error>", code)
+	}
+}
+
+func wantNoLocation(t *testing.T, err error) {
+	t.Helper()
+	if text := fmt.Sprint(err); strings.Contains(text, "bkt") || strings.Contains(text, "127.0.0.1") {
+		t.Errorf("%q shows where the store is", text)
+	}
+}
+
+func TestS3AbsentBlob(t *testing.T) {
+	s, fail := failingS3(t)
+	content, err := s.Open(t.Context(), anyKey)
+	must(t, err)
+	defer content.Close()
+	fail.Store(new(refusal(http.StatusNotFound, "NoSuchKey")))
+	_, readErr := io.ReadAll(content)
+	_, openErr := s.Open(t.Context(), anyKey)
+	for _, err := range []error{readErr, openErr} {
+		if !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("got %v, want that it does not exist", err)
+		}
+		wantNoLocation(t, err)
+	}
+}
+
+func TestS3Full(t *testing.T) {
+	for code, status := range map[string]int{
+		"XMinioStorageFull": 507, "InsufficientCapacity": 507, "QuotaExceeded": 403, "XMinioAdminBucketQuotaExceeded": 400,
+	} {
+		t.Run(code, func(t *testing.T) {
+			t.Parallel()
+			s, fail := failingS3(t)
+			fail.Store(new(refusal(status, code)))
+			_, err := s.Put(t.Context(), "a", noise(10))
+			if !errors.Is(err, syscall.ENOSPC) || errors.Is(err, api.ErrUnavailable) {
+				t.Errorf("got %v, want that it is full", err)
+			}
+			wantNoLocation(t, err)
+		})
+	}
+}
+
+func TestS3OpensWhenFullButNotWhenDenied(t *testing.T) {
+	openRefusing := func(code string) error {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPut {
+				refusal(http.StatusForbidden, code)(w, r)
+			}
+		}))
+		defer server.Close()
+		config, err := parseS3("s3://bkt?endpoint="+server.URL, env())
+		must(t, err)
+		_, err = openS3(t.Context(), config, t.TempDir())
+		return err
+	}
+	must(t, openRefusing("QuotaExceeded"))
+	got := fmt.Sprint(openRefusing("AccessDenied"))
+	for _, want := range []string{"check AWS_ACCESS_KEY_ID", "bucket bkt at http://127.0.0.1", "not in arn:aws:s3:::bkt"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestS3ListsBlobsThoughUploadsCannotBeDropped(t *testing.T) {
+	denied := refusal(http.StatusForbidden, "AccessDenied")
+	object := "<Key>tenants/a/sha256/" + anyKey.hex() + "</Key>"
+	for name, listUploads := range map[string]http.HandlerFunc{
+		"may not list":    denied,
+		"not implemented": refusal(http.StatusNotImplemented, "NotImplemented"),
+		"may not abort": func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = fmt.Fprintf(w, "<ListMultipartUploadsResult><Upload>%s<UploadId>1</UploadId>"+
+				"<Initiated>2020-01-01T00:00:00Z</Initiated></Upload></ListMultipartUploadsResult>", object)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, fail := failingS3(t)
+			var logged strings.Builder
+			s.(*s3).log = slog.New(slog.NewTextHandler(&logged, nil))
+			fail.Store(new(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				switch {
+				case r.URL.Query().Has("uploads"):
+					listUploads(w, r)
+				case r.Method == http.MethodDelete:
+					denied(w, r)
+				default:
+					_, _ = fmt.Fprintf(w, "<ListBucketResult><Contents>%s"+
+						"<LastModified>2020-01-01T00:00:00Z</LastModified></Contents></ListBucketResult>", object)
+				}
+			})))
+			for range 2 {
+				if old, err := s.Before(t.Context(), later()); err != nil || len(old) != 1 || old[0] != anyKey {
+					t.Errorf("got %v, %v; want the one blob", old, err)
+				}
+			}
+			if strings.Count(logged.String(), "ListBucketMultipartUploads") != 1 {
+				t.Errorf("want one warning, got %q", logged.String())
+			}
+
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			if _, err := s.Before(ended, later()); !errors.Is(err, context.Canceled) {
+				t.Errorf("a listing that was cut short gave %v", err)
+			}
+		})
 	}
 }

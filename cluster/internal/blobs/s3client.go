@@ -2,18 +2,11 @@ package blobs
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
-	"io/fs"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
-
-	"github.com/pacer-vm/pacer/api"
 )
 
 func (c s3Config) connect() (*minio.Core, error) {
@@ -59,28 +52,4 @@ func (c impatientConn) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return c.Conn.Write(p)
-}
-
-// explain puts an error of minio-go in the terms of Store.
-func (s *s3) explain(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	answer, answered := errors.AsType[minio.ErrorResponse](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	busy := answer.StatusCode >= http.StatusInternalServerError || answer.StatusCode == http.StatusTooManyRequests ||
-		answer.Code == "RequestTimeout" || answer.Code == "InternalError" // the last can come with status 200
-	switch {
-	case answer.Code == minio.NoSuchKey:
-		err = fs.ErrNotExist
-	case answer.StatusCode == http.StatusForbidden:
-		err = fmt.Errorf("access is denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, the region, and that they may list, read, write and delete: %w", err)
-	case untrusted:
-		err = fmt.Errorf("its certificate is not trusted; name its authority's in SSL_CERT_FILE: %w", err)
-	case errors.Is(err, http.ErrSchemeMismatch):
-		err = fmt.Errorf("it does not speak TLS; check the endpoint: %w", err)
-	case busy || !answered && !errors.Is(err, context.Canceled):
-		err = fmt.Errorf("%w: %w", api.ErrUnavailable, err)
-	}
-	return fmt.Errorf("%s in %s: %w", doing, s.name, err)
 }

@@ -47,7 +47,6 @@ func parseS3(location string, getenv func(string) string) (s3Config, error) {
 	}
 
 	c := s3Config{
-		region:   cmp.Or(region, getenv("AWS_REGION"), "us-east-1"),
 		bucket:   u.Host,
 		prefix:   strings.TrimLeft(path.Clean("/"+u.Path)+"/", "/"),
 		id:       getenv("AWS_ACCESS_KEY_ID"),
@@ -59,6 +58,8 @@ func parseS3(location string, getenv func(string) string) (s3Config, error) {
 	if err != nil {
 		return s3Config{}, err
 	}
+	// A regional AWS endpoint serves its own region only, whatever the environment's default is.
+	c.region = cmp.Or(region, s3utils.GetRegionFromURL(*c.endpoint), getenv("AWS_REGION"), "us-east-1")
 	// Given half of a pair, minio-go would go on anonymously.
 	if c.id == "" || c.secret == "" {
 		return s3Config{}, fmt.Errorf("the blob store needs credentials, and has none; %s", credsAdvice)

@@ -34,7 +34,7 @@ func (d *download) ReadAt(p []byte, offset int64) (n int, err error) {
 		fresh := d.body == nil
 		if fresh {
 			if err := d.request(); err != nil {
-				return n, d.store.explain("reading "+string(d.key.Digest), err)
+				return n, explain("reading "+string(d.key.Digest), err)
 			}
 		}
 		got, err := io.ReadFull(d.body, p[n:])
@@ -48,7 +48,7 @@ func (d *download) ReadAt(p []byte, offset int64) (n int, err error) {
 			if err == io.EOF {
 				err = io.ErrUnexpectedEOF
 			}
-			return n, d.store.explain("reading "+string(d.key.Digest), err)
+			return n, explain("reading "+string(d.key.Digest), err)
 		}
 	}
 	return n, nil
