@@ -37,6 +37,23 @@ func TestALogIsScoredWithNoServer(t *testing.T) {
 	}
 }
 
+func TestASacctLogIsImportedOnceHoweverItWasSaved(t *testing.T) {
+	withCluster(t)
+	write(t, "jobs.txt", `JobID|JobName|User|Comment|Submit|End|Elapsed|NCPUS
+1|fit
+model|ann||2024-01-01|2024-01-02|01:00:00|2
+2|fit|2|ann||2024-01-01|2024-01-02|01:00:00|2
+`, 0o644)
+	start(t, "history import jobs.txt").exits(0).prints("added 1 job;", "1 row skipped").
+		says("jobs.txt:2: read as one row up to line 3", "jobs.txt:4: skipped: a field holds a separator")
+	write(t, "jobs.csv", `JobID,JobName,User,Comment,Submit,End,Elapsed,NCPUS
+1.0,"fit
+model",ann,,2024-01-01,2024-01-02,1:00:00,2.0
+2.0,fit|2,ann,,2024-01-01,2024-01-02,1:00:00,2.0
+`, 0o644)
+	start(t, "history import jobs.csv").exits(0).prints("added 1 job; 1 known already", "0 rows skipped")
+}
+
 func TestImportedOutagesShowInHostsPlansAndJobs(t *testing.T) {
 	c, _ := withCluster(t)
 	c.AddHost()

@@ -14,7 +14,7 @@ import (
 
 // This file has what the commands that read another scheduler's log share.
 
-// readLog also tells of every row that it skips. Those include any after latest, unless that is zero.
+// readLog also tells of every row that it skips or joins. It skips any after latest, unless that is zero.
 func (s *session) readLog(path string, latest time.Time) (history.Log, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -27,6 +27,9 @@ func (s *session) readLog(path string, latest time.Time) (history.Log, error) {
 	}
 	for _, skip := range log.Skipped {
 		s.say("%s:%d: skipped: %s", path, skip.Line, skip.Cause)
+	}
+	for _, join := range log.Joined {
+		s.say("%s:%d: read as one row up to line %d, taking a field to hold a line break", path, join.First, join.Last)
 	}
 	return log, nil
 }

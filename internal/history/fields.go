@@ -1,6 +1,9 @@
 package history
 
 import (
+	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -24,36 +27,40 @@ func clip(s string) string {
 	return strings.Clone(s)
 }
 
-// columns is the position of each name of a header, in lower case.
-type columns map[string]int
+// The ways in which a spreadsheet writes a whole number.
+var (
+	zeroFraction = regexp.MustCompile(`^(\d+)[.,]0+$`)
+	thousands    = regexp.MustCompile(`^[1-9]\d{0,2}(?:[,.'\p{Zs}]\d{3})+$`)
+	exponent     = regexp.MustCompile(`^(\d)(?:[.,](\d+))?[eE]\+?(\d\d?)$`)
+	nonDigit     = regexp.MustCompile(`\D`)
+)
 
-func newColumns(names []string) columns {
-	c := columns{}
-	for i, name := range names {
-		if name = strings.ToLower(strings.TrimSpace(name)); !c.has(name) {
-			c[name] = i
-		}
+// plainNumber returns the digits of a whole number that a spreadsheet has formatted, and any other text as it is.
+func plainNumber(s string) (string, error) {
+	if strings.Trim(s, "0123456789") == "" {
+		return s, nil
 	}
-	return c
-}
-
-func (c columns) has(names ...string) bool {
-	for _, name := range names {
-		if _, ok := c[name]; ok {
-			return true
-		}
+	const advice = "save the column as plain digits"
+	whole, grouped := zeroFraction.FindStringSubmatch(s), thousands.MatchString(s)
+	switch {
+	case whole != nil && grouped:
+		return "", fmt.Errorf("%q could be %s or %[2]s000: %s", s, whole[1], advice)
+	case whole != nil:
+		return whole[1], nil
+	case grouped:
+		return nonDigit.ReplaceAllString(s, ""), nil
 	}
-	return false
-}
-
-// get returns the first of the named fields that is not empty.
-func (c columns) get(row []string, names ...string) string {
-	for _, name := range names {
-		if i, ok := c[name]; ok && i < len(row) {
-			if s := strings.TrimSpace(row[i]); s != "" {
-				return s
-			}
-		}
+	m := exponent.FindStringSubmatch(s)
+	if m == nil {
+		return s, nil
 	}
-	return ""
+	places, _ := strconv.Atoi(m[3])
+	fraction := m[2]
+	switch {
+	case len(fraction) < places:
+		return "", fmt.Errorf("%.40q may have been rounded: %s", s, advice)
+	case strings.Trim(fraction[places:], "0") == "":
+		return m[1] + fraction[:places], nil
+	}
+	return s, nil
 }

@@ -19,6 +19,7 @@ type Log struct {
 	Format  string       // "swf", "sacct" or "outages"
 	CPUs    int          // the machine's size from an SWF header, or 0
 	Skipped []Skip
+	Joined  []Join
 
 	latest time.Time
 }
@@ -28,6 +29,9 @@ type Skip struct {
 	Line  int    `json:"line"`
 	Cause string `json:"cause"`
 }
+
+// Join is a range of lines that were read as one row, with a line break in a field.
+type Join struct{ First, Last int }
 
 var errFormat = errors.New("not a known log: give a Standard Workload Format file, " +
 	"a table with the header host,down,up, or the output of `" + sacctCommand + "`")
@@ -84,9 +88,13 @@ func (l *Log) read(in *lines, zone *time.Location) error {
 		} else if !errors.Is(err, errFormat) {
 			refusal = atLine(in.number, err)
 		}
-		if !swf.comment(in.text) {
-			titles++
+		if swf.comment(in.text) {
+			continue
 		}
+		if errors.Is(refusal, errFormat) && isSpreadsheetSWFRow(in.text) {
+			refusal = atLine(in.number, errors.New("holds commas, semicolons or quotes: the Standard Workload Format has plain numbers between spaces or tabs"))
+		}
+		titles++
 	}
 	return refusal
 }
@@ -108,30 +116,21 @@ func (l *Log) checkPast(event string, at time.Time) error {
 	return nil
 }
 
-// readRuns takes a run from the current line and from each after it.
-func (l *Log) readRuns(in *lines, parse func(string) (api.Run, error)) error {
-	for more := true; more; more = in.next() {
-		run, err := parse(in.text)
-		if err == nil {
-			err = l.checkPast("the job ends", run.EndedAt)
-		}
-		if err == nil {
-			// Doubling copies a long log far less than append's own growth.
-			if len(l.Runs) == cap(l.Runs) {
-				l.Runs = slices.Grow(l.Runs, len(l.Runs))
-			}
-			l.Runs = append(l.Runs, run)
-		} else if !errors.Is(err, errNoRow) {
-			if err := l.skip(in.number, err); err != nil {
-				return err
-			}
-		}
+// addRun keeps a line's run, or skips the line if it has a fault.
+func (l *Log) addRun(line int, run api.Run, fault error) error {
+	if fault == nil {
+		fault = l.checkPast("the job ends", run.EndedAt)
 	}
+	if fault != nil {
+		return l.skip(line, fault)
+	}
+	// Doubling copies a long log far less than append's own growth.
+	if len(l.Runs) == cap(l.Runs) {
+		l.Runs = slices.Grow(l.Runs, len(l.Runs))
+	}
+	l.Runs = append(l.Runs, run)
 	return nil
 }
-
-// errNoRow marks a comment or a header, which is not worth a Skip.
-var errNoRow = errors.New("not a row")
 
 func (l *Log) unusable() error {
 	if len(l.Skipped) == 0 {

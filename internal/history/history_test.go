@@ -83,7 +83,7 @@ func TestFormats(t *testing.T) {
 		for name, saved := range map[string]string{
 			"gzip": zipped(text), "BOM": "\uFEFF" + text, "UTF-16": wide, "title": "Our log\n\n" + text,
 			"CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "empty rows": strings.ReplaceAll(text, "\n", "\n\n;;\n"),
-			"no last newline": strings.TrimSpace(text),
+			"no last newline": strings.TrimSpace(text), "code fence": "```\n" + text + "```\n",
 		} {
 			if got := mustRead(t, saved); !reflect.DeepEqual(got.Runs, want.Runs) || !reflect.DeepEqual(got.Outages, want.Outages) ||
 				len(got.Skipped) != len(want.Skipped) {
@@ -118,10 +118,15 @@ func TestRefusals(t *testing.T) {
 		{"JobID|User|Submit|Start|NCPUS\n", "lacks End: export with `sacct "},
 		{header + "\r1|ann\r", "LF or CRLF"},
 		{header + "\n", "no rows"},
+		{header + ",,\n", "without splitting it at the bars"},
+		{"JobID,User,Submit,Start,NCPUS\n", "lacks End"},
 		{header + "\n1|ann|soon|2024-01-01|2024-01-02|1\n", `no usable row (1 skipped): line 2:`},
 		{header + "\n1|ann|01/02/2024|2024-03-01|2024-03-02|1\n", `"01/02/2024" could have the day or the month first`},
 		{"host,down,up\ra,2024-01-01,\r", "LF or CRLF"},
 		{"host,down\n", "lacks up"},
+		{"job,user,cost\n1,ann,2\n", "not a known log"},
+		{"1,2,0,30" + strings.Repeat(",1", 14), "line 1: holds commas"},
+		{"1 2\u00a0000 0 30" + strings.Repeat(" 1", 14), "line 1: a no-break space splits a number"},
 		{"host,down,up\n", "no rows"},
 		{"host,down,up\na,soon,\n", `no usable row (1 skipped): line 2: column down: "soon"`},
 		{"host,down,up\na,13/02/2024,\na,01/02/2024,\n", `line 3: column down: "01/02/2024" could have the day or the month first`},

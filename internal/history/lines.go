@@ -46,19 +46,27 @@ func open(r io.Reader) (*lines, error) {
 	return &lines{rest: bufio.NewReaderSize(&limited{r: r}, 64<<10)}, nil
 }
 
-// next moves to the next line that holds more than separators.
+// read moves to the next line. It returns io.EOF after the last.
+func (l *lines) read() error {
+	text, err := l.rest.ReadString('\n')
+	if err != nil && (text == "" || !errors.Is(err, io.EOF)) {
+		return err
+	}
+	l.number++
+	l.text = strings.TrimRight(text, "\r\n")
+	return nil
+}
+
+// next moves to the next line that is not blank.
 func (l *lines) next() bool {
 	for {
-		text, err := l.rest.ReadString('\n')
-		if err != nil && !errors.Is(err, io.EOF) {
-			l.err = err
+		if err := l.read(); err != nil {
+			if !errors.Is(err, io.EOF) {
+				l.err = err
+			}
 			return false
 		}
-		if text == "" {
-			return false
-		}
-		l.number++
-		if l.text = strings.TrimRight(text, "\r\n"); strings.Trim(l.text, " \t,;|") != "" {
+		if !blank(l.text) {
 			return true
 		}
 	}

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -20,13 +19,13 @@ type outageHeader struct {
 
 // parseOutageHeader returns errFormat if line does not look like one.
 func parseOutageHeader(line string) (outageHeader, error) {
-	for _, separator := range ",;\t|" {
+	for _, separator := range separators {
 		names, err := newCSV(strings.NewReader(line), separator).Read()
 		if err != nil {
 			continue
 		}
 		h := outageHeader{newColumns(names), separator, len(names)}
-		missing := slices.DeleteFunc([]string{"host", "down", "up"}, func(name string) bool { return h.has(name) })
+		missing := slices.DeleteFunc([]string{"host", "down", "up"}, h.has)
 		switch len(missing) {
 		case 0:
 			return h, nil
@@ -37,50 +36,33 @@ func parseOutageHeader(line string) (outageHeader, error) {
 	return outageHeader{}, errFormat
 }
 
-func newCSV(r io.Reader, separator rune) *csv.Reader {
-	c := csv.NewReader(r)
-	c.Comma, c.FieldsPerRecord = separator, -1
-	// Trimming would swallow an empty field between tabs.
-	c.TrimLeadingSpace = separator != '\t'
-	return c
-}
-
 func (l *Log) readOutages(in *lines, h outageHeader, zone *time.Location) error {
 	l.Format = "outages"
-	rows := newCSV(in.rest, h.separator)
+	next := in.csvRecords(h.separator)
 	for {
-		row, err := rows.Read()
-		var syntax *csv.ParseError
+		row, err := next()
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.As(err, &syntax):
-			// Not a skip: an open quote swallows the rows after it.
-			return atLine(in.number+syntax.StartLine, fmt.Errorf("%w: quote the whole field, and double the quotes in it", syntax.Err))
 		case err != nil:
 			return err
-		case blank(row), strings.EqualFold(h.get(row, "down"), "down"):
+		case blank(row.cells...), strings.EqualFold(h.get(row.cells, "down"), "down"):
 			continue
 		}
-		line, _ := rows.FieldPos(0)
-		outage, err := h.outage(row, zone)
+		outage, err := h.outage(row.cells, zone)
 		if err == nil {
 			err = l.checkPast("the outage begins", outage.Down)
 		}
 		if err == nil {
 			l.Outages = append(l.Outages, outage)
-		} else if err := l.skip(in.number+line, err); err != nil {
+		} else if err := l.skip(row.line, err); err != nil {
 			return err
 		}
 	}
 }
 
-func blank(row []string) bool {
-	return !slices.ContainsFunc(row, func(s string) bool { return strings.TrimSpace(s) != "" })
-}
-
 func (h outageHeader) outage(row []string, zone *time.Location) (o api.Outage, err error) {
-	if len(row) > h.width && !blank(row[h.width:]) {
+	if len(filled(row)) > h.width {
 		return o, fmt.Errorf("has %d columns, but the header has %d: quote fields that hold %q", len(row), h.width, h.separator)
 	}
 	if o.Host = clip(h.get(row, "host")); o.Host == "" {

@@ -61,6 +61,11 @@ func isSWFRow(line string) bool {
 	return true
 }
 
+var spreadsheetMarks = strings.NewReplacer(",", " ", ";", " ", `"`, " ")
+
+// isSpreadsheetSWFRow says whether line would be a row, but for commas, semicolons or quotes.
+func isSpreadsheetSWFRow(line string) bool { return isSWFRow(spreadsheetMarks.Replace(line)) }
+
 func (l *Log) readSWF(in *lines, h swfHeader) error {
 	if h.err != nil {
 		return h.err
@@ -68,18 +73,27 @@ func (l *Log) readSWF(in *lines, h swfHeader) error {
 	if l.Format, l.CPUs = "swf", h.procs; l.CPUs == 0 {
 		l.CPUs = h.nodes
 	}
-	return l.readRuns(in, h.run)
+	for more := true; more; more = in.next() {
+		if h.comment(in.text) {
+			continue
+		}
+		run, fault := h.run(in.text)
+		if err := l.addRun(in.number, run, fault); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // run ignores the status: a job that failed took its time all the same.
 func (h *swfHeader) run(line string) (api.Run, error) {
-	if h.comment(line) {
-		return api.Run{}, errNoRow
-	}
 	line, _, _ = strings.Cut(line, ";")
 	fields := strings.Fields(line)
 	if len(fields) < swfColumns {
 		return api.Run{}, fmt.Errorf("has %d of the %d columns", len(fields), swfColumns)
+	}
+	if len(fields) > swfColumns && strings.ContainsAny(line, "\u00a0\u202f") {
+		return api.Run{}, errors.New("a no-break space splits a number: save the log with no thousands separators")
 	}
 	var col [swfColumns + 1]float64
 	for _, i := range [...]int{swfJob, swfSubmit, swfWait, swfRun, swfCPUs, swfCPUTime, swfAskedCPUs, swfAsked, swfUser, swfKind, swfQueue} {

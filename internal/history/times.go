@@ -23,7 +23,8 @@ var (
 	// With dots the day always comes first, so those are not in doubt.
 	yearLast = regexp.MustCompile(`^(\d\d?)[/-](\d\d?)[/-](\d\d|\d{4})\b`)
 	spelling = regexp.MustCompile(`^(.+?)(?:[ T](\d\d?:\d\d.*))?$`)
-	span     = regexp.MustCompile(`^(?:(?:(\d{1,5})-)?(\d{1,6}):)?(\d\d?):(\d\d(?:\.\d+)?)$`)
+	span     = regexp.MustCompile(`^(?:(?:(\d{1,5})-)?(\d{1,6}):)?(\d\d?):(\d\d(?:[.,]\d+)?)$`)
+	dayCount = regexp.MustCompile(`^\d{5}(?:[.,]\d+)?$`)
 )
 
 // parseTime reads any spelling that can mean only one time, and returns it in UTC.
@@ -49,6 +50,9 @@ func spelledTime(s string, zone *time.Location) (time.Time, error) {
 	// Fewer digits could be a date, or a spreadsheet's count of days.
 	if n, err := strconv.ParseInt(s, 10, 64); err == nil && len(s) == 10 {
 		return time.Unix(n, 0), nil
+	}
+	if dayCount.MatchString(s) {
+		return time.Time{}, errors.New("looks like a spreadsheet's count of days: format the column as 2024-01-31 15:04:05")
 	}
 	s = strings.Join(strings.Fields(strings.ToUpper(strings.ReplaceAll(s, ", ", " "))), " ")
 	if m := yearLast.FindStringSubmatch(s); m != nil {
@@ -91,7 +95,11 @@ func spelledTime(s string, zone *time.Location) (time.Time, error) {
 func parseSpan(s string, unit float64) (float64, error) {
 	m := span.FindStringSubmatch(s)
 	if m == nil {
-		n, err := strconv.ParseUint(s, 10, 32)
+		digits, err := plainNumber(s)
+		if err != nil {
+			return 0, err
+		}
+		n, err := strconv.ParseUint(digits, 10, 32)
 		if err != nil {
 			return 0, fmt.Errorf("%.40q is not a duration such as 1-02:03:04", s)
 		}
@@ -99,7 +107,7 @@ func parseSpan(s string, unit float64) (float64, error) {
 	}
 	var seconds float64
 	for i, size := range [...]float64{86400, 3600, 60, 1} {
-		n, _ := strconv.ParseFloat(m[i+1], 64) // an absent part is 0
+		n, _ := strconv.ParseFloat(strings.Replace(m[i+1], ",", ".", 1), 64) // an absent part is 0
 		seconds += n * size
 	}
 	return seconds, nil
