@@ -1,6 +1,7 @@
 package hypervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/digitalocean/go-libvirt"
@@ -15,6 +17,19 @@ import (
 )
 
 const daemonSocket = "/run/libvirt/libvirt-sock"
+
+// ErrUnreachable is in the error of a call that could not reach libvirtd, or that
+// lost it before the answer came. Such a call may have taken effect.
+var ErrUnreachable = errors.New("libvirtd is not answering")
+
+// Ping returns ErrUnreachable unless the daemon answers a new client before ctx ends.
+func (h *Libvirt) Ping(ctx context.Context) error {
+	c, err := connect(ctx, h.daemon)
+	if err == nil {
+		c.close()
+	}
+	return err
+}
 
 // dial connects to a socket whose path may be longer than the 108 bytes that
 // connect(2) takes.
@@ -41,12 +56,13 @@ type connection struct {
 func connect(ctx context.Context, d daemon) (*connection, error) {
 	socket, err := dial(ctx, d.local(daemonSocket))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	c := &connection{socket, libvirt.NewWithDialer(dialers.NewAlreadyConnected(socket))}
-	if err := c.call(ctx, (*libvirt.Libvirt).Connect); err != nil {
+	defer context.AfterFunc(ctx, c.cut)()
+	if err := c.rpc.Connect(); err != nil {
 		c.cut()
-		return nil, fmt.Errorf("connecting to libvirt: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, cmp.Or(ctx.Err(), err))
 	}
 	return c, nil
 }
@@ -54,8 +70,13 @@ func connect(ctx context.Context, d daemon) (*connection, error) {
 func (c *connection) call(ctx context.Context, f func(*libvirt.Libvirt) error) error {
 	defer context.AfterFunc(ctx, c.cut)()
 	err := f(c.rpc)
-	if err != nil && ctx.Err() != nil {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
 		return ctx.Err()
+	case errors.Is(err, libvirt.ErrInterrupted), errors.As(err, new(*net.OpError)), !c.rpc.IsConnected():
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	return err
 }
@@ -86,11 +107,12 @@ type domain struct {
 	name   string
 	owner  string
 
-	mu      sync.Mutex // held for the length of a call
-	conn    *connection
-	handle  libvirt.Domain
-	limits  *Limits // as last written; nil if unknown
-	threads []int   // of its vCPUs
+	mu     sync.Mutex // held for the length of a call
+	conn   *connection
+	handle libvirt.Domain
+	limits *Limits // as last written; nil if unknown
+
+	process atomic.Pointer[process] // nil until it has been found
 }
 
 func (h *Libvirt) domain(name string) *domain {

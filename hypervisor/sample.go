@@ -3,76 +3,143 @@ package hypervisor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/digitalocean/go-libvirt"
 	"github.com/digitalocean/go-qemu/qmp"
+	"github.com/prometheus/procfs"
 
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Sample reads a guest's use of the CPU.
-func (h *Libvirt) Sample(ctx context.Context, name string) (Sample, error) {
-	var sample Sample
+// ErrBusy is the error of Check while libvirt is still starting, saving or restoring a guest.
+var ErrBusy = errors.New("libvirtd is busy with the guest")
+
+// Sample reads a guest's use of the CPU. It reads /proc, as libvirt itself would, so
+// it never waits for the daemon.
+func (h *Libvirt) Sample(name string) (Sample, error) {
+	sample, err := h.domain(name).sample()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+		return Sample{}, ErrGone
+	}
+	return sample, err
+}
+
+func (d *domain) sample() (Sample, error) {
+	qemu := d.process.Load()
+	if qemu == nil {
+		var err error
+		if qemu, err = d.findProcess(); err != nil {
+			return Sample{}, err
+		}
+		d.process.Store(qemu)
+	}
+	return qemu.sample()
+}
+
+// process is a guest's QEMU.
+type process struct {
+	procfs.Proc
+	started uint64 // tells it from a later process with the same ID
+	vCPUs   procfs.Procs
+}
+
+func (d *domain) findProcess() (*process, error) {
+	text, err := os.ReadFile(d.daemon.local("/run/libvirt/qemu/" + d.name + ".pid"))
+	if err != nil {
+		return nil, err
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return nil, fmt.Errorf("reading QEMU's process ID: %w", err)
+	}
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return nil, err
+	}
+	stat, err := proc.Stat()
+	if err != nil {
+		return nil, err
+	}
+	args, err := proc.CmdLine()
+	if err != nil {
+		return nil, err
+	}
+	// The file outlives a QEMU that ends while libvirtd is away.
+	if !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg+",", "guest="+d.name+",") }) {
+		return nil, ErrGone
+	}
+	vCPUs, err := vCPUThreads(pid)
+	return &process{proc, stat.Starttime, vCPUs}, err
+}
+
+// vCPUThreads goes by the names that QEMU gives them: "CPU 0/KVM", "CPU 0/TCG", or
+// "ALL CPUs/TCG" if an emulator runs them all on one.
+func vCPUThreads(pid int) (procfs.Procs, error) {
+	threads, err := procfs.AllThreads(pid)
+	if err != nil {
+		return nil, err
+	}
+	threads = slices.DeleteFunc(threads, func(thread procfs.Proc) bool {
+		name, _ := thread.Comm() // a worker may just have ended
+		return !strings.Contains(name, "CPU")
+	})
+	if len(threads) == 0 {
+		return nil, errors.New("QEMU has no thread that is named as a vCPU")
+	}
+	return threads, nil
+}
+
+// sample takes Waited from the scheduler's count of each vCPU's time on a run queue.
+// That tells a guest that is starved from one that is asleep.
+func (p *process) sample() (Sample, error) {
+	stat, err := p.Stat()
+	if err != nil {
+		return Sample{}, err
+	}
+	if stat.Starttime != p.started {
+		return Sample{}, ErrGone
+	}
+	var waited time.Duration
+	for _, thread := range p.vCPUs {
+		scheduled, err := thread.Schedstat()
+		if err != nil {
+			return Sample{}, err
+		}
+		waited += time.Duration(scheduled.WaitingNanoseconds)
+	}
+	return Sample{CPU: api.CPUTime(stat.CPUTime()), Waited: api.CPUTime(waited.Seconds())}, nil
+}
+
+// Check asks libvirt how a guest is. It returns ErrGone if the guest will not run
+// on, and ErrBusy if it is too soon to say.
+func (h *Libvirt) Check(ctx context.Context, name string) error {
 	d := h.domain(name)
-	err := d.call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
-		state, _, _, _, nanoseconds, err := rpc.DomainGetInfo(handle)
+	return d.call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
+		state, reason, err := rpc.DomainGetState(handle, 0)
 		if err != nil {
 			return err
 		}
-		sample.CPU = seconds(nanoseconds)
 		switch libvirt.DomainState(state) {
 		case libvirt.DomainShutoff, libvirt.DomainCrashed:
 			return ErrGone
 		case libvirt.DomainPaused:
-			if err := d.checkPause(ctx); err != nil {
-				return err
+			if why := libvirt.DomainPausedReason(reason); why == libvirt.DomainPausedSave || why == libvirt.DomainPausedStartingUp {
+				return ErrBusy
 			}
+			return d.checkPause(ctx)
 		default:
+			return nil
 		}
-		sample.Waited, err = d.waited(ctx)
-		return err
 	})
-	return sample, err
-}
-
-func seconds(nanoseconds uint64) api.CPUTime {
-	return api.CPUTime(time.Duration(nanoseconds).Seconds())
-}
-
-// waited reads the scheduler's own count of each vCPU thread's time on a run
-// queue. That tells a guest that is starved from one that is asleep. libvirt
-// has it only among its bulk statistics, at fifty times the cost of a sample.
-func (d *domain) waited(ctx context.Context) (api.CPUTime, error) {
-	if d.threads == nil {
-		type vCPU struct {
-			Thread int `json:"thread-id"`
-		}
-		vCPUs, err := query[[]vCPU](ctx, d, "query-cpus-fast")
-		if err != nil {
-			return 0, err
-		}
-		for _, v := range vCPUs {
-			d.threads = append(d.threads, v.Thread)
-		}
-		d.threads = slices.Compact(d.threads) // an emulator may run them all on one
-	}
-	var total api.CPUTime
-	for _, thread := range d.threads {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", thread))
-		if err != nil {
-			return 0, err
-		}
-		var ran, waited uint64
-		if _, err := fmt.Sscan(string(text), &ran, &waited); err != nil {
-			return 0, fmt.Errorf("reading a vCPU's schedstat: %w", err)
-		}
-		total += seconds(waited)
-	}
-	return total, nil
 }
 
 // checkPause returns ErrGone if QEMU has stopped a guest for good. libvirt

@@ -20,10 +20,12 @@ import (
 
 // driver is what the agent needs of hypervisor.Libvirt.
 type driver interface {
+	Ping(ctx context.Context) error
 	Dir(name string) (string, error)
 	Start(ctx context.Context, spec hypervisor.Spec) error
 	Dial(ctx context.Context, name, port string) (net.Conn, error)
-	Sample(ctx context.Context, name string) (hypervisor.Sample, error)
+	Sample(name string) (hypervisor.Sample, error)
+	Check(ctx context.Context, name string) error
 	SetLimits(ctx context.Context, name string, limits hypervisor.Limits) error
 	Save(ctx context.Context, name string) error
 	Restore(ctx context.Context, name string) error
@@ -58,6 +60,10 @@ type host struct {
 	images  *imageCache
 	guest   string      // the path of pacer-guest
 	changed wait.Signal // an attempt has reached a milestone, or freed its memory
+
+	libvirtdAway atomic.Bool // it did not answer the last ping
+	// present ends when the agent leaves whatever is unfinished to the next.
+	present context.Context
 }
 
 // agent is the control loop. It never waits long for anything: each attempt has
@@ -67,6 +73,7 @@ type agent struct {
 	controller Controller
 	attempts   []*attempt
 	running    sync.WaitGroup
+	leave      context.CancelFunc // ends present
 
 	metrics   metrics
 	report    atomic.Pointer[agentapi.Report]
@@ -74,9 +81,9 @@ type agent struct {
 	heard     chan struct{} // closed when the leader has first told the time
 }
 
-func newAgent(h host) *agent {
+func newAgent(h *host) *agent {
 	h.changed = wait.NewSignal()
-	a := &agent{host: &h, controller: controller.NewHost(h.offer.CPUs), reportNow: wait.NewSignal(), heard: make(chan struct{}), metrics: newMetrics()}
+	a := &agent{host: h, controller: controller.NewHost(h.offer.CPUs), reportNow: wait.NewSignal(), heard: make(chan struct{}), metrics: newMetrics()}
 	if h.Controller != nil {
 		a.controller = h.Controller(h.offer.CPUs)
 	}
@@ -84,8 +91,15 @@ func newAgent(h host) *agent {
 }
 
 func (a *agent) run(ctx context.Context) error {
-	if err := a.adopt(ctx); err != nil {
+	records, err := readRecords(a.Dir)
+	if err != nil {
 		return fmt.Errorf("taking back guests: %w", err)
+	}
+	a.present, a.leave = context.WithCancel(context.WithoutCancel(ctx))
+	stopPinging := a.startPinging(ctx)
+	defer stopPinging()
+	for _, r := range records {
+		a.start(ctx, r)
 	}
 	defer a.shutDown()
 	a.publish()
@@ -100,7 +114,13 @@ func (a *agent) run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	assignments := make(chan []agentapi.Assignment)
-	talk.Go(func() { a.watchAssignments(ctx, assignments) })
+	talk.Go(func() {
+		if err := persist(ctx, func() error { return a.removeStrays(ctx, records) }); err != nil {
+			fail(fmt.Errorf("%w: removing stray guests: %w", errNotReady, err))
+			return
+		}
+		a.watchAssignments(ctx, assignments)
+	})
 	talk.Go(func() { fail(a.sendReports(ctx)) })
 
 	ticker := time.NewTicker(controller.Tick)
@@ -131,12 +151,8 @@ func (a *agent) run(ctx context.Context) error {
 	}
 }
 
-// adopt resumes the attempts of an earlier agent, and removes any other guest.
-func (a *agent) adopt(ctx context.Context) error {
-	records, err := readRecords(a.Dir)
-	if err != nil {
-		return err
-	}
+// removeStrays removes the guests of which an earlier agent left no record.
+func (a *agent) removeStrays(ctx context.Context, records []record) error {
 	guests, err := a.driver.List(ctx)
 	if err != nil {
 		return err
@@ -147,9 +163,6 @@ func (a *agent) adopt(ctx context.Context) error {
 				return err
 			}
 		}
-	}
-	for _, r := range records {
-		a.start(ctx, r)
 	}
 	return nil
 }
@@ -188,13 +201,13 @@ func (a *agent) assign(ctx context.Context, list []agentapi.Assignment) {
 
 func (a *agent) shutDown() {
 	const handIn = 5 * time.Second // for the news that a guest was stopped
-	leave := func() {
+	abandonAll := func() {
 		for _, t := range a.attempts {
 			t.abandon(errAgentLeaving)
 		}
 	}
 	if !a.StopGuests {
-		leave()
+		abandonAll()
 	}
 	for _, t := range a.attempts {
 		t.stop(errHostStopping)
@@ -208,7 +221,8 @@ func (a *agent) shutDown() {
 		}
 		break
 	}
-	leave()
+	abandonAll()
+	a.leave()
 	a.running.Wait()
 }
 
@@ -216,6 +230,7 @@ func (a *agent) shutDown() {
 func (a *agent) publish() {
 	report := agentapi.Report{
 		Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered(), Images: a.images.list(), Yielded: map[api.JobID]uint64{},
+		Fault: a.fault(),
 	}
 	for _, t := range a.attempts {
 		if s := t.snapshot(); s.Launched {
@@ -225,12 +240,4 @@ func (a *agent) publish() {
 		}
 	}
 	a.report.Store(&report)
-}
-
-// surely makes a call that must not be cut off when ctx ends: libvirt would
-// carry on without us, and leave a guest that nobody knows of.
-func surely(ctx context.Context, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
-	defer cancel()
-	return call(ctx)
 }

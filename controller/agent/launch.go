@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -46,23 +47,45 @@ func (t *attempt) launch(ctx context.Context) error {
 		return fmt.Errorf("recording its start: %w", err)
 	}
 	spec.Accelerator = t.offer.Accelerator
-	if err := surely(ctx, func(ctx context.Context) error { return t.driver.Start(ctx, spec) }); err != nil {
+	if err := t.bringUp(ctx, func(ctx context.Context) error { return t.driver.Start(ctx, spec) }); err != nil {
 		return fmt.Errorf("starting its guest: %w", err)
 	}
 	return nil
 }
 
+// bringUp starts or restores the guest, unless a try whose answer was lost has done so.
+func (t *attempt) bringUp(ctx context.Context, start func(context.Context) error) error {
+	return t.surely(ctx, func(ctx context.Context) error {
+		if err := t.driver.Check(ctx, t.name); !errors.Is(err, hypervisor.ErrGone) {
+			return err
+		}
+		return start(ctx)
+	})
+}
+
 // prepare returns when the guest can be started. It waits out any failure that may
 // pass, and meanwhile the attempt has not begun: it can be moved to another host.
 func (t *attempt) prepare(ctx context.Context) (hypervisor.Spec, error) {
-	trouble := complaint{log: t.log, doing: "fetching its files"}
+	trouble := complaint{log: t.log, doing: "getting ready to start"}
 	var retry backoff
 	var nextTry time.Time
+	var spec hypervisor.Spec
+	staged := false
 	for {
 		if err := t.awaitTurn(ctx, nextTry); err != nil {
 			return hypervisor.Spec{}, err
 		}
-		spec, err := t.stage(ctx)
+		var err error
+		if !staged {
+			spec, err = t.stage(ctx)
+			staged = err == nil
+		}
+		if staged {
+			err = t.ping(ctx)
+		}
+		if s := t.snapshot(); err == nil && (s.Recall != 0 || !s.welcome) { // since its turn came
+			continue
+		}
 		if !mayPass(err) {
 			return spec, err
 		}
@@ -92,7 +115,7 @@ func (t *attempt) stage(ctx context.Context) (hypervisor.Spec, error) {
 func (t *attempt) suspend(ctx context.Context) error {
 	err := t.milestone(func(s *snapshot) { s.Saved, s.SavedCPU = true, s.reading.CPU })
 	if err == nil {
-		err = surely(ctx, func(ctx context.Context) error { return t.driver.Save(ctx, t.name) })
+		err = t.surely(ctx, func(ctx context.Context) error { return t.driver.Save(ctx, t.name) })
 	}
 	if err != nil {
 		return ending{agentapi.Vanished, "it was evicted for a reserved job, and could not be saved: " + err.Error()}
@@ -107,10 +130,10 @@ func (t *attempt) resume(ctx context.Context) error {
 		return err
 	}
 	// An agent may have died before the guest was saved, or just after restoring it.
-	_, err := t.driver.Sample(ctx, t.name)
+	_, err := t.driver.Sample(t.name)
 	restored := err != nil
 	if restored {
-		if err := surely(ctx, func(ctx context.Context) error { return t.driver.Restore(ctx, t.name) }); err != nil {
+		if err := t.surely(ctx, func(ctx context.Context) error { return t.driver.Restore(ctx, t.name) }); err != nil {
 			return ending{agentapi.Vanished, "its saved guest could not be restored: " + err.Error()}
 		}
 	}

@@ -43,7 +43,7 @@ func (t *attempt) run(life, work context.Context) {
 		t.unleash(life, s)
 	case leaving && s.Outcome != nil: // its outputs are still to be handed in
 	default:
-		if err := surely(life, func(ctx context.Context) error { return t.driver.Remove(ctx, t.name) }); err != nil {
+		if err := t.surely(life, func(ctx context.Context) error { return t.driver.Remove(ctx, t.name) }); err != nil {
 			t.log.Error("removing its guest", "error", err)
 		}
 	}
@@ -82,7 +82,7 @@ func (t *attempt) conclude(life, work context.Context) {
 	defer freeing.Wait()
 	freeing.Go(func() {
 		t.storeChanges()
-		if err := surely(life, func(ctx context.Context) error { return t.driver.Stop(ctx, t.name) }); err != nil {
+		if err := t.surely(life, func(ctx context.Context) error { return t.driver.Stop(ctx, t.name) }); err != nil {
 			t.log.Error("stopping its guest", "error", err)
 		}
 		t.update(func(s *snapshot) { s.resident = false })

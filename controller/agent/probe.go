@@ -76,7 +76,9 @@ func tryAccelerators(ctx context.Context, h driver, whyNotKVM error) (Probe, err
 
 func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patience time.Duration) (boot api.CPUTime, err error) {
 	const name = "probe"
-	remove := func() error { return surely(ctx, func(ctx context.Context) error { return h.Remove(ctx, name) }) }
+	remove := func() error {
+		return uninterrupted(ctx, func(ctx context.Context) error { return h.Remove(ctx, name) })
+	}
 	if err := remove(); err != nil { // a crash may have left one
 		return 0, err
 	}
@@ -88,7 +90,7 @@ func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patien
 		return 0, err
 	}
 	spec.Accelerator = accelerator
-	if err := surely(ctx, func(ctx context.Context) error { return h.Start(ctx, spec) }); err != nil {
+	if err := uninterrupted(ctx, func(ctx context.Context) error { return h.Start(ctx, spec) }); err != nil {
 		return 0, err
 	}
 	l, err := connect(ctx, h, name, nil)
@@ -98,7 +100,7 @@ func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patien
 	defer l.close()
 	select {
 	case <-l.statuses:
-		sample, err := h.Sample(ctx, name)
+		sample, err := h.Sample(name)
 		return sample.CPU, err
 	case <-l.broken: //nolint:errcheck // the console says why
 		return 0, errors.New(l.lastWords("it stopped"))
@@ -107,4 +109,12 @@ func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patien
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
+}
+
+// uninterrupted makes a call that must not be cut off when ctx ends: libvirt would
+// carry on without us, and leave a guest that nobody knows of.
+func uninterrupted(ctx context.Context, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestCall)
+	defer cancel()
+	return call(ctx)
 }

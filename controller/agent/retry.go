@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
@@ -24,12 +25,12 @@ func statusOf(err error) int {
 	return 0
 }
 
-// mayPass reports whether the same call could succeed later: no server answered,
+// mayPass reports whether the same call could succeed later: nobody answered,
 // or the refusal is about the servers' state and not about the request.
 func mayPass(err error) bool {
 	switch statusOf(err) {
 	case 0:
-		return errors.Is(err, api.ErrUnavailable)
+		return errors.Is(err, api.ErrUnavailable) || errors.Is(err, hypervisor.ErrUnreachable) || errors.Is(err, hypervisor.ErrBusy)
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusGone, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return false
 	}

@@ -26,6 +26,7 @@ type rig struct {
 	probed  api.CPUTime // what the trial guest's boot cost
 	driver  *fake.Hypervisor
 	servers servers  // the cluster, unless a test puts something in front of it
+	libvirt driver   // likewise the fake hypervisor
 	scripts sync.Map // by guest
 }
 
@@ -41,6 +42,7 @@ func onRig(t *testing.T, test func(*testing.T, *rig)) {
 			s, _ := r.scripts.Load(g.Spec.Name)
 			perform(t, g, s.(script))
 		})
+		r.libvirt = r.driver
 		t.Cleanup(r.driver.Close)
 		test(t, r)
 	})
@@ -53,7 +55,7 @@ func (r *rig) newAgent() *agent {
 	}
 	clock := newClock()
 	clock.set.Store(true)
-	return newAgent(host{Config: r.config, offer: r.offer, driver: r.driver, servers: r.servers, costs: newCosts(r.probed), images: images, clock: clock})
+	return newAgent(&host{Config: r.config, offer: r.offer, driver: r.libvirt, servers: r.servers, costs: newCosts(r.probed), images: images, clock: clock})
 }
 
 // startAgent runs an agent until leave is called or the test ends.

@@ -119,7 +119,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return fmt.Errorf("opening the image cache: %w", err)
 	}
-	return newAgent(host{
+	return newAgent(&host{
 		Config: config, offer: machine, driver: libvirt, servers: member, clock: loadClock(config.Dir),
 		costs: newCosts(probed.Boot), images: images, guest: boot.Guest,
 	}).run(ctx)

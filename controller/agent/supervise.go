@@ -20,26 +20,28 @@ const (
 	silenceLimit = time.Minute
 	// longestBoot is the same for a VM image, and for a host's trial guest.
 	longestBoot = 10 * time.Minute
-	// callLimit is longer than libvirt waits for a domain's lock.
-	callLimit = 40 * time.Second
+	// longestStall is the time between two samples past which the agent itself is taken
+	// to have been held up, and unable to listen.
+	longestStall = 2 * time.Second
 	// lastLogs is how long a guest that has sealed its result may stay, to send
 	// the end of its logs, when its memory is needed.
 	lastLogs = 2 * time.Second
 )
 
-// watch is an attempt's goroutine while it has a running guest.
+// watch is an attempt's goroutine while it has a running guest. It never waits
+// for libvirt, so it hears the guest whatever becomes of that.
 type watch struct {
 	*attempt
-	link  *link
-	logs  *logs
-	fresh bool // this agent launched the guest, and has been listening since
+	link     *link
+	logs     *logs
+	actuator *actuator
+	fresh    bool // this agent launched the guest, and has been listening since
 
 	status  protocol.Status
 	exited  time.Time
 	sealed  time.Time
 	usage   api.Usage // when the program ended
 	asked   time.Time // when the guest was last asked to stop
-	written hypervisor.Limits
 	lift    *time.Timer
 	trouble complaint
 	heard   controller.Reading // at the last heartbeat
@@ -54,9 +56,10 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	}
 	defer l.close()
 	w := watch{
-		attempt: t, link: l, logs: logs, fresh: fresh, lift: time.NewTimer(0),
-		trouble: complaint{log: t.log, doing: "steering its guest"},
+		attempt: t, link: l, logs: logs, actuator: t.startActuator(ctx), fresh: fresh, lift: time.NewTimer(0),
+		trouble: complaint{log: t.log, doing: "sampling its guest"},
 	}
+	defer w.actuator.stop()
 	defer w.lift.Stop()
 	if !fresh {
 		w.rewind()
@@ -92,6 +95,8 @@ func (w *watch) step(ctx context.Context) (err error) {
 		return ctx.Err()
 	case err := <-w.link.broken:
 		return w.broke(ctx, err)
+	case err := <-w.actuator.gone:
+		return w.broke(ctx, err)
 	case status := <-w.link.statuses:
 		err = w.hear(ctx, status)
 	case sampled := <-w.polls:
@@ -104,17 +109,17 @@ func (w *watch) step(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if !w.snapshot().welcome && time.Since(w.sealed) > lastLogs {
+	if !w.snapshot().welcome && time.Since(w.sealed) > lastLogs && !w.libvirtdAway.Load() {
 		return errUnwelcome
 	}
-	w.askToStop(ctx)
-	w.actuate(ctx)
+	w.askToStop()
+	w.actuate()
 	w.storeChanges()
 	return nil
 }
 
 // askToStop asks every second, since a guest that is still booting may not hear.
-func (w *watch) askToStop(ctx context.Context) {
+func (w *watch) askToStop() {
 	s := w.snapshot()
 	if s.windingUp == nil || w.status.Exit != nil || time.Since(w.asked) < time.Second {
 		return
@@ -127,38 +132,46 @@ func (w *watch) askToStop(ctx context.Context) {
 		w.link.order(protocol.Order{Stop: true})
 		return
 	}
-	call, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	w.note(ctx, w.driver.PressPower(call, w.name))
+	w.actuator.powerButton.Raise()
 }
 
-// sample fails only if the guest is gone. Guests outlive a restart of libvirt.
+// sample fails only if the guest is gone.
 func (w *watch) sample(ctx context.Context) error {
-	call, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	sample, err := w.driver.Sample(call, w.name)
+	sample, err := w.driver.Sample(w.name)
 	if errors.Is(err, hypervisor.ErrGone) {
 		return w.broke(ctx, err)
 	}
+	w.trouble.note(err)
 	if err == nil {
-		w.update(func(s *snapshot) {
-			s.reading.At, s.reading.CPU, s.reading.Waited = time.Now(), s.BaseCPU+sample.CPU, sample.Waited
-		})
+		w.update(func(s *snapshot) { w.takeSample(s, sample, time.Now()) })
 	}
-	w.note(ctx, err)
 	return nil
 }
 
-// note leaves out what is not news: a guest that has gone is dealt with when its
-// ports close.
-func (w *watch) note(ctx context.Context, err error) {
-	if ctx.Err() == nil && !errors.Is(err, hypervisor.ErrGone) {
-		w.trouble.note(err)
+func (w *watch) takeSample(s *snapshot, sample hypervisor.Sample, now time.Time) {
+	before := s.reading
+	s.reading.At = now
+	s.reading.CPU = s.BaseCPU + sample.CPU
+	s.reading.Waited = sample.Waited
+	if now.Sub(before.At) > longestStall {
+		w.heard = skip(w.heard, before, s.reading)
 	}
 }
 
-// actuate writes the controller's limits, if they have changed.
-func (w *watch) actuate(ctx context.Context) {
+// skip moves the reading at a guest's last heartbeat on by what passed between two
+// others, so that the time between those does not count as its silence.
+func skip(heard, from, to controller.Reading) controller.Reading {
+	if heard.At.After(from.At) {
+		return to
+	}
+	heard.At = heard.At.Add(to.At.Sub(from.At))
+	heard.CPU += to.CPU - from.CPU
+	heard.Waited += to.Waited - from.Waited
+	return heard
+}
+
+// actuate passes on the controller's limits.
+func (w *watch) actuate() {
 	setting, now := w.snapshot().setting, time.Now()
 	limits := hypervisor.Limits{Quota: setting.QuotaAt(now), Shares: setting.Shares}
 	if w.status.Exit != nil { // a result is never held back
@@ -167,14 +180,8 @@ func (w *watch) actuate(ctx context.Context) {
 	if limits.Quota > 0 && !setting.Lift.IsZero() {
 		w.lift.Reset(setting.Lift.Sub(now))
 	}
-	if limits == w.written || limits.Shares == 0 {
-		return
-	}
-	call, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	err := w.driver.SetLimits(call, w.name, limits)
-	if w.note(ctx, err); err == nil {
-		w.written = limits
+	if limits.Shares > 0 {
+		w.actuator.want(limits)
 	}
 }
 

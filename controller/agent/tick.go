@@ -6,7 +6,7 @@ import (
 	"github.com/pacer-vm/pacer/controller"
 )
 
-// samplePatience is how long a tick waits for libvirt. A guest that has not
+// samplePatience is how long a tick waits for samples. A guest that has not
 // been sampled by then is steered on its last reading.
 const samplePatience = 50 * time.Millisecond
 

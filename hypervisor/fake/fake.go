@@ -29,6 +29,7 @@ type Hypervisor struct {
 	mu      sync.Mutex
 	guests  map[string]*Guest // the latest of each name, even if it has ended
 	hung    map[string]chan struct{}
+	down    bool
 	changed chan struct{} // closed and replaced at every change
 	at      time.Time     // up to when CPU time has been counted
 	idle    api.CPUTime
@@ -73,12 +74,21 @@ func (h *Hypervisor) State(name string) (s State) {
 }
 
 // Hang makes calls on a guest wait until release is called or their context
-// ends. The guest itself runs on.
+// ends. The guest itself runs on, and can be dialled and sampled.
 func (h *Hypervisor) Hang(name string) (release func()) {
 	gate := make(chan struct{})
 	h.look(func() { h.hung[name] = gate })
 	return sync.OnceFunc(func() { close(gate) })
 }
+
+// HangAll is Hang for the daemon itself: Ping, List and every guest's calls wait.
+func (h *Hypervisor) HangAll() (release func()) { return h.Hang(daemon) }
+
+// daemon is the name under which the daemon is hung. No guest has it.
+const daemon = ""
+
+// SetDown makes every call that needs the daemon fail at once, or work again.
+func (h *Hypervisor) SetDown(down bool) { h.look(func() { h.down = down }) }
 
 // look runs f under the lock, with CPU time counted up to now.
 func (h *Hypervisor) look(f func()) {
@@ -98,24 +108,36 @@ func (h *Hypervisor) change(f func()) {
 	})
 }
 
-// answer waits for as long as a guest's calls hang.
+// answer waits for as long as the daemon hangs, or a guest's calls do.
 func (h *Hypervisor) answer(ctx context.Context, name string) error {
-	var gate chan struct{}
-	if h.look(func() { gate = h.hung[name] }); gate != nil {
-		select {
-		case <-gate:
-		case <-ctx.Done():
+	for _, hung := range []string{daemon, name} {
+		var gate chan struct{}
+		h.look(func() { gate = h.hung[hung] })
+		if gate != nil {
+			select {
+			case <-gate:
+			case <-ctx.Done():
+			}
 		}
+	}
+	var down bool
+	h.look(func() { down = h.down })
+	if down {
+		return hypervisor.ErrUnreachable
 	}
 	return ctx.Err()
 }
 
-// call applies f to a guest, unless it is gone or is not in the wanted state.
+// call is apply by way of the daemon.
 func (h *Hypervisor) call(ctx context.Context, name string, wanted func(State) bool, f func(*Guest)) error {
-	err := h.answer(ctx, name)
-	if err != nil {
+	if err := h.answer(ctx, name); err != nil {
 		return err
 	}
+	return h.apply(name, wanted, f)
+}
+
+// apply calls f on a guest, unless it is gone or is not in the wanted state.
+func (h *Hypervisor) apply(name string, wanted func(State) bool, f func(*Guest)) (err error) {
 	h.change(func() {
 		if g := h.guests[name]; g != nil && wanted(g.state) {
 			f(g)
@@ -124,6 +146,19 @@ func (h *Hypervisor) call(ctx context.Context, name string, wanted func(State) b
 		}
 	})
 	return err
+}
+
+// Ping returns ErrUnreachable unless the daemon answers before ctx ends.
+func (h *Hypervisor) Ping(ctx context.Context) error {
+	if h.answer(ctx, daemon) != nil {
+		return hypervisor.ErrUnreachable
+	}
+	return nil
+}
+
+// Check returns ErrGone unless a guest is running.
+func (h *Hypervisor) Check(ctx context.Context, name string) error {
+	return h.call(ctx, name, running, func(*Guest) {})
 }
 
 func running(s State) bool { return s.Running }
@@ -174,8 +209,8 @@ func (h *Hypervisor) Start(ctx context.Context, spec hypervisor.Spec) error {
 }
 
 // Dial connects to one of a guest's ports, in place of any earlier peer.
-func (h *Hypervisor) Dial(ctx context.Context, name, port string) (conn net.Conn, err error) {
-	err = h.call(ctx, name, running, func(g *Guest) {
+func (h *Hypervisor) Dial(_ context.Context, name, port string) (conn net.Conn, err error) {
+	err = h.apply(name, running, func(g *Guest) {
 		if port == hypervisor.Console || slices.Contains(g.Spec.Ports, port) {
 			g.unplug(port)
 			conn, g.ports[port] = net.Pipe()
@@ -188,8 +223,8 @@ func (h *Hypervisor) Dial(ctx context.Context, name, port string) (conn net.Conn
 }
 
 // Sample reads a guest's use of the CPU since it was started or restored.
-func (h *Hypervisor) Sample(ctx context.Context, name string) (sample hypervisor.Sample, err error) {
-	err = h.call(ctx, name, running, func(g *Guest) { sample = g.sample })
+func (h *Hypervisor) Sample(name string) (sample hypervisor.Sample, err error) {
+	err = h.apply(name, running, func(g *Guest) { sample = g.sample })
 	return sample, err
 }
 
@@ -244,7 +279,10 @@ func (h *Hypervisor) endIf(ctx context.Context, name string, wanted func(State) 
 }
 
 // List returns the guests that have files, as every running one has.
-func (h *Hypervisor) List(context.Context) ([]string, error) {
+func (h *Hypervisor) List(ctx context.Context) ([]string, error) {
+	if err := h.answer(ctx, daemon); err != nil {
+		return nil, err
+	}
 	entries, err := os.ReadDir(h.dir)
 	names := make([]string, len(entries))
 	for i, entry := range entries {

@@ -38,7 +38,7 @@ func TestWhatAQuotaLeavesIsDividedByShares(t *testing.T) {
 		h := host(t, spin, map[string]hypervisor.Limits{"held": {Quota: 0.2, Shares: 9000}, "heavy": {Shares: 300}, "light": {Shares: 100}})
 		time.Sleep(10 * time.Second)
 		for name, want := range map[string]api.CPUTime{"held": 2, "heavy": 6, "light": 2} {
-			if got, err := h.Sample(t.Context(), name); err != nil || !near(got.CPU, want) || !near(got.Waited, 10-want) {
+			if got, err := h.Sample(name); err != nil || !near(got.CPU, want) || !near(got.Waited, 10-want) {
 				t.Errorf("%s: %+v, %v; want %v of CPU", name, got, err, want)
 			}
 		}
@@ -50,13 +50,13 @@ func TestARestoredGuestCarriesOnAndIsSampledFromZero(t *testing.T) {
 		h := host(t, spin, map[string]hypervisor.Limits{"a": {}})
 		time.Sleep(3 * time.Second)
 		must(t, h.Save(t.Context(), "a"))
-		if _, err := h.Sample(t.Context(), "a"); !errors.Is(err, hypervisor.ErrGone) {
+		if _, err := h.Sample("a"); !errors.Is(err, hypervisor.ErrGone) {
 			t.Errorf("sampling a saved guest: %v", err)
 		}
 		time.Sleep(5 * time.Second)
 		must(t, h.Restore(t.Context(), "a"))
 		time.Sleep(time.Second)
-		sample, err := h.Sample(t.Context(), "a")
+		sample, err := h.Sample("a")
 		idle, _ := h.Idle()
 		if total := h.State("a").CPU; err != nil || !near(sample.CPU, 1) || !near(total, 4) || !near(idle, 5) {
 			t.Errorf("sampled %v of %v, with %v idle: %v", sample.CPU, total, idle, err)
