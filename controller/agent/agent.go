@@ -130,7 +130,9 @@ func (a *agent) run(ctx context.Context) error {
 		case <-ctx.Done():
 			switch err := context.Cause(ctx); {
 			case errors.Is(err, ErrRemoved):
-				a.assign(ctx, nil)
+				for _, t := range a.attempts {
+					t.abandon(ErrRemoved)
+				}
 				return err
 			case errors.Is(err, errNotReady):
 				return err

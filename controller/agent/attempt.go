@@ -41,6 +41,7 @@ type snapshot struct {
 
 	resident  bool // its memory is in use, or is about to be
 	welcome   bool // it may be in memory
+	draining  bool // the cluster has stopped it, and it stays only for its last logs
 	steerable bool // it has a guest that is answering for it
 
 	// windingUp is why the guest is being asked to stop. It is nil until it is.

@@ -34,7 +34,11 @@ func (a *agent) enforce(now time.Time) {
 		}
 		a.expel(a.clock.toCluster(now), t, s)
 		owners = append(owners, t)
-		occupants = append(occupants, controller.Occupant{Job: s.job(a.clock), Footprint: footprint, Resident: s.resident})
+		occupant := controller.Occupant{Job: s.job(a.clock), Footprint: footprint, Resident: s.resident}
+		if s.draining { // its reservation may already be another job's
+			occupant.Reservation = api.Reservation{}
+		}
+		occupants = append(occupants, occupant)
 	}
 
 	// One that is to come in waits until those that are to leave have really gone.

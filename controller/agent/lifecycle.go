@@ -11,7 +11,7 @@ import (
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
-// Why an attempt is abandoned.
+// Why an attempt is abandoned, beside ErrRemoved.
 var (
 	errUnassigned   = errors.New("the cluster no longer wants it")
 	errAgentLeaving = errors.New("the agent is leaving it to the next")
@@ -37,6 +37,26 @@ var (
 // guest ends with work, and everything else with life.
 func (t *attempt) run(life, work context.Context) {
 	t.conclude(life, work)
+	var settling sync.WaitGroup
+	settling.Go(func() { t.settle(life) }) // which may wait for libvirtd
+
+	<-life.Done()
+	why := context.Cause(life)
+	keepFiles := errors.Is(why, errAgentLeaving)
+	if errors.Is(why, errUnassigned) {
+		keepFiles = t.shipLastLogs()
+	}
+	settling.Wait()
+	if keepFiles {
+		return
+	}
+	if err := os.RemoveAll(t.dir); err != nil {
+		t.log.Error("removing its files", "error", err)
+	}
+}
+
+// settle removes the attempt's guest, unless that is left to the next agent.
+func (t *attempt) settle(life context.Context) {
 	leaving := errors.Is(context.Cause(life), errAgentLeaving)
 	switch s := t.snapshot(); {
 	case leaving && !t.StopGuests:
@@ -55,12 +75,6 @@ func (t *attempt) run(life, work context.Context) {
 	})
 	t.changed.Raise()
 	close(t.settled)
-
-	if <-life.Done(); errors.Is(context.Cause(life), errUnassigned) {
-		if err := os.RemoveAll(t.dir); err != nil {
-			t.log.Error("removing its files", "error", err)
-		}
-	}
 }
 
 // conclude runs the attempt to its end and hands in the result.

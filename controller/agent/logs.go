@@ -95,31 +95,52 @@ func (l *logs) reach(want protocol.Offsets) bool {
 
 // ship keeps the server's live copy up to date until ctx ends.
 func (l *logs) ship(ctx context.Context, s servers, id agentapi.AttemptID) {
-	const most = 256 << 10
 	const recheck = 5 * time.Second // a new leader has none of it
 	var sent protocol.Offsets
 	for {
 		select {
 		case <-l.unsent:
 		case <-time.After(recheck):
-			for i := range sent { // offering the last byte again shows how much is there
-				sent[i] = max(0, sent[i]-1)
-			}
+			sent = lastBytes(sent)
 		case <-ctx.Done():
 			return
 		}
-		var failed error
-		for i, size := range l.size() {
-			for failed == nil && sent[i] < size {
-				data := make([]byte, min(most, size-sent[i]))
-				if _, failed = l.files[i].ReadAt(data, sent[i]); failed == nil {
-					sent[i], failed = s.AppendLog(ctx, id, streams[i], sent[i], data)
-				}
-			}
-		}
-		if errors.Is(failed, api.ErrUnavailable) {
+		if err := l.send(ctx, s, id, &sent); errors.Is(err, api.ErrUnavailable) {
 			l.unsent.Raise()
 		}
 		wait.For(ctx, 100*time.Millisecond)
 	}
+}
+
+// shipAll returns when the server's live copy is complete, or will not be.
+func (l *logs) shipAll(ctx context.Context, s servers, id agentapi.AttemptID) error {
+	return persist(ctx, func() error { return l.send(ctx, s, id, new(lastBytes(l.size()))) })
+}
+
+// lastBytes returns where the last byte of each stream is. Offering that to the server
+// shows how much it has.
+func lastBytes(sizes protocol.Offsets) protocol.Offsets {
+	for i := range sizes {
+		sizes[i] = max(0, sizes[i]-1)
+	}
+	return sizes
+}
+
+// send offers the server what comes after sent, and moves that to wherever it answers.
+func (l *logs) send(ctx context.Context, s servers, id agentapi.AttemptID, sent *protocol.Offsets) error {
+	const most = 256 << 10
+	for i, size := range l.size() {
+		for sent[i] < size {
+			data := make([]byte, min(most, size-sent[i]))
+			if _, err := l.files[i].ReadAt(data, sent[i]); err != nil {
+				return err
+			}
+			next, err := s.AppendLog(ctx, id, streams[i], sent[i], data)
+			if err != nil {
+				return err
+			}
+			sent[i] = next
+		}
+	}
+	return nil
 }

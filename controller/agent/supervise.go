@@ -42,6 +42,7 @@ type watch struct {
 	sealed  time.Time
 	usage   api.Usage // when the program ended
 	asked   time.Time // when the guest was last asked to stop
+	hurried time.Time // until when it has CPU to obey an order, whatever the controller says
 	lift    *time.Timer
 	trouble complaint
 	heard   controller.Reading // at the last heartbeat
@@ -50,13 +51,14 @@ type watch struct {
 // supervise carries readings from a guest and limits to it, until its result is
 // recorded or it must leave memory.
 func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
-	l, err := connect(ctx, t.driver, t.name, logs)
+	connected := context.WithoutCancel(ctx) // a guest is drained after ctx has ended
+	l, err := connect(connected, t.driver, t.name, logs)
 	if err != nil {
 		return ending{agentapi.Vanished, "its guest is gone"}
 	}
 	defer l.close()
 	w := watch{
-		attempt: t, link: l, logs: logs, actuator: t.startActuator(ctx), fresh: fresh, lift: time.NewTimer(0),
+		attempt: t, link: l, logs: logs, actuator: t.startActuator(connected), fresh: fresh, lift: time.NewTimer(0),
 		trouble: complaint{log: t.log, doing: "sampling its guest"},
 	}
 	defer w.actuator.stop()
@@ -75,10 +77,11 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	t.update(func(s *snapshot) { s.steerable = true })
 	defer t.update(func(s *snapshot) { s.steerable = false })
 
-	for w.status.Sealed == nil || !logs.reach(w.status.Sealed.Logs) {
-		if err := w.step(ctx); err != nil {
-			return err
+	if err := w.awaitResult(ctx); err != nil {
+		if errors.Is(context.Cause(ctx), errUnassigned) {
+			w.drain()
 		}
+		return err
 	}
 	// Until the result is on disk, the next agent could only have it from the guest.
 	o := w.outcome(ctx)
@@ -87,6 +90,21 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	}
 	return nil
 }
+
+// awaitResult returns nil when the guest has handed over its result and all its logs.
+func (w *watch) awaitResult(ctx context.Context) error {
+	for !w.complete() {
+		if err := w.step(ctx); err != nil {
+			return err
+		}
+		if !w.snapshot().welcome && time.Since(w.sealed) > lastLogs && !w.libvirtdAway.Load() {
+			return errUnwelcome
+		}
+	}
+	return nil
+}
+
+func (w *watch) complete() bool { return w.status.Sealed != nil && w.logs.reach(w.status.Sealed.Logs) }
 
 // step waits for one event and deals with it.
 func (w *watch) step(ctx context.Context) (err error) {
@@ -108,9 +126,6 @@ func (w *watch) step(ctx context.Context) (err error) {
 	}
 	if err != nil {
 		return err
-	}
-	if !w.snapshot().welcome && time.Since(w.sealed) > lastLogs && !w.libvirtdAway.Load() {
-		return errUnwelcome
 	}
 	w.askToStop()
 	w.actuate()
@@ -176,6 +191,9 @@ func (w *watch) actuate() {
 	limits := hypervisor.Limits{Quota: setting.QuotaAt(now), Shares: setting.Shares}
 	if w.status.Exit != nil { // a result is never held back
 		limits.Quota = 0
+	}
+	if now.Before(w.hurried) {
+		limits = hypervisor.Limits{Shares: max(limits.Shares, launchLimits.Shares)}
 	}
 	if limits.Quota > 0 && !setting.Lift.IsZero() {
 		w.lift.Reset(setting.Lift.Sub(now))
