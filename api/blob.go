@@ -23,23 +23,6 @@ type Blob struct {
 	Size   Bytes  `json:"size_bytes"`
 }
 
-// File is a blob with a place in a job's working directory.
-type File struct {
-	Name string `json:"name"`
-	Blob
-	Executable bool `json:"executable,omitempty"`
-	Directory  bool `json:"directory,omitempty" doc:"It is an empty directory, and its blob is empty."`
-}
-
-// TotalSize is the size of files together.
-func TotalSize(files []File) Bytes {
-	var total Bytes
-	for _, f := range files {
-		total += f.Size
-	}
-	return total
-}
-
 // Upload stores content, for use as an input or an image.
 func (c *Client) Upload(ctx context.Context, content *io.SectionReader) (Blob, error) {
 	return Call[Blob](ctx, c, Send("/v1/blobs", content))

@@ -2,9 +2,11 @@ package api
 
 import (
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // ProgressSource says how to follow a program that knows nothing of Pacer:
@@ -30,10 +32,10 @@ func (s JobSpec) validateProgress() error {
 	case p == "":
 	case len(p) > MaxPathBytes:
 		return fmt.Errorf("the progress source is %d bytes long; the limit is %d", len(p), MaxPathBytes)
+	case !utf8.ValidString(string(p)):
+		return fmt.Errorf("the progress source %q is not UTF-8", p)
 	case p.Input() != "":
-		if names := s.inputNames(); !slices.Contains(names, p.Input()) {
-			return fmt.Errorf("progress follows input %q, but the inputs are %q", p.Input(), names)
-		}
+		return s.validateProgressInput(p.Input())
 	case p.Regex() != "":
 		re, err := regexp.Compile(p.Regex())
 		if err != nil {
@@ -46,4 +48,20 @@ func (s JobSpec) validateProgress() error {
 		return fmt.Errorf("progress is %q; it must be input:NAME or regex:EXPR", p)
 	}
 	return nil
+}
+
+func (s JobSpec) validateProgressInput(name string) error {
+	const listed = 10
+	names := s.inputNames()
+	switch {
+	case name == s.Stdin:
+		return fmt.Errorf("progress cannot follow input %q, which is stdin and not in the working directory", name)
+	case slices.Contains(names, name):
+		return nil
+	case slices.ContainsFunc(names, func(other string) bool { return strings.HasPrefix(other, path.Clean(name)+"/") }):
+		return fmt.Errorf("progress follows input %q, which is a directory; name a file in it", name)
+	case len(names) > listed:
+		return fmt.Errorf("progress follows input %q, but the inputs are %q and %d more", name, names[:listed], len(names)-listed)
+	}
+	return fmt.Errorf("progress follows input %q, but the inputs are %q", name, names)
 }

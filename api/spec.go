@@ -24,11 +24,11 @@ const (
 	MaxHorizon   = 366 * day    // how far ahead a deadline may lie
 	MaxRetries   = 10
 	MaxFiles     = 10_000    // inputs, and outputs
-	MaxFileBytes = 64 * GiB  // all inputs together
+	MaxFileBytes = 64 * GiB  // all inputs together, or one output
 	MaxArgBytes  = 128 * KiB // command and environment together
 	MaxNameBytes = 255       // a job's name, or one element of a file's
 	MaxListBytes = MiB       // the names of all inputs, or of all outputs
-	MaxPathBytes = 1024      // a file's whole name, or a progress source
+	MaxPathBytes = 4095      // a file's whole name or a link's target, as on Linux; or a progress source
 )
 
 // MaxQueued is the most best-effort jobs that may be waiting for a host.
@@ -87,6 +87,7 @@ type JobSpec struct {
 	Retries *int  `json:"retries,omitempty" doc:"Further attempts at each task after its guest is lost, or with on_fail retry after its program fails."`
 
 	Inputs   []File         `json:"inputs,omitempty"`
+	Stdin    string         `json:"stdin,omitempty" doc:"The name of an input that every task reads as its standard input. It is not put in the working directory."`
 	Outputs  []string       `json:"outputs,omitempty"`
 	Progress ProgressSource `json:"progress,omitempty" doc:"input:NAME or regex:EXPR. By default the program writes to $PACER_PROGRESS."`
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -91,14 +90,37 @@ func (s JobSpec) validateFiles() error {
 		return err
 	}
 	for _, f := range s.Inputs {
-		if !f.Digest.Valid() || f.Size < 0 || f.Size > MaxFileBytes {
-			return fmt.Errorf("input %q needs the digest and size that its upload returned", f.Name)
+		if err := f.validateInput(); err != nil {
+			return err
 		}
 	}
 	if size := s.InputSize(); size > MaxFileBytes {
 		return fmt.Errorf("the inputs take %s; the limit is %s", size, MaxFileBytes)
 	}
+	isStdin := func(f File) bool { return f.Name == s.Stdin && !f.Directory && !f.Link }
+	if s.Stdin != "" && !slices.ContainsFunc(s.Inputs, isStdin) {
+		return fmt.Errorf("stdin is %.100q, which is not a file among the job's inputs", s.Stdin)
+	}
+	for _, name := range s.Outputs {
+		if !utf8.ValidString(name) {
+			return fmt.Errorf("output %.100q is not UTF-8; name a directory that holds it, whose files may have any names", name)
+		}
+	}
 	return validateNames("output", s.Outputs)
+}
+
+func (f File) validateInput() error {
+	switch {
+	case f.Size > MaxFileBytes:
+		return fmt.Errorf("input %q takes %s; the limit is %s for all inputs together", f.Name, f.Size, MaxFileBytes)
+	case !f.Digest.Valid() || f.Size < 0:
+		return fmt.Errorf("input %q needs the digest and size that its upload returned", f.Name)
+	case f.Link && f.Directory:
+		return fmt.Errorf("input %q cannot be both a link and a directory", f.Name)
+	case f.Link && (f.Size == 0 || f.Size > MaxPathBytes):
+		return fmt.Errorf("input %q is a link whose target has %d bytes; it must have from 1 to %d", f.Name, f.Size, MaxPathBytes)
+	}
+	return nil
 }
 
 func (s JobSpec) inputNames() []string {
@@ -121,7 +143,9 @@ func validateNames(kind string, names []string) error {
 	for _, name := range names {
 		tooLong := func(element string) bool { return len(element) > MaxNameBytes }
 		switch {
-		case !fs.ValidPath(name) || name == "." || !isText(name):
+		case name == "":
+			return fmt.Errorf("the name of an %s is empty", kind)
+		case !ValidFileName(name):
 			return fmt.Errorf("%s %q must be a plain path inside the working directory, such as out/result.txt", kind, name)
 		case len(name) > MaxPathBytes || slices.ContainsFunc(strings.Split(name, "/"), tooLong):
 			return fmt.Errorf("the name of %s %.40q... is too long: the limit is %d bytes, and %d between slashes",

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
+	"syscall"
 
 	"github.com/pacer-vm/pacer/internal/programs"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
@@ -20,6 +22,8 @@ type Input struct {
 	Size       int64
 	Executable bool
 	Directory  bool // an empty one, with nothing to fetch
+	Link       bool // a symbolic link, whose target is fetched
+	Stdin      bool // it is the standard input, and not in the working directory
 	Fetch      func(io.Writer) error
 }
 
@@ -64,23 +68,35 @@ func stage(dir string, task protocol.Task, inputs []Input) error {
 	if err := cmp.Or(root.WriteFile(protocol.TaskFile, text, 0o600), root.Mkdir(protocol.WorkDir, 0o755)); err != nil {
 		return err
 	}
-	for _, in := range inputs {
-		if err := stageInput(root, in); err != nil {
-			return fmt.Errorf("fetching input %s: %w", in.Name, err)
+	// Links come last, when every directory is there, so that none is ever followed.
+	for _, step := range []func(*os.Root, Input) error{stageContent, stageLink} {
+		for _, in := range inputs {
+			if err := step(root, in); err != nil {
+				return fmt.Errorf("fetching input %s: %w", in.Name, err)
+			}
 		}
 	}
 	return nil
 }
 
-func stageInput(root *os.Root, in Input) error {
-	name, mode := path.Join(protocol.WorkDir, in.Name), fs.FileMode(0o644)
+// path is where in is on the scratch disk.
+func (in Input) path() string {
+	if in.Stdin {
+		return protocol.StdinFile
+	}
+	return path.Join(protocol.WorkDir, in.Name)
+}
+
+// stageContent writes a file or a directory. Of a link it makes only the parent.
+func stageContent(root *os.Root, in Input) error {
+	name, mode := in.path(), fs.FileMode(0o644)
 	if in.Directory {
 		return root.MkdirAll(name, 0o755)
 	}
 	if in.Executable {
 		mode = 0o755
 	}
-	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil || in.Link {
 		return err
 	}
 	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
@@ -88,6 +104,20 @@ func stageInput(root *os.Root, in Input) error {
 		return err
 	}
 	return cmp.Or(in.Fetch(file), file.Close())
+}
+
+func stageLink(root *os.Root, in Input) error {
+	if !in.Link {
+		return nil
+	}
+	if in.Size >= syscall.PathMax {
+		return fmt.Errorf("it is a link whose target has %d bytes", in.Size)
+	}
+	var target strings.Builder
+	if err := in.Fetch(&target); err != nil {
+		return err
+	}
+	return root.Symlink(target.String(), in.path())
 }
 
 // MakeBlank writes an empty disk. It takes no room until a guest writes to it.

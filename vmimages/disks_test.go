@@ -117,6 +117,24 @@ func TestAnInputThatCannotBeStagedIsNamedAndLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestALinkAmongTheInputsIsNeverFollowed(t *testing.T) {
+	link := func(name, target string) Input {
+		in := input(name, target)
+		in.Link = true
+		return in
+	}
+	disk := filepath.Join(t.TempDir(), "scratch")
+	must(t, MakeScratch(t.Context(), disk, protocol.Task{}, []Input{link("here", disk)}, 0))
+	if stat := debugfs(t, disk, "stat "+protocol.WorkDir+"/here"); !strings.Contains(stat, "Type: symlink") {
+		t.Errorf("it is\n%s", stat)
+	}
+	for _, below := range []Input{input("up/new", "x"), link("up/new", "x")} {
+		if err := MakeScratch(t.Context(), disk, protocol.Task{}, []Input{link("up", ".."), below}, 0); !errors.Is(err, os.ErrExist) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestABlankDiskIsWholeMebibytesOfZeros(t *testing.T) {
 	disk := put(t, filepath.Join(t.TempDir(), "outbox"), []byte("an earlier guest's"))
 	must(t, MakeBlank(disk, mebibyte+1))

@@ -55,7 +55,7 @@ func makeDisks(ctx context.Context, h driver, name string, a agentapi.Assignment
 	var inputs []vmimages.Input
 	for _, f := range a.Spec.Inputs {
 		inputs = append(inputs, vmimages.Input{
-			Name: f.Name, Size: int64(f.Size), Executable: f.Executable, Directory: f.Directory,
+			Name: f.Name, Size: int64(f.Size), Executable: f.Executable, Directory: f.Directory, Link: f.Link, Stdin: f.Name == a.Spec.Stdin,
 			Fetch: func(w io.Writer) error { return from.input(f.Blob, w) },
 		})
 	}
@@ -102,12 +102,18 @@ func makeRoot(ctx context.Context, dir string, a agentapi.Assignment, from suppl
 		)
 }
 
+// isPartitioned reports whether a task's outputs are shared out among later tasks,
+// which could part a link from its target.
+func isPartitioned(spec api.JobSpec) bool {
+	return cmp.Or(spec.Env["PACER_PARTITIONS"], "1") != "1"
+}
+
 func taskOf(a agentapi.Assignment) protocol.Task {
 	spec, image := a.Spec, cmp.Or(a.Root, &api.Root{}).Config
 	task := protocol.Task{
 		Command: image.Argv(spec), Env: slices.Clone(image.Env), Outputs: spec.Outputs,
 		ProgressInput: spec.Progress.Input(), ProgressRegex: spec.Progress.Regex(),
-		Network: spec.Network != "", Lease: a.Lease != nil,
+		Network: spec.Network != "", Lease: a.Lease != nil, Stdin: spec.Stdin != "", CopyLinks: isPartitioned(spec),
 	}
 	if a.Root != nil && !a.OwnKernel() {
 		task.Container = &protocol.Container{User: image.User, WorkingDir: image.WorkingDir, StopSignal: image.StopSignal}

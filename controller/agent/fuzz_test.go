@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,11 +41,11 @@ func FuzzAGuest(f *testing.F) {
 				result, ok = r.result(a)
 				return ok
 			})
-			if !(result.Progress >= 0 && result.Progress <= 1) || len(result.Reason) > 500 || !utf8.ValidString(result.Reason+result.Signal) {
+			if !(result.Progress >= 0 && result.Progress <= 1) || len(result.Reason) > 1200 || !utf8.ValidString(result.Reason+result.Signal) {
 				t.Errorf("%+v", result)
 			}
 			for _, f := range result.Outputs {
-				if !fs.ValidPath(f.Name) || f.Name != "out" && !strings.HasPrefix(f.Name, "out/") || f.Size > api.Bytes(len(outbox)) {
+				if !api.ValidFileName(f.Name) || f.Name != "out" && !strings.HasPrefix(f.Name, "out/") || f.Size > api.Bytes(len(outbox)) {
 					t.Errorf("it has the output %+v", f)
 				}
 			}

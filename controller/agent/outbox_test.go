@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
 // unpack reads an outbox whose job asked for answer and out.
@@ -22,6 +23,9 @@ func unpack(t *testing.T, archive []byte) (map[string]string, error) {
 			t.Error(err)
 		}
 		files[f.Name] = string(text)
+		if f.Link {
+			files[f.Name] = "-> " + string(text)
+		}
 	})
 	return files, err
 }
@@ -47,9 +51,8 @@ func TestAnOutboxMayHoldNothingElse(t *testing.T) {
 		"an absolute name":   file("/out/x", "x"),
 		"a way out":          file("out/../../x", "x"),
 		"an unclean name":    file("out//x", "x"),
-		"too long a name":    file("out/"+strings.Repeat("x", api.MaxPathBytes), "x"),
 		"a duplicate":        file("answer", "43"),
-		"a symbolic link":    special(tar.TypeSymlink, "../other"),
+		"a link to no name":  special(tar.TypeSymlink, ""),
 		"a hard link":        special(tar.TypeLink, "answer"),
 		"a character device": special(tar.TypeChar, ""),
 	} {
@@ -75,7 +78,31 @@ func TestAnOutboxMayHoldOnlySoManyFiles(t *testing.T) {
 	for i := range api.MaxFiles + 1 {
 		entries = append(entries, file(fmt.Sprint("out/", i), ""))
 	}
-	if got, err := unpack(t, pack(t, entries...)); err == nil || len(got) != api.MaxFiles {
+	if got, err := unpack(t, pack(t, entries...)); err == nil || len(got) != api.MaxFiles || protocol.MaxFiles != api.MaxFiles {
 		t.Errorf("got %d files, %v", len(got), err)
+	}
+}
+
+func linkEntry(name, target string) entry {
+	return entry{Header: tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}}
+}
+
+func TestAnOutputPastALimitIsNamedAndCostsNoOther(t *testing.T) {
+	long := "out/" + strings.Repeat("deep/", 800) + "end"
+	got, err := unpack(t, pack(t, file(long+strings.Repeat("x", 100), "x"), file(long, "1"), file("out/caf\xe9", "2"), linkEntry("out/link", "nowhere")))
+	if want := map[string]string{long: "1", "out/caf\xe9": "2", "out/link": "-> nowhere"}; !maps.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if err == nil || !strings.Contains(err.Error(), `xxx" is left out: its name has 4107 bytes`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoOutputLiesBelowALink(t *testing.T) {
+	link, below := linkEntry("out/door", "/etc"), file("out/door/in/side", "x")
+	for _, entries := range [][]entry{{link, below}, {below, link}} {
+		if got, err := unpack(t, pack(t, entries...)); err == nil || len(got) != 1 {
+			t.Errorf("got %q, %v", got, err)
+		}
 	}
 }

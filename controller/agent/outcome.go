@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -87,10 +89,9 @@ func (w *watch) outcome(ctx context.Context) outcome {
 		o.Reason = "it was killed by " + o.Signal
 	case exit.Code != 0:
 		o.Reason = fmt.Sprint("it exited with code ", exit.Code)
-	case seal.Error != "":
-		o.Reason = clip(seal.Error)
-	case seal.Truncated:
-		o.Reason = fmt.Sprintf("its log was cut off at %s; write large results to an --output", api.Bytes(protocol.MaxLog))
+	}
+	if exit.Error == "" { // a program that never started has left nothing out
+		o.Reason = withOmissions(o.Reason, *seal)
 	}
 
 	curve := make(chan controller.Curve, 1)
@@ -101,4 +102,13 @@ func (w *watch) outcome(ctx context.Context) outcome {
 	case <-ctx.Done():
 	}
 	return o
+}
+
+// withOmissions adds to a reason, which may be empty, what the guest could not hand over.
+func withOmissions(reason string, seal protocol.Seal) string {
+	parts := []string{reason, clip(seal.Error), clip(seal.Skipped)}
+	if seal.Truncated {
+		parts = append(parts, fmt.Sprintf("its log was cut off at %s; write large results to an --output", api.Bytes(protocol.MaxLog)))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }

@@ -15,18 +15,24 @@ const (
 	tarBlock    = 512
 	tarNameSize = 100
 
-	tarFile      = '0'
-	tarDirectory = '5'
-	tarLongName  = 'L' // its content is the name of the next entry
+	tarFile       = '0'
+	tarLink       = '2'
+	tarDirectory  = '5'
+	tarLongTarget = 'K' // its content is the target of the next entry
+	tarLongName   = 'L' // its content is the name of the next entry
 )
 
+// maxEntryOverhead bounds what an entry and the archive's end take beside content:
+// headers, padding, and a name and a target of PATH_MAX each.
+const maxEntryOverhead = 6*tarBlock + 2*4096
+
 // errTorn means that an entry is shorter than its header says, which spoils the archive.
-var errTorn = errors.New("an output could not be copied whole")
+var errTorn = errors.New("it could not be read whole")
 
 // writeEntry adds size bytes of content to an archive.
 func writeEntry(archive io.Writer, kind byte, name string, mode fs.FileMode, size int64, content io.Reader) error {
 	if len(name) > tarNameSize {
-		if err := writeEntry(archive, tarLongName, "././@LongLink", 0, int64(len(name)+1), strings.NewReader(name+"\x00")); err != nil {
+		if err := writeLongField(archive, tarLongName, name); err != nil {
 			return err
 		}
 	}
@@ -48,10 +54,23 @@ func writeEntry(archive io.Writer, kind byte, name string, mode fs.FileMode, siz
 		return err
 	}
 	if _, err := io.CopyN(archive, content, size); err != nil {
-		return fmt.Errorf("%w: %s: %w", errTorn, name, err)
+		return fmt.Errorf("%w: %w", errTorn, err)
 	}
 	_, err := archive.Write(make([]byte, -size&(tarBlock-1)))
 	return err
+}
+
+// writeLink adds a symbolic link to an archive.
+func writeLink(archive io.Writer, name, target string) error {
+	if err := writeLongField(archive, tarLongTarget, target); err != nil {
+		return err
+	}
+	return writeEntry(archive, tarLink, name, 0, 0, strings.NewReader(""))
+}
+
+// writeLongField gives the next entry a name or a target of any length.
+func writeLongField(archive io.Writer, kind byte, text string) error {
+	return writeEntry(archive, kind, "././@LongLink", 0, int64(len(text)+1), strings.NewReader(text+"\x00"))
 }
 
 func endArchive(archive io.Writer) error {

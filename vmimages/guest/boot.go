@@ -55,6 +55,7 @@ func boot() error {
 		mount{source: "devtmpfs", target: "/dev", kind: "devtmpfs"},
 		mount{source: "devpts", target: "/dev/pts", kind: "devpts"},
 		mount{source: "shm", target: "/dev/shm", kind: "tmpfs"},
+		mount{source: "mqueue", target: "/dev/mqueue", kind: "mqueue"},
 	); err != nil {
 		return err
 	}
@@ -75,6 +76,7 @@ func boot() error {
 		os.Symlink("fd/2", "/dev/stderr"),
 		unix.Sethostname([]byte(hostname)),
 		raiseLoopback(),
+		raiseLimits(),
 	)
 }
 

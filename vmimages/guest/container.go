@@ -60,9 +60,11 @@ func enterContainer(c protocol.Container, hasOutputs bool) (account, error) {
 		return account{}, err
 	}
 	return user, errors.Join(
-		replaceFile("/etc/hosts", "127.0.0.1 localhost "+hostname+"\n"),
+		replaceFile("/etc/hosts", "127.0.0.1 localhost "+hostname+"\n::1 localhost ip6-localhost ip6-loopback\n"),
 		replaceFile("/etc/hostname", hostname+"\n"),
 		replaceFile("/etc/resolv.conf", string(resolver)),
+		cmp.Or(os.RemoveAll("/etc/mtab"), os.Symlink("/proc/mounts", "/etc/mtab")),
+		exposeStreams(),
 	)
 }
 
@@ -77,10 +79,12 @@ func mountImage() error {
 	if err := (mount{source: disk, target: imageDir, kind: "squashfs", flags: unix.MS_RDONLY}).do(); err != nil {
 		return fmt.Errorf("its image is not a file system that can be read: %w", err)
 	}
-	var top unix.Stat_t // an overlay's root has the owner and mode of its upper directory
+	// An overlay's root has the owner and mode of its upper directory. Under Docker
+	// every user may enter it, whatever the image says.
+	var top unix.Stat_t
 	return cmp.Or(
 		unix.Stat(imageDir, &top), os.Mkdir(upperDir, 0o755), os.Mkdir(overlayDir, 0o755),
-		unix.Chown(upperDir, int(top.Uid), int(top.Gid)), unix.Chmod(upperDir, top.Mode&^unix.S_IFMT),
+		unix.Chown(upperDir, int(top.Uid), int(top.Gid)), unix.Chmod(upperDir, top.Mode&^unix.S_IFMT|0o755),
 		overlay.do(),
 	)
 }
@@ -119,7 +123,9 @@ func placeInputs(dir string, user account, hasOutputs bool) error {
 	if err := cmp.Or(unix.Unmount(newRoot, 0), give(upperDir+dir)); err != nil {
 		return err
 	}
-	if err := filepath.WalkDir(inputsDir, func(path string, _ fs.DirEntry, err error) error { return cmp.Or(err, give(path)) }); err != nil {
+	if err := within(inputsDir, func() error { // where even the longest name fits in a path
+		return filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error { return cmp.Or(err, give(path)) })
+	}); err != nil {
 		return err
 	}
 	for _, input := range inputs {

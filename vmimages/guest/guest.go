@@ -74,9 +74,7 @@ func serve(sys system) error {
 	heart.announce(func(s *protocol.Status) { s.Exit = &exit })
 
 	seal := logs.seal()
-	if seal.Archive, err = fillOutbox(task.Outputs); err != nil {
-		seal.Error = err.Error()
-	}
+	sealOutputs(task, &seal)
 	heart.announce(func(s *protocol.Status) { s.Sealed = &seal })
 	<-released
 	return nil

@@ -56,7 +56,8 @@ func (h *heart) beat(control io.Writer, task protocol.Task) {
 	var sent *float64
 	for {
 		if began := time.Now(); began.After(nextSizing) {
-			if size = outputSize(task.Outputs); task.Network {
+			size = outputSize(task)
+			if task.Network {
 				address = ownAddress()
 			}
 			nextSizing = began.Add(max(protocol.LongestBeat, 100*time.Since(began))) // at most 1% of the time

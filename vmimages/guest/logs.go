@@ -19,6 +19,7 @@ type logs struct {
 	spools  [2]*os.File
 	more    chan struct{}
 	writers sync.WaitGroup
+	pipes   []*os.File // held open until the seal, since the program may close a stream and open it again
 
 	mu        sync.Mutex
 	written   protocol.Offsets
@@ -44,10 +45,11 @@ func newLogs(dir string) (*logs, error) {
 
 // pipe returns a file whose content goes to a stream and to watch.
 func (l *logs) pipe(stream protocol.Stream, watch io.Writer) (*os.File, error) {
-	r, w, err := os.Pipe()
+	r, w, err := openStreamPipe(stream)
 	if err != nil {
 		return nil, err
 	}
+	l.pipes = append(l.pipes, w)
 	l.writers.Go(func() {
 		defer r.Close()
 		_, _ = io.Copy(io.MultiWriter(logWriter{l, stream}, watch), r) // neither writer fails
@@ -73,6 +75,9 @@ func (w logWriter) Write(data []byte) (int, error) {
 
 // seal waits for the pipes to drain and says how long the logs are.
 func (l *logs) seal() protocol.Seal {
+	for _, pipe := range l.pipes {
+		pipe.Close()
+	}
 	l.writers.Wait()
 	l.mu.Lock()
 	defer l.mu.Unlock()

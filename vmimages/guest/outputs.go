@@ -8,20 +8,28 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-// fillOutbox writes the outputs to the outbox disk, where the host can read
-// them without trusting a file system. It returns the archive's length, and
-// what went wrong with any output that is not in it.
-func fillOutbox(outputs []string) (int64, error) {
-	if len(outputs) == 0 {
-		return 0, nil
+// sealOutputs writes the outputs to the outbox disk, where the host can read them
+// without trusting a file system. It adds to seal the archive's length, and what is
+// not in it.
+func sealOutputs(task protocol.Task, seal *protocol.Seal) {
+	if len(task.Outputs) == 0 {
+		return
 	}
+	var left omissions
+	length, err := fillOutbox(listOutputs(task, &left), &left)
+	if err != nil {
+		left.lost = slices.Insert(left.lost, 0, "packing the outputs: "+err.Error())
+	}
+	seal.Archive, seal.Error, seal.Skipped = length, protocol.Summarize(left.lost), protocol.Summarize(left.special)
+}
+
+func fillOutbox(entries []protocol.Entry, left *omissions) (int64, error) {
 	path, err := findDisk(protocol.OutboxDisk)
 	if err != nil {
 		return 0, err
@@ -31,83 +39,116 @@ func fillOutbox(outputs []string) (int64, error) {
 		return 0, err
 	}
 	defer disk.Close()
-
-	archive := bufio.NewWriterSize(disk, 1<<20)
-	var torn error
-	missing := eachOutput(outputs, func(name string, info fs.FileInfo) error {
-		err := addFile(archive, name, info)
-		if errors.Is(err, errTorn) {
-			torn = err
-		}
-		return err
-	})
-	if err := cmp.Or(endArchive(archive), archive.Flush(), disk.Sync(), torn); errors.Is(err, unix.ENOSPC) {
-		return 0, errors.New("the outputs are larger than the guest's disk")
-	} else if err != nil {
-		return 0, fmt.Errorf("packing the outputs: %w", err)
+	size, err := disk.Seek(0, io.SeekEnd)
+	if err != nil {
+		return 0, err
 	}
-	length, err := disk.Seek(0, io.SeekCurrent)
-	return length, errors.Join(missing, err)
+	length, err := packOutputs(disk, size, entries, left)
+	return length, cmp.Or(err, disk.Sync())
 }
 
-func addFile(archive io.Writer, name string, info fs.FileInfo) error {
-	if info.IsDir() {
-		return writeEntry(archive, tarDirectory, name, 0, 0, strings.NewReader(""))
+// packOutputs writes as many entries as it can to a disk of a size, and returns the archive's length.
+func packOutputs(disk io.WriterAt, size int64, entries []protocol.Entry, left *omissions) (int64, error) {
+	position := io.NewOffsetWriter(disk, 0)
+	archive := bufio.NewWriterSize(position, 1<<20)
+	length := func() int64 {
+		flushed, _ := position.Seek(0, io.SeekCurrent) // it cannot fail
+		return flushed + int64(archive.Buffered())
 	}
-	file, err := os.Open(name)
+	for _, e := range entries {
+		start := length()
+		if start+maxEntryOverhead+e.Info.Size() > size {
+			left.add(e.Name, fmt.Errorf("its %d bytes do not fit beside the other outputs; raise --scratch", e.Info.Size()))
+			continue
+		}
+		if err := addEntry(archive, e); err != nil {
+			left.add(e.Name, err)
+			// The next entry overwrites what was written of this one.
+			if err := archive.Flush(); err != nil {
+				return 0, err
+			}
+			if _, err := position.Seek(start, io.SeekStart); err != nil {
+				return 0, err
+			}
+		}
+	}
+	if err := cmp.Or(endArchive(archive), archive.Flush()); err != nil {
+		return 0, err
+	}
+	return length(), nil
+}
+
+func addEntry(archive io.Writer, e protocol.Entry) error {
+	switch {
+	case e.Target != "":
+		return writeLink(archive, e.Name, e.Target)
+	case e.Info.IsDir():
+		return writeEntry(archive, tarDirectory, e.Name, 0, 0, strings.NewReader(""))
+	}
+	file, err := os.Open(e.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return writeEntry(archive, tarFile, name, info.Mode(), info.Size(), file)
+	return writeEntry(archive, tarFile, e.Name, e.Info.Mode(), e.Info.Size(), file)
 }
 
-func outputSize(outputs []string) (total int64) {
-	_ = eachOutput(outputs, func(_ string, info fs.FileInfo) error { // most are not there yet
-		total += info.Size()
-		return nil
-	})
+func outputSize(task protocol.Task) (total int64) {
+	for _, e := range listOutputs(task, new(omissions)) { // most are not there yet
+		total += e.Info.Size()
+	}
 	return total
 }
 
-// eachOutput visits every file and empty directory that is an output or lies
-// below one. It goes on past a fault, so that one missing output does not lose
-// the rest.
-func eachOutput(outputs []string, visit func(name string, info fs.FileInfo) error) error {
-	var first error
-	for _, output := range outputs {
-		_ = fs.WalkDir(os.DirFS("."), output, func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && (!entry.IsDir() || isEmpty(name)) {
-				err = visitFile(name, visit)
-			}
-			if errors.Is(err, fs.ErrNotExist) {
-				err = fmt.Errorf("the program did not write its output %s", name)
-			}
-			first = cmp.Or(first, err)
-			return nil
-		})
+// listOutputs returns what is to be sent. The outputs with the fewest files come
+// first, so that one with too many costs the others none.
+func listOutputs(task protocol.Task, left *omissions) []protocol.Entry {
+	tree := protocol.Tree{Roots: map[string]string{}, CopyLinks: task.CopyLinks}
+	for _, output := range task.Outputs {
+		tree.Roots[output] = output
 	}
-	return first
+	var lists [][]protocol.Entry
+	for _, output := range task.Outputs {
+		lists = append(lists, listOutput(tree, output, left))
+	}
+	slices.SortStableFunc(lists, func(a, b []protocol.Entry) int { return cmp.Compare(len(a), len(b)) })
+	all := slices.Concat(lists...)
+	if len(all) > protocol.MaxFiles {
+		left.add(all[protocol.MaxFiles].Name, fmt.Errorf("it and any after it are past the limit of %d files; pack them into one", protocol.MaxFiles))
+		return all[:protocol.MaxFiles]
+	}
+	return all
 }
 
-// isEmpty reports whether name is a directory with nothing in it.
-func isEmpty(name string) bool {
-	dir, err := os.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return false
+// listOutput stops at the first file past the limit.
+func listOutput(tree protocol.Tree, output string, left *omissions) (entries []protocol.Entry) {
+	for e, err := range tree.Walk(output) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && e.Name == output:
+			left.lost = append(left.lost, "the program did not write its output "+output)
+		case err != nil:
+			left.add(e.Name, err)
+		default:
+			entries = append(entries, e)
+		}
+		if len(entries) > protocol.MaxFiles {
+			break
+		}
 	}
-	defer dir.Close()
-	_, err = dir.Readdirnames(1)
-	return errors.Is(err, io.EOF)
+	return entries
 }
 
-func visitFile(name string, visit func(string, fs.FileInfo) error) error {
-	info, err := os.Stat(name)
-	if err != nil {
-		return err
+// omissions say which outputs are not sent, and why.
+type omissions struct {
+	lost    []string // these fail the job
+	special []string // these have no content to lose
+}
+
+func (o *omissions) add(name string, cause error) {
+	text := fmt.Sprintf("output %s is left out: %v", protocol.ShortName(name), cause)
+	if errors.Is(cause, protocol.ErrSpecial) {
+		o.special = append(o.special, text)
+	} else {
+		o.lost = append(o.lost, text)
 	}
-	if !info.Mode().IsRegular() && !isEmpty(name) {
-		return fmt.Errorf("output %s is not a regular file", name)
-	}
-	return visit(name, info)
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,12 @@ const stopPatience = 2 * time.Second
 // run runs the task to its end. It calls started once, even if the program
 // cannot be started.
 func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan struct{}, started func()) protocol.Exit {
-	user, err := sys.prepare(task)
+	stdin, err := openStdin(task)
+	var user account
+	if err == nil {
+		defer stdin.Close()
+		user, err = sys.prepare(task)
+	}
 	var watch func() io.Writer
 	if err == nil {
 		watch, err = startSensor(task, heart, logs)
@@ -44,10 +50,10 @@ func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan s
 		return protocol.Exit{}
 	}
 
-	program, err := start(task.Command, env, user, logs, watch)
+	program, err := start(task, env, user, logs, watch, stdin)
 	started()
 	if err != nil {
-		return failedToStart(task.Command[0], err)
+		return failedToStart(task.Command[0], user, err)
 	}
 	go func() { // signals to a program that has ended do nothing
 		<-stop
@@ -66,7 +72,15 @@ func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan s
 	return exit
 }
 
-func start(command, env []string, user account, logs *logs, watch func() io.Writer) (*os.Process, error) {
+// openStdin must be called before a container's root hides the scratch disk.
+func openStdin(task protocol.Task) (*os.File, error) {
+	if task.Stdin {
+		return os.Open(filepath.Join(scratchDir, protocol.StdinFile))
+	}
+	return os.Open(os.DevNull)
+}
+
+func start(task protocol.Task, env []string, user account, logs *logs, watch func() io.Writer, stdin *os.File) (*os.Process, error) {
 	for _, entry := range env {
 		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
 			if err := os.Setenv("PATH", path); err != nil { // where exec.Command looks
@@ -74,17 +88,14 @@ func start(command, env []string, user account, logs *logs, watch func() io.Writ
 			}
 		}
 	}
-	cmd := exec.Command(command[0], command[1:]...)
+	cmd := exec.Command(task.Command[0], task.Command[1:]...)
+	cmd.Stdin = stdin
 	if errors.Is(cmd.Err, exec.ErrDot) { // the tenant's own PATH has "."
 		cmd.Err = nil
 	}
 	for stream, into := range []*io.Writer{protocol.Stdout: &cmd.Stdout, protocol.Stderr: &cmd.Stderr} {
 		pipe, err := logs.pipe(protocol.Stream(stream), watch())
 		if err != nil {
-			return nil, err
-		}
-		defer pipe.Close()
-		if err := pipe.Chown(int(user.Uid), -1); err != nil { // or it could not open /dev/stdout
 			return nil, err
 		}
 		*into = pipe
@@ -110,7 +121,11 @@ func stopSignal(name string) syscall.Signal {
 }
 
 // failedToStart uses a shell's exit codes.
-func failedToStart(command string, err error) protocol.Exit {
+func failedToStart(command string, user account, err error) protocol.Exit {
+	if errors.Is(err, fs.ErrPermission) {
+		return protocol.Exit{Code: 126, Error: fmt.Sprintf(
+			"cannot run %s: permission denied to user %d; check the modes of the file, its interpreter and the directories above them", command, user.Uid)}
+	}
 	if !errors.Is(err, exec.ErrNotFound) && !errors.Is(err, fs.ErrNotExist) {
 		return protocol.Exit{Code: 126, Error: fmt.Sprintf("cannot run %s: %v", command, err)}
 	}

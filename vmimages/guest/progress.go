@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
@@ -23,11 +21,8 @@ const progressPipe = "/dev/pacer-progress"
 // startSensor starts following the task's progress. It returns a maker of
 // writers, one for each of the program's streams.
 func startSensor(task protocol.Task, heart *heart, logs *logs) (watch func() io.Writer, err error) {
-	if err := unix.Mkfifo(progressPipe, 0o666); err != nil {
+	if err := makeFifo(progressPipe); err != nil {
 		return nil, fmt.Errorf("making $PACER_PROGRESS: %w", err)
-	}
-	if err := os.Chmod(progressPipe, 0o666); err != nil { // for any user, whatever the umask
-		return nil, err
 	}
 	pipe, err := os.OpenFile(progressPipe, os.O_RDWR, 0) // also a writer, so it never reads EOF
 	if err != nil {

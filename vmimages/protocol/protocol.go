@@ -5,6 +5,8 @@
 // side may miss any line, because an agent can restart under a running guest:
 // so each Status is complete, and logs carry their offsets.
 //
+// Tree says which files and links are sent, in either direction.
+//
 // It is linked into pacer-guest, and may import only the standard library.
 package protocol
 
@@ -30,6 +32,7 @@ const (
 const (
 	TaskFile   = "task.json"
 	WorkDir    = "work"
+	StdinFile  = "stdin"
 	DHCPScript = "etc/udhcpc.sh"
 
 	// Each of these holds kernel modules, to be loaded in the order of their names.
@@ -46,6 +49,7 @@ const (
 	MaxLine  = 64 << 10
 	MaxChunk = 32 << 10
 	MaxLog   = 64 << 20 // for each stream
+	MaxFiles = 10_000   // in the outbox
 )
 
 // Task is what a guest is to run.
@@ -53,6 +57,8 @@ type Task struct {
 	Command       []string `json:"command"`
 	Env           []string `json:"env"`
 	Outputs       []string `json:"outputs,omitempty"`
+	CopyLinks     bool     `json:"copy_links,omitempty"` // see Tree
+	Stdin         bool     `json:"stdin,omitempty"`      // the program reads StdinFile
 	ProgressInput string   `json:"progress_input,omitempty"`
 	ProgressRegex string   `json:"progress_regex,omitempty"`
 
@@ -105,6 +111,7 @@ type Seal struct {
 	Truncated bool    `json:"truncated,omitempty"` // a stream passed MaxLog
 	Archive   int64   `json:"archive,omitempty"`   // bytes on the outbox disk
 	Error     string  `json:"error,omitempty"`     // why some outputs are not there
+	Skipped   string  `json:"skipped,omitempty"`   // which were left out for having no content, as a fifo has none
 }
 
 // Chunk is a piece of a stream.
