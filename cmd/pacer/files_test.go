@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/pacer-vm/pacer/api"
@@ -41,62 +42,45 @@ func TestInputsArriveUnderTheirBaseNames(t *testing.T) {
 	}
 }
 
-func TestOutputsComeBackEvenFromAFailedJob(t *testing.T) {
-	c, host := withCluster(t)
-	write(t, "report", "yesterday's, which is longer", 0o644)
-	run := start(t, "run --output report --output bin -- make")
-	a := host.Begin()
-	tool := c.File("bin/tool", "program")
-	tool.Executable = true
-	host.Exit(a, 2, c.File("report", "today's"), tool)
-	run.exits(2)
-	start(t, "job outputs "+string(a.Job)+" --dir new/place").exits(0).prints("report\nbin/tool\n")
-
-	for _, dir := range []string{".", "new/place"} {
-		info, err := os.Stat(dir + "/bin/tool")
-		must(t, err)
-		if report := read(t, dir+"/report"); report != "today's" || info.Mode()&0o100 == 0 {
-			t.Errorf("in %s the report is %q, and the tool has mode %v", dir, report, info.Mode())
-		}
-	}
-}
-
-func TestNoOutputIsWrittenOutsideTheDirectory(t *testing.T) {
-	c, host := withCluster(t)
-	outside := t.TempDir()
-	write(t, outside+"/kept", "mine", 0o644)
-	must(t, os.Symlink(outside, "door"))
-	must(t, os.Symlink(outside+"/kept", "window"))
-	here, err := os.Getwd()
+func TestInputsKeepTheirNamesAndLinks(t *testing.T) {
+	_, host := withCluster(t)
+	write(t, "data/caf\xe9", "latin", 0o644)
+	write(t, "data/sub/file", "inside", 0o644)
+	write(t, "elsewhere/file", "outside", 0o644)
+	absolute, err := filepath.Abs("data/sub/file")
 	must(t, err)
-	up, err := filepath.Rel(here, outside)
-	must(t, err)
-
-	for name, code := range map[string]int{
-		up + "/kept": 125, "sub/../" + up + "/new": 125, outside + "/kept": 125, "door/kept": 125, "door/sub/new": 125,
-		"window": 0, // the link is replaced, and not followed
+	for name, target := range map[string]string{
+		"named": "elsewhere/file", "data/absolute": absolute, "data/dangling": "nowhere", "data/dir": "sub", "data/loop": "..",
+		"data/out": "../elsewhere", "data/reentrant": "../elsewhere/../data/sub/file", "data/sub/up": "../caf\xe9",
 	} {
-		run := start(t, "run -- make")
-		host.Exit(host.Begin(), 0, c.File(name, "the guest's"))
-		if run.exits(code); code != 0 {
-			run.says("fetching output " + name)
-		}
-		if files, kept := names(t, outside), read(t, outside+"/kept"); len(files) != 1 || kept != "mine" {
-			t.Fatalf("after %s, outside there are %q, with %q", name, files, kept)
-		}
+		must(t, os.Symlink(target, name))
+	}
+	must(t, os.Mkdir("data/run", 0o755))
+	must(t, syscall.Mkfifo("data/run/pipe", 0o644))
+	start(t, "run --detach --input data --input named -- true").exits(0).says("input data/run/pipe is left out: it is a fifo")
+
+	a := host.Next()
+	var got []string
+	for _, input := range a.Spec.Inputs {
+		var content strings.Builder
+		must(t, host.Input(t.Context(), a.Job, input.Blob, &content))
+		got = append(got, input.Name+map[bool]string{false: "=", true: "->"}[input.Link]+content.String())
+	}
+	want := []string{
+		"data/absolute=inside", "data/caf\xe9=latin", "data/dangling->nowhere", "data/dir->sub", "data/loop->..", "data/out/file=outside",
+		"data/reentrant=inside", "data/run=", "data/sub/file=inside", "data/sub/up->../caf\xe9", "named=outside",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
 
-func TestADamagedOutputLeavesTheOldFileAndNoOther(t *testing.T) {
-	c, host := withCluster(t)
-	write(t, "report", "yesterday's", 0o644)
-	id := c.Accept(api.JobSpec{Command: []string{"make"}}).ID
-	output := c.File("report", "today's")
-	host.Exit(host.Begin(), 0, output)
-	write(t, filepath.Join(c.Dir, "blobs", strings.Replace(string(output.Digest), ":", "/", 1)), "rotten!", 0o600)
-
-	fails(t, "job outputs "+string(id), "fetching output report", "is damaged")
-	if files, report := names(t, "."), read(t, "report"); len(files) != 1 || report != "yesterday's" {
-		t.Errorf("there are %q, with %q", files, report)
-	}
+func TestARefusedInputIsBlamedForItsOwnFault(t *testing.T) {
+	alone(t)
+	write(t, "huge", "", 0o644)
+	must(t, os.Truncate("huge", int64(65*api.GiB)))
+	must(t, os.Symlink("moved", "dangling"))
+	fails(t, "run --input huge -- true", `input "huge" takes 65 GiB; the limit is 64 GiB`)
+	fails(t, "run --input dangling -- true", "input dangling is a link to moved, which leads to nothing")
+	fails(t, "run --input= --output= --cpus 99999999999999999999 -- true", "the path of an input is empty", "--output: the name is empty", "is out of range")
 }

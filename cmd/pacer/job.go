@@ -139,14 +139,15 @@ func (s *session) getOutputs(c *cli.Context, client *api.Client, job api.Job) er
 	if !job.State.Final() {
 		return fmt.Errorf("job %s is %s and has no outputs yet; `pacer job wait %[1]s` waits for it", job.ID, job.State)
 	}
-	if err := s.fetchOutputs(c.Context, client, job, c.String("dir")); err != nil {
+	fetched, err := s.fetchOutputs(c.Context, client, job, c.String("dir"))
+	if err != nil {
 		return err
 	}
-	return answer(s.console, append([]api.File{}, job.Outputs...), func() {
+	return answer(s.console, fetched, func() {
 		if len(job.Outputs) == 0 {
 			s.say("job %s has no outputs", job.ID)
 		}
-		for _, output := range job.Outputs {
+		for _, output := range fetched {
 			s.line("%s", output.Name)
 		}
 	})

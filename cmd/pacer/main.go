@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -34,7 +32,7 @@ type session struct {
 
 func main() {
 	s := &session{time.Now(), newConsole(os.Stdout, os.Stderr)}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := untilSignal()
 	code := s.main(ctx, os.Args)
 	stop()
 	os.Exit(code)

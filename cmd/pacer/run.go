@@ -1,10 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -19,7 +23,7 @@ func (s *session) runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "submit a job, follow it and fetch its outputs", ArgsUsage: commandArgs,
 		Description: "For example:\n  pacer run --deadline 06:00 --work 40m --input data --output data.bz2 -- bzip2 data\n\n" +
-			exitCodesHelp + "\nCtrl-C cancels the job.",
+			exitCodesHelp + "\nCtrl-C cancels the job. A hang-up or SIGTERM leaves it running.",
 		Flags:  append(specFlags(), switchFlag("detach", "print the job's ID and return")),
 		Action: s.withDraft(s.run),
 	}
@@ -41,7 +45,13 @@ func (s *session) withDraft(action func(*cli.Context, *api.Client, draft) error)
 		if err != nil {
 			return err
 		}
-		return connected(func(c *cli.Context, client *api.Client) error { return action(c, client, d) })(c)
+		return connected(func(c *cli.Context, client *api.Client) error {
+			defer d.closeSpool()
+			if err := s.addStdin(c, &d); err != nil {
+				return err
+			}
+			return action(c, client, d)
+		})(c)
 	}
 }
 
@@ -88,6 +98,7 @@ func (s *session) refused(d api.Decision, print func(string, ...any)) error {
 
 func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 	ctx := c.Context
+	defer surviveBrokenPipes()()
 	if (d.Image != "" || len(d.Stages) > 0) && len(d.AllInputs()) > 0 { // a mistyped name should not cost an upload
 		if _, err := api.Retry(ctx, briefly, func() (api.Decision, error) { return client.Plan(ctx, d.JobSpec) }); err != nil {
 			return err
@@ -112,18 +123,47 @@ func (s *session) run(c *cli.Context, client *api.Client, d draft) error {
 	if c.Bool("detach") {
 		return answer(s.console, job, func() { s.line("%s", job.ID) })
 	}
+	return s.seeThrough(ctx, client, job)
+}
 
+// seeThrough follows a job to its end and fetches its outputs. A log that cannot be
+// shown, as when stdout has been closed, is an error that does not cost them.
+func (s *session) seeThrough(ctx context.Context, client *api.Client, job api.Job) error {
+	hasOutputs := slices.ContainsFunc(job.Spec.Graph(), func(stage api.Stage) bool { return len(stage.Outputs) > 0 })
+	var logErr error
 	ended, err := s.follow(ctx, client, job.ID, s.jobOutput())
+	if err != nil && hasOutputs && ctx.Err() == nil && !errors.Is(err, api.ErrUnavailable) {
+		s.say("no longer showing the job's log: %v", err)
+		logErr = exitCode(exitError)
+		ended, err = s.follow(ctx, client, job.ID, nil)
+	}
+	rejection, rejected := errors.AsType[*api.Error](err)
 	switch {
+	case errors.Is(context.Cause(ctx), errHungUp):
+		s.fail(fmt.Errorf("%w; %s", errHungUp, howToResume(job.ID, hasOutputs)))
+		return exitCode(exitInterrupted)
 	case ctx.Err() != nil:
 		return s.cancelOnInterrupt(ctx, client, job.ID)
+	case rejected && rejection.Status < http.StatusInternalServerError: // which waiting again would meet too
+		return fmt.Errorf("following job %s: %w", job.ID, err)
 	case err != nil:
-		return fmt.Errorf("%w; the job goes on, and `pacer job wait %s` picks it up", err, job.ID)
+		return fmt.Errorf("%w; %s", err, howToResume(job.ID, hasOutputs))
 	}
-	if err := s.fetchOutputs(ctx, client, ended, "."); err != nil {
+	if _, err := s.fetchOutputs(ctx, client, ended, "."); err != nil {
+		if ctx.Err() != nil {
+			s.say("job %s has ended, and `pacer job outputs %[1]s` fetches its outputs", job.ID)
+		}
 		return err
 	}
-	return s.conclude(ended)
+	return cmp.Or(s.conclude(ended), logErr)
+}
+
+func howToResume(id api.JobID, hasOutputs bool) string {
+	text := fmt.Sprintf("the job goes on, and `pacer job wait %s` picks it up", id)
+	if hasOutputs {
+		text += fmt.Sprintf("; then `pacer job outputs %s` fetches its outputs", id)
+	}
+	return text
 }
 
 func (s *session) cancelOnInterrupt(ctx context.Context, client *api.Client, id api.JobID) error {

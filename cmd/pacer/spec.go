@@ -60,9 +60,9 @@ func jobSettings(now time.Time) []setting {
 			apply: func(d *draft, text string) error { d.Network = text; return nil }},
 		{name: "env", usage: "set `K=V` in the program's environment; K alone passes on yours", shape: pairList, apply: (*draft).setEnv},
 		{name: "input", usage: "put the file or directory at `PATH` in the job's working directory", shape: pathList,
-			apply: func(d *draft, text string) error { return d.addInputs([]string{text}) }},
+			apply: (*draft).addInputs},
 		{name: "output", usage: "bring the file or directory `NAME` back from there", shape: nameList,
-			apply: func(d *draft, text string) error { d.Outputs = append(d.Outputs, path.Clean(text)); return nil }},
+			apply: (*draft).addOutput},
 		{name: "progress", usage: "follow `SOURCE`: input:NAME or regex:EXPR", fallback: "lines of DONE/TOTAL in $PACER_PROGRESS",
 			apply: func(d *draft, text string) error { d.Progress = api.ProgressSource(text); return nil }},
 		{name: "retries", usage: "start a task again up to `N` times if its guest is lost, or with --on-fail retry if it fails", fallback: strconv.Itoa(api.DefaultRetries),
@@ -76,7 +76,7 @@ func jobSettings(now time.Time) []setting {
 func specFlags() []cli.Flag {
 	flags := []cli.Flag{&cli.StringFlag{
 		Name: "file", Aliases: []string{"f"}, Usage: "read the job from a YAML or JSON `FILE`, or - for stdin; flags override it",
-	}}
+	}, switchFlag("stdin", "read stdin to its end and give it to the program; a file redirected with < is given anyway")}
 	for _, s := range jobSettings(time.Time{}) {
 		if s.shape == oneValue {
 			flags = append(flags, &cli.StringFlag{Name: s.name, Usage: s.usage, DefaultText: s.fallback})
@@ -121,6 +121,8 @@ func (s setting) set(d *draft, label, text string) error {
 type draft struct {
 	api.JobSpec
 	sources []string // the path of each input
+	skipped []string // what is below the inputs and cannot be sent, and why
+	stdin   *os.File // the content of the input that Stdin names
 	parts   []draft  // its stages, which share their inputs with the spec's
 }
 
@@ -148,6 +150,11 @@ func (s *session) readDraft(c *cli.Context) (draft, error) {
 	if err := errors.Join(faults...); err != nil {
 		return draft{}, err
 	}
+	for _, part := range append([]draft{d}, d.parts...) {
+		for _, message := range part.skipped {
+			s.say("%s", message)
+		}
+	}
 	err := d.Validate()
 	if err != nil && c.IsSet("file") {
 		err = fmt.Errorf("%s: %w", jobFileName(c), err)
@@ -173,10 +180,21 @@ func parseWork(text string) (api.CPUTime, error) {
 // parseWhole also takes 2.0, which is how some programs write 2 in JSON.
 func parseWhole(text string) (int, error) {
 	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0"))
+	if errors.Is(err, strconv.ErrRange) {
+		return 0, fmt.Errorf("%s is out of range", text)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("%q is not a whole number, such as 2", text)
 	}
 	return n, nil
+}
+
+func (d *draft) addOutput(name string) error {
+	if name == "" {
+		return errors.New("the name is empty")
+	}
+	d.Outputs = append(d.Outputs, path.Clean(name))
+	return nil
 }
 
 func (d *draft) setTasks(text string) (err error) {

@@ -56,6 +56,7 @@ func (t tenant) importBusybox(as string, config v1.Config) {
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Config: config, RootFS: v1.RootFS{Type: "layers"}})
 	t.check(err)
 	image, err = mutate.AppendLayers(image, t.layer(
+		entry{tar.Header{Name: "./", Typeflag: tar.TypeDir, Mode: 0o700}, ""},
 		entry{tar.Header{Name: "bin/busybox", Mode: 0o755}, string(busybox)},
 		entry{tar.Header{Name: "bin/sh", Typeflag: tar.TypeLink, Linkname: "bin/busybox"}, ""},
 		entry{tar.Header{Name: "etc/passwd", Mode: 0o644}, "ann:x:1000:100::/home/ann:/bin/sh\n"},
@@ -77,12 +78,17 @@ func TestAContainerImage(t *testing.T) {
 			t.importBusybox("app", v1.Config{
 				Entrypoint: []string{"sh", "-c"}, User: "ann", WorkingDir: "/app", Env: []string{"A=image", "B=image", "PATH=/bin"},
 				Cmd: []string{`echo $A $B $HOME $(id -u) $(id -G) $(pwd -P) * >/dev/stdout; stat -c '%a %u:%g' tool; echo 1/2 >$PACER_PROGRESS
-					mv data out; mkdir out/made; dd if=/dev/zero of=big bs=1M count=200 2>/dev/null || echo full`},
+					mv data out; mkdir out/made; dd if=/dev/zero of=big bs=1M count=200 2>/dev/null || echo full
+					echo $(ulimit -n) $(ulimit -Hn) $(ulimit -u) $(cat /proc/sys/net/ipv4/ip_unprivileged_port_start) >/proc/1/fd/1
+					touch /dev/shm/x /dev/mqueue/x && grep -q /dev/shm /etc/mtab && cat /dev/stdin
+					exec >/dev/null 2>&1; echo one >/proc/1/fd/1; echo two >/proc/1/fd/2`},
 			})
 			t.write("data/in", "text", 0o600)
 			t.check(os.Mkdir(filepath.Join(t.dir, "data/empty"), 0o755))
-			const want = "image job /home/ann 1000 100 200 /srv/app data tool\n4750 7:8\nfull\n"
-			if r := t.pacer(0, "run --image app --env B=job --scratch 20M --input data --output out"); r.stdout != want {
+			const want = "image job /home/ann 1000 100 200 /srv/app data tool\n4750 7:8\nfull\n1048576 1048576 unlimited 0\ntextone\n"
+			t.wrapper = []string{"sh", "-c", `exec "$@" <data/in`, "sh"}
+			r := t.pacer(0, "run --image app --env B=job --scratch 20M --input data --output out")
+			if r.stdout != want || !strings.Contains(r.stderr, "\ntwo\n") {
 				t.Errorf("%+v", r)
 			}
 			if made, _ := filepath.Glob(filepath.Join(t.dir, "out/*")); len(made) != 3 || t.read("out/in") != "text" {

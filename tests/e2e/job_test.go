@@ -4,6 +4,8 @@ import (
 	"compress/bzip2"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -49,6 +51,31 @@ func TestAJob(t *testing.T) {
 			}
 			t.wantText(t.pacer(0, "job outputs --dir later "+string(job.ID)).stdout, "out/numbers.bz2")
 		},
+		"keeps odd names and links, reads its stdin, and fills a mounted directory": func(t tenant) {
+			deep := strings.Repeat(strings.Repeat("d", 200)+"/", 8) + "end"
+			t.write("in/caf\xe9", "latin", 0o644)
+			t.write("in/"+deep, "deep", 0o644)
+			t.write("volume/stale", "stale", 0o644)
+			t.write("o/hidden", "", 0o644)
+			t.check(os.Symlink("caf\xe9", filepath.Join(t.dir, "in/link")))
+			t.wrapper = []string{"unshare", "--mount", "sh", "-c", `mount --bind volume o && echo hello | "$@"`, "sh"}
+			job := t.job(0, "run --stdin --input in --output o --output r", sh(`cat >r; ls -A >>r; mv in o
+				mkdir o/sub; ln -s sub o/dir; ln -s nowhere o/dangling; mkfifo o/pipe; echo far >/tmp/far; ln -s /tmp/far o/far`)...)
+			t.wantText(job.Reason, `"o/pipe" is left out: it is a fifo`)
+			for name, want := range map[string]string{
+				"r": "hello\nin\nr\n", "volume/caf\xe9": "latin", "volume/" + deep: "deep", "volume/far": "far\n",
+				"volume/.pacer-before-" + string(job.ID) + "/stale": "stale",
+			} {
+				if got := t.read(name); got != want {
+					t.Errorf("%q has %q", name, got)
+				}
+			}
+			for name, want := range map[string]string{"link": "caf\xe9", "dir": "sub", "dangling": "nowhere"} {
+				if got, err := os.Readlink(filepath.Join(t.dir, "volume", name)); got != want {
+					t.Errorf("%s leads to %q, %v", name, got, err)
+				}
+			}
+		},
 		"reports progress itself": func(t tenant) { reachesAQuarter(t, "", "echo 1/4 >$PACER_PROGRESS") },
 		"is followed by a pattern": func(t tenant) {
 			reachesAQuarter(t, `--progress regex:step.(\d+).of.(\d+)`, `printf 'step 5 of 20\r' >&2`)
@@ -92,7 +119,9 @@ func TestAFault(t *testing.T) {
 			t.wantText(t.pacer(137, "run --memory 128M", "dd", "if=/dev/zero", "of=/dev/null", "bs=70M").stderr, "out of memory", "--memory")
 		},
 		"an output that was not written": func(t tenant) {
-			t.wantText(t.pacer(125, "run --output lost --output kept", sh("echo here >kept")...).stderr, "did not write its output lost")
+			const tooDeep = `mkdir o; cd o; for i in $(seq 16); do mkdir $(printf %0250d 0); cd 0*; done; touch $(printf %0250d 0)`
+			said := t.pacer(125, "run --output lost --output o --output kept", sh("echo here >kept; "+tooDeep)...).stderr
+			t.wantText(said, "did not write its output lost", "is left out: file name too long")
 			t.wantText(t.read("kept"), "here")
 		},
 		"a kernel panic": func(t tenant) {
