@@ -56,6 +56,10 @@ type snapshot struct {
 
 func newAttempt(h *host, r record) *attempt {
 	inMemory := r.Launched && !r.Saved
+	if r.Saved { // an agent may have died before the guest was saved, or just after restoring it
+		_, err := h.driver.Sample(r.String())
+		inMemory = err == nil
+	}
 	t := &attempt{
 		host: h, id: r.AttemptID, name: r.String(), dir: attemptDir(h.Dir, r.String()),
 		log:     h.Log.With("job", r.Job, "attempt", r.Number),
@@ -63,7 +67,7 @@ func newAttempt(h *host, r record) *attempt {
 		polls: make(chan chan<- struct{}, 1), wantsCurve: make(chan chan<- controller.Curve, 1), wake: wait.NewSignal(),
 		state: snapshot{record: r, unwritten: r.Version == 0, resident: inMemory, welcome: inMemory},
 	}
-	t.state.reading = controller.Reading{CPU: r.SavedCPU, Boot: r.Boot}
+	t.state.reading = controller.Reading{CPU: r.SavedCPU, Waited: r.SavedWaited, Boot: r.Boot}
 	if !r.StartedAt.IsZero() {
 		t.state.reading.Phase = controller.Running
 	}

@@ -32,6 +32,7 @@ type guest struct {
 	unsent   wait.Signal
 	released chan struct{}
 	stop     wait.Signal
+	onOrder  func(protocol.Order) // for those that the first guests did not know; nil ignores them
 
 	mu     sync.Mutex
 	status protocol.Status
@@ -155,6 +156,8 @@ func (g *guest) obey() {
 		case order.Rewind != nil:
 			g.locked(func() { g.sent = *order.Rewind })
 			g.unsent.Raise()
+		case g.onOrder != nil:
+			g.onOrder(order)
 		}
 	}
 }

@@ -53,7 +53,8 @@ func (t *attempt) launch(ctx context.Context) error {
 	return nil
 }
 
-// bringUp starts or restores the guest, unless a try whose answer was lost has done so.
+// bringUp starts or restores the guest, unless it is running: an earlier try, or an
+// earlier agent, may have got further than it knew.
 func (t *attempt) bringUp(ctx context.Context, start func(context.Context) error) error {
 	return t.surely(ctx, func(ctx context.Context) error {
 		if err := t.driver.Check(ctx, t.name); !errors.Is(err, hypervisor.ErrGone) {
@@ -113,7 +114,10 @@ func (t *attempt) stage(ctx context.Context) (hypervisor.Spec, error) {
 }
 
 func (t *attempt) suspend(ctx context.Context) error {
-	err := t.milestone(func(s *snapshot) { s.Saved, s.SavedCPU = true, s.reading.CPU })
+	err := t.milestone(func(s *snapshot) {
+		s.Saved = true
+		s.SavedCPU, s.SavedWaited = s.reading.CPU, s.reading.Waited
+	})
 	if err == nil {
 		err = t.surely(ctx, func(ctx context.Context) error { return t.driver.Save(ctx, t.name) })
 	}
@@ -129,19 +133,16 @@ func (t *attempt) resume(ctx context.Context) error {
 	if err := t.awaitTurn(ctx, time.Time{}); err != nil {
 		return err
 	}
-	// An agent may have died before the guest was saved, or just after restoring it.
-	_, err := t.driver.Sample(t.name)
-	restored := err != nil
-	if restored {
-		if err := t.surely(ctx, func(ctx context.Context) error { return t.driver.Restore(ctx, t.name) }); err != nil {
-			return ending{agentapi.Vanished, "its saved guest could not be restored: " + err.Error()}
+	err := t.bringUp(ctx, func(ctx context.Context) error {
+		if err := t.milestone(func(s *snapshot) { s.BaseCPU, s.BaseWaited = s.SavedCPU, s.SavedWaited }); err != nil {
+			return err
 		}
-	}
-	return t.milestone(func(s *snapshot) {
-		if s.Saved = false; restored {
-			s.BaseCPU = s.SavedCPU
-		}
+		return t.driver.Restore(ctx, t.name)
 	})
+	if err != nil {
+		return ending{agentapi.Vanished, "its saved guest could not be restored: " + err.Error()}
+	}
+	return t.milestone(func(s *snapshot) { s.Saved = false })
 }
 
 // unleash lifts the quota of a guest that nobody will be steering. Early is

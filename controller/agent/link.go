@@ -35,6 +35,7 @@ type link struct {
 	readers sync.WaitGroup
 
 	statuses chan protocol.Status
+	held     chan protocol.Held
 	broken   chan error // why a port is no longer read
 
 	mu      sync.Mutex
@@ -45,7 +46,7 @@ type link struct {
 
 // connect starts reading a guest's ports. With no logs, that port is left unread.
 func connect(ctx context.Context, h driver, name string, logs *logs) (*link, error) {
-	l := &link{statuses: make(chan protocol.Status), broken: make(chan error, 2), shows: wait.NewSignal()}
+	l := &link{statuses: make(chan protocol.Status), held: make(chan protocol.Held), broken: make(chan error, 2), shows: wait.NewSignal()}
 	ctx, l.cancel = context.WithCancel(ctx)
 	for _, port := range []string{hypervisor.Console, protocol.ControlPort, protocol.LogPort} {
 		conn, err := h.Dial(ctx, name, port)
@@ -57,33 +58,54 @@ func connect(ctx context.Context, h driver, name string, logs *logs) (*link, err
 	}
 	l.control, l.life = l.ports[1], ctx
 	l.readers.Go(func() { l.readConsole(ctx, l.ports[0]) })
-	l.readers.Go(func() {
-		l.broken <- read(ctx, l.control, statusesPerSecond, func(s protocol.Status) error {
-			select {
-			case l.statuses <- s:
-			case <-ctx.Done():
-			}
-			return nil
-		})
-	})
+	l.readers.Go(func() { l.broken <- l.readControl(ctx) })
 	if logs != nil {
-		l.readers.Go(func() { l.broken <- read(ctx, l.ports[2], chunksPerSecond, logs.write) })
+		l.readers.Go(func() { l.broken <- readLogs(ctx, l.ports[2], logs) })
 	}
 	return l, nil
 }
 
-func read[M protocol.Message](ctx context.Context, port net.Conn, perSecond int, take func(M) error) error {
-	messages, limit, garbage := protocol.NewReader[M](port), rate.NewLimiter(rate.Limit(perSecond), perSecond), 0
+func (l *link) readControl(ctx context.Context) error {
+	lines := protocol.NewReader[protocol.Status](l.control)
+	return read(ctx, statusesPerSecond, func() error {
+		if lines.AtHeld() {
+			return passOn(ctx, lines.NextHeld, l.held)
+		}
+		return passOn(ctx, lines.Next, l.statuses)
+	})
+}
+
+func passOn[M any](ctx context.Context, next func() (M, error), to chan<- M) error {
+	message, err := next()
+	if err != nil {
+		return err
+	}
+	select {
+	case to <- message:
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+func readLogs(ctx context.Context, port net.Conn, logs *logs) error {
+	chunks := protocol.NewReader[protocol.Chunk](port)
+	return read(ctx, chunksPerSecond, func() error {
+		chunk, err := chunks.Next()
+		if err != nil {
+			return err
+		}
+		return logs.write(chunk)
+	})
+}
+
+// read takes a port's lines, no faster than a rate, until one fails or too many are garbage.
+func read(ctx context.Context, perSecond int, takeLine func() error) error {
+	limit, garbage := rate.NewLimiter(rate.Limit(perSecond), perSecond), 0
 	for limit.Wait(ctx) == nil {
-		m, err := messages.Next()
+		err := takeLine()
 		if errors.Is(err, protocol.ErrGarbage) && garbage < garbageLines {
 			garbage++
-			continue
-		}
-		if err == nil {
-			err = take(m)
-		}
-		if err != nil {
+		} else if err != nil {
 			return err
 		}
 	}

@@ -28,10 +28,14 @@ type record struct {
 	StartedAt time.Time   `json:"started_at,omitzero"` // by the leader's clock, as are the assignment's times
 	Boot      api.CPUTime `json:"boot_cpu_seconds,omitempty"`
 
-	// Each QEMU counts CPU time from zero, and a restored guest has a new one.
+	// Each QEMU counts CPU time from zero, and a restored guest has a new one. The base is
+	// moved up before that QEMU is started, so it is right for whichever one is found running.
 	Saved    bool        `json:"saved,omitempty"`
 	SavedCPU api.CPUTime `json:"saved_cpu_seconds,omitempty"` // when it was last saved
 	BaseCPU  api.CPUTime `json:"base_cpu_seconds,omitempty"`  // used under earlier QEMUs
+	// The same for the time that it waited for a CPU.
+	SavedWaited api.CPUTime `json:"saved_waited_seconds,omitempty"`
+	BaseWaited  api.CPUTime `json:"base_waited_seconds,omitempty"`
 
 	Outcome *outcome `json:"outcome,omitempty"`
 }

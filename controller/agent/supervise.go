@@ -42,6 +42,7 @@ type watch struct {
 	sealed  time.Time
 	usage   api.Usage // when the program ended
 	asked   time.Time // when the guest was last asked to stop
+	hold    *hold     // nil unless it is making way for another guest
 	hurried time.Time // until when it has CPU to obey an order, whatever the controller says
 	lift    *time.Timer
 	trouble complaint
@@ -66,6 +67,10 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	if !fresh {
 		w.rewind()
 	}
+	if s := t.snapshot(); s.SavedCPU > 0 && s.StartedAt.IsZero() {
+		// It was saved while it booted, and has yet to ask for the time.
+		l.order(protocol.Order{Hold: time.Now().UnixNano()})
+	}
 	if t.snapshot().Lease != nil {
 		l.relayConsole(t.servers, t.id.Job)
 	}
@@ -78,6 +83,9 @@ func (t *attempt) supervise(ctx context.Context, logs *logs, fresh bool) error {
 	defer t.update(func(s *snapshot) { s.steerable = false })
 
 	if err := w.awaitResult(ctx); err != nil {
+		if w.hold != nil && ctx.Err() != nil { // it is not going to be saved
+			w.resumeProgram()
+		}
 		if errors.Is(context.Cause(ctx), errUnassigned) {
 			w.drain()
 		}
@@ -97,8 +105,8 @@ func (w *watch) awaitResult(ctx context.Context) error {
 		if err := w.step(ctx); err != nil {
 			return err
 		}
-		if !w.snapshot().welcome && time.Since(w.sealed) > lastLogs && !w.libvirtdAway.Load() {
-			return errUnwelcome
+		if w.makeWay() {
+			return cmp.Or(w.sample(ctx), errUnwelcome)
 		}
 	}
 	return nil
@@ -117,6 +125,8 @@ func (w *watch) step(ctx context.Context) (err error) {
 		return w.broke(ctx, err)
 	case status := <-w.link.statuses:
 		err = w.hear(ctx, status)
+	case held := <-w.link.held:
+		w.hearHeld(held)
 	case sampled := <-w.polls:
 		err = cmp.Or(w.sample(ctx), w.checkPulse())
 		sampled <- struct{}{}
@@ -167,7 +177,7 @@ func (w *watch) takeSample(s *snapshot, sample hypervisor.Sample, now time.Time)
 	before := s.reading
 	s.reading.At = now
 	s.reading.CPU = s.BaseCPU + sample.CPU
-	s.reading.Waited = sample.Waited
+	s.reading.Waited = s.BaseWaited + sample.Waited
 	if now.Sub(before.At) > longestStall {
 		w.heard = skip(w.heard, before, s.reading)
 	}

@@ -8,6 +8,7 @@ import (
 
 // obey carries out the host's orders until it is released.
 func obey(control port, logs *logs, stop func(), released chan<- struct{}) {
+	var held *hold
 	for orders := protocol.NewReader[protocol.Order](control); ; {
 		switch order, err := orders.Next(); {
 		case err != nil: // a port reads EOF while no agent is connected
@@ -19,6 +20,13 @@ func obey(control port, logs *logs, stop func(), released chan<- struct{}) {
 			stop()
 		case order.Rewind != nil:
 			logs.rewind(*order.Rewind)
+		case order.Hold != 0 && held == nil:
+			held = startHold(order.Hold, control, logs)
+		case order.Hold != 0:
+			held.number.Store(order.Hold)
+		case !order.Resume.IsZero() && held != nil:
+			held.end(order.Resume)
+			held = nil
 		}
 	}
 }
