@@ -146,7 +146,7 @@ func (s *Server) checkMarker(alone bool) error {
 	case !isOurs && taken:
 		return fmt.Errorf("the blob store belongs to another cluster: empty %s and give this server that cluster's --join token, "+
 			"or, if that cluster is gone, delete tenants/%s in the store", s.config.Dir, blobs.System)
-	case !alone:
+	case !alone, isOurs && taken: // writing nothing lets a server start on a store that is full
 		return nil
 	}
 	for _, text := range []string{ours, anyones} {
