@@ -1,27 +1,33 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"os/exec"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
+const dhcpPatience = 30 * time.Second
+
 // joinNetwork gets an address, and leaves a client running to renew it.
 func joinNetwork() error {
 	if err := loadModules(protocol.NetworkModulesDir); err != nil {
 		return err
 	}
-	client := exec.Command("/bin/udhcpc", "-i", "eth0", "-n", "-t", "20", "-T", "1", "-s", "/"+protocol.DHCPScript)
-	if client.Run() != nil {
-		return errors.New("no DHCP server on its network gave it an address in 20s")
+	// The client gives up after three requests for an address that it was offered.
+	// dnsmasq misses them all while it spends 3 s on each other guest that is booting.
+	for giveUp := time.Now().Add(dhcpPatience); time.Now().Before(giveUp); time.Sleep(time.Second) {
+		client := exec.Command("/bin/udhcpc", "-i", "eth0", "-n", "-t", "10", "-T", "1", "-s", "/"+protocol.DHCPScript)
+		if err := client.Run(); err == nil {
+			return nil
+		}
 	}
-	return nil
+	return fmt.Errorf("no DHCP server on its network gave it an address in %s", dhcpPatience)
 }
 
 // askInterface makes a request of the kernel about a network interface.
