@@ -45,8 +45,12 @@ func (h *Libvirt) domainXML(s Spec) (string, error) {
 			Type:   &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64", Machine: "q35"},
 			Kernel: h.boot.kernel, Initrd: h.boot.initramfs, Cmdline: h.boot.cmdline,
 		},
-		Features:   &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}}, // to power off, and for a second vCPU
-		CPU:        &libvirtxml.DomainCPU{Mode: "host-passthrough"},
+		Features: &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}}, // to power off, and for a second vCPU
+		CPU: &libvirtxml.DomainCPU{
+			Mode: "host-passthrough",
+			// Nested virtualisation would open much more of the host's kernel to a guest.
+			Features: []libvirtxml.DomainCPUFeature{{Policy: "disable", Name: "vmx"}, {Policy: "disable", Name: "svm"}},
+		},
 		OnPoweroff: "destroy", OnReboot: "destroy", OnCrash: "destroy",
 		Devices: h.devices(s),
 	}

@@ -87,6 +87,15 @@ func TestKVMPassesTheCPUThroughAndEmulationNamesOne(t *testing.T) {
 	}
 }
 
+func TestAGuestIsShownNoNestedVirtualisation(t *testing.T) {
+	features := parsedDomain(t, host(), guest()).CPU.Features
+	for _, flag := range []string{"vmx", "svm"} {
+		if !slices.Contains(features, libvirtxml.DomainCPUFeature{Policy: "disable", Name: flag}) {
+			t.Errorf("%s is not disabled in %+v", flag, features)
+		}
+	}
+}
+
 func TestAGuestReachesOnlyItsOwnFilesAndNoNetwork(t *testing.T) {
 	h, s := host(), guest()
 	devices, dir := parsedDomain(t, h, s).Devices, h.guestDir(s.Name)
