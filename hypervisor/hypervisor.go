@@ -1,4 +1,5 @@
-// Package hypervisor runs guests under libvirt and limits their CPU.
+// Package hypervisor runs guests under libvirt, limits their CPU, and keeps
+// tenants apart on a network.
 //
 // It is the only package that speaks to libvirt or QEMU, and it knows nothing
 // of jobs. It touches only domains that carry its owner's mark.
@@ -10,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -79,6 +81,9 @@ type Config struct {
 	CPUSet string // the host CPUs for guests, such as 0-3,8; empty for all
 
 	Networks []string // of the host's libvirtd, that guests may join
+	Cluster  string   // tells apart tenants of one name whose agents share a machine
+
+	Log *slog.Logger // nil for the default
 
 	Kernel, Initramfs, Cmdline string
 }
@@ -96,6 +101,12 @@ type Libvirt struct {
 
 	mu      sync.Mutex
 	domains map[string]*domain
+
+	portsMu sync.Mutex      // held while the firewall is read or changed
+	plugged map[string]port // by guest
+
+	watching     sync.WaitGroup
+	stopWatching context.CancelFunc
 }
 
 // Open connects to the host's libvirtd if that is running and suitable, and
@@ -108,14 +119,21 @@ func Open(ctx context.Context, config Config) (*Libvirt, error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	h := &Libvirt{config: config, cpus: cpus, domains: map[string]*domain{}}
+	config.Log = cmp.Or(config.Log, slog.Default())
+	h := &Libvirt{config: config, cpus: cpus, domains: map[string]*domain{}, plugged: map[string]port{}}
 	if h.daemon, err = h.chooseDaemon(ctx); err != nil {
 		return nil, err
 	}
 	if err := h.installBoot(); err != nil {
 		return nil, errors.Join(fmt.Errorf("copying the boot files: %w", err), h.daemon.stop())
 	}
+	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	h.stopWatching = cancel
+	h.watching.Go(func() { h.watchFirewall(life) })
 	if err := h.findNetworks(ctx); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	if err := h.adoptPorts(ctx); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
@@ -158,6 +176,8 @@ func (h *Libvirt) WhyPrivate() error { return h.whyPrivate }
 // Close lets go of libvirt. Guests keep running, for the next Open to find. If
 // there are none, nothing is left behind but ImageDir.
 func (h *Libvirt) Close() error {
+	h.stopWatching()
+	h.watching.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	for _, d := range h.domains {

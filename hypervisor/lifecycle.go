@@ -17,12 +17,21 @@ import (
 
 // Start boots a guest. The domain is transient: libvirt forgets it when it ends.
 func (h *Libvirt) Start(ctx context.Context, s Spec) error {
-	text, err := h.domainXML(s)
+	p, err := h.portFor(s)
+	if err != nil {
+		return err
+	}
+	text, err := h.domainXML(s, p)
 	if err != nil {
 		return err
 	}
 	if _, err := h.Dir(s.Name); err != nil {
 		return err
+	}
+	if p != nil {
+		if err := h.plug(ctx, s.Name, *p); err != nil {
+			return err
+		}
 	}
 	return once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
 		_, err := rpc.DomainCreateXML(text, 0)
@@ -45,9 +54,17 @@ func (h *Libvirt) Save(ctx context.Context, name string) error {
 	if err := h.SetLimits(ctx, name, unleashed); err != nil {
 		return err
 	}
-	return h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
+	err := h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
 		return rpc.DomainSaveFlags(handle, filepath.Join(h.guestDir(name), savedFile), nil, 0)
 	})
+	if err != nil {
+		return err
+	}
+	// Its DHCP lease may run out while it is saved, and the address go to another.
+	if err := h.unplug(ctx, name); err != nil {
+		h.config.Log.Warn("a saved guest keeps its addresses", "error", err)
+	}
+	return nil
 }
 
 // Restore resumes a saved guest in a new QEMU, whose Sample starts from zero.
@@ -58,7 +75,11 @@ func (h *Libvirt) Restore(ctx context.Context, name string) error {
 	if _, err := os.Stat(h.daemon.local(saved)); errors.Is(err, fs.ErrNotExist) {
 		return ErrGone
 	}
-	if err := once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error { return rpc.DomainRestoreFlags(saved, nil, 0) }); err != nil {
+	newXML, err := h.plugSaved(ctx, name, saved)
+	if err != nil {
+		return err
+	}
+	if err := once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error { return rpc.DomainRestoreFlags(saved, newXML, 0) }); err != nil {
 		return err
 	}
 	return os.Remove(h.daemon.local(saved))
@@ -82,7 +103,7 @@ func (h *Libvirt) Stop(ctx context.Context, name string) error {
 	if err != nil && !errors.Is(err, ErrGone) && !hasCode(err, libvirt.ErrOperationInvalid) {
 		return fmt.Errorf("stopping guest %s: %w", name, err)
 	}
-	return nil
+	return h.unplug(ctx, name)
 }
 
 // Remove stops a guest and deletes its files.

@@ -4,7 +4,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"libvirt.org/go/libvirtxml"
 
@@ -21,11 +20,8 @@ type mark struct {
 func (h *Libvirt) domainName(guest string) string { return "pacer-" + h.config.Owner + "-" + guest }
 
 // domainXML describes a guest with only the devices that it uses. No text of a
-// tenant's is in it.
-func (h *Libvirt) domainXML(s Spec) (string, error) {
-	if s.Network != "" && !slices.Contains(h.config.Networks, s.Network) {
-		return "", fmt.Errorf("this host does not allow the network %q", s.Network)
-	}
+// tenant's is in it. It has a network card only if it has a port.
+func (h *Libvirt) domainXML(s Spec, p *port) (string, error) {
 	owner, err := xml.Marshal(struct {
 		XMLName   xml.Name `xml:"pacer:guest"`
 		Namespace string   `xml:"xmlns:pacer,attr"`
@@ -52,7 +48,7 @@ func (h *Libvirt) domainXML(s Spec) (string, error) {
 			Features: []libvirtxml.DomainCPUFeature{{Policy: "disable", Name: "vmx"}, {Policy: "disable", Name: "svm"}},
 		},
 		OnPoweroff: "destroy", OnReboot: "destroy", OnCrash: "destroy",
-		Devices: h.devices(s),
+		Devices: h.devices(s, p),
 	}
 	if s.OwnKernel {
 		d.OS.Kernel, d.OS.Initrd, d.OS.Cmdline = "", "", ""
@@ -72,9 +68,9 @@ func (h *Libvirt) domainXML(s Spec) (string, error) {
 	return d.Marshal()
 }
 
-func (h *Libvirt) devices(s Spec) *libvirtxml.DomainDeviceList {
-	socket := func(port string) *libvirtxml.DomainChardevSource {
-		path := filepath.Join(h.guestDir(s.Name), socketFile(port))
+func (h *Libvirt) devices(s Spec, p *port) *libvirtxml.DomainDeviceList {
+	socket := func(name string) *libvirtxml.DomainChardevSource {
+		path := filepath.Join(h.guestDir(s.Name), socketFile(name))
 		return &libvirtxml.DomainChardevSource{UNIX: &libvirtxml.DomainChardevSourceUNIX{Mode: "bind", Path: path}}
 	}
 	// Left to itself, libvirt puts each device behind a bridge that the guest
@@ -104,9 +100,10 @@ func (h *Libvirt) devices(s Spec) *libvirtxml.DomainDeviceList {
 		}
 		devices.Disks = append(devices.Disks, d)
 	}
-	if s.Network != "" {
+	if p != nil {
 		devices.Interfaces = []libvirtxml.DomainInterface{{
 			Source: h.networkSource(s.Network), Model: &libvirtxml.DomainInterfaceModel{Type: "virtio"},
+			MAC: &libvirtxml.DomainInterfaceMAC{Address: p.HardwareAddr()}, Target: &libvirtxml.DomainInterfaceTarget{Dev: p.Tap},
 			ROM: &libvirtxml.DomainROM{Enabled: "no"}, Address: onRootBus(),
 		}}
 	}

@@ -24,7 +24,11 @@ func guest() Spec {
 
 func parsedDomain(t *testing.T, h *Libvirt, s Spec) (d libvirtxml.Domain) {
 	t.Helper()
-	text, err := h.domainXML(s)
+	p, err := h.portFor(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := h.domainXML(s, p)
 	if err == nil {
 		err = d.Unmarshal(text)
 	}
@@ -176,7 +180,7 @@ func TestAVMImageBootsFromAnOverlayWhoseChainIsStated(t *testing.T) {
 func TestAGuestJoinsOnlyANetworkThatIsAllowed(t *testing.T) {
 	h, s := host(), guest()
 	s.Network = "lab"
-	if _, err := h.domainXML(s); err == nil {
+	if _, err := h.portFor(s); err == nil {
 		t.Error("it joined one that is not")
 	}
 	h.config.Networks = []string{"lab"}

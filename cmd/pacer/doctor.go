@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -41,7 +42,7 @@ func (s *session) doctorCommand() *cli.Command {
 }
 
 func (s *session) doctor(c *cli.Context) error {
-	findings := append(hostChecks(), checkKernel(c.Context), checkKVM(), checkDaemon(c.Context), checkCluster(c.Context))
+	findings := append(hostChecks(), checkKernel(c.Context), checkKVM(), checkDaemon(c.Context), checkFirewall(c.Context), checkCluster(c.Context))
 	if findings[0].Status == missing { // doctor itself needs no root
 		findings[0].Status = notable
 	}
@@ -161,6 +162,24 @@ func checkDaemon(ctx context.Context) finding {
 		return finding{Name: "libvirtd", Status: healthy, Detail: "Pacer will start its own: " + err.Error()}
 	}
 	return finding{Name: "libvirtd", Status: healthy, Detail: "Pacer will use the host's"}
+}
+
+// checkFirewall never finds anything missing: only a host that allows a network
+// needs the firewall, and its agent does not start without it.
+func checkFirewall(ctx context.Context) finding {
+	const refused = "--allow-network will be refused: "
+	path, err := programs.Find("nft")
+	if err != nil {
+		return finding{"nftables", notable, refused + err.Error(), install("nftables")}
+	}
+	if os.Geteuid() != 0 {
+		return finding{Name: "nftables", Status: healthy, Detail: path + "; only root may ask whether the kernel takes Pacer's rules"}
+	}
+	if err := hypervisor.CheckFirewall(ctx); err != nil {
+		cause, _, _ := strings.Cut(err.Error(), "\n") // nft goes on to quote each rule
+		return finding{"nftables", notable, refused + cause, "use nftables 1.0.6 or later, and a kernel with CONFIG_NF_TABLES_BRIDGE"}
+	}
+	return finding{Name: "nftables", Status: healthy, Detail: "tenants can be kept apart on a network"}
 }
 
 func checkCluster(ctx context.Context) finding {

@@ -19,4 +19,5 @@ version: 1
 #metrics: 127.0.0.1:7421
 
 # The libvirt networks that guests may join. By default there are none.
+# Each must be on a Linux bridge, where nftables keeps tenants apart.
 #allow-network: [default]

@@ -3,7 +3,7 @@
 #
 # Run in a mount namespace of its own. Hides the machine's libvirt, starts a
 # stand-in for the host's daemon if asked, and becomes COMMAND. A networked one
-# needs a network namespace too, and runs the network "lab" in it.
+# needs a network namespace too, and runs the networks "lab" and "annex" in it.
 set -eu
 PATH=$PATH:/usr/sbin
 libvirtd=$1
@@ -36,19 +36,26 @@ if [ "$libvirtd" != absent ]; then
 		sleep 0.1
 	done
 fi
-if [ "$libvirtd" = networked ]; then
+
+# start_network NAME PREFIX
+start_network() {
 	virsh --quiet --connect qemu:///system net-create /dev/stdin >&2 <<-END
 		<network>
-		  <name>lab</name>
+		  <name>$1</name>
 		  <forward mode="open"/>
-		  <bridge stp="off"/>
-		  <dns enable="no"/>
-		  <ip address="192.0.2.1" prefix="24"><dhcp><range start="192.0.2.10" end="192.0.2.99"/></dhcp></ip>
+		  <bridge name="$1" stp="off"/>
+		  <domain name="test" localOnly="yes"/>
+		  <dns><host ip="$2.1"><hostname>gateway.test</hostname></host></dns>
+		  <ip address="$2.1" prefix="24"><dhcp><range start="$2.10" end="$2.99"/></dhcp></ip>
 		</network>
 	END
 	# libvirt leaves its DHCP server running when it ends.
 	# shellcheck disable=SC2016
 	setpriv --pdeathsig TERM sh -c 'trap "kill $0; exit" TERM; while :; do sleep 0.2; done' \
-		"$(cat /run/libvirt/network/lab.pid)" >/dev/null 2>&1 &
+		"$(cat "/run/libvirt/network/$1.pid")" >/dev/null 2>&1 &
+}
+if [ "$libvirtd" = networked ]; then
+	start_network lab 192.0.2
+	start_network annex 198.51.100
 fi
 exec "$@"
