@@ -133,7 +133,7 @@ var stageName = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,62}$`)
 func (s JobSpec) validateGraph() error {
 	switch {
 	case len(s.Stages) > MaxStages:
-		return fmt.Errorf("there are %d stages; the limit is %d", len(s.Stages), MaxStages)
+		return fmt.Errorf("there are too many stages; the limit is %d", MaxStages)
 	case len(s.Stages) > 0 && len(s.Outputs) > 0:
 		return errors.New("a job with stages has the outputs of its last ones; name them there")
 	case len(s.AllInputs()) > MaxFiles && len(s.Stages) > 0:

@@ -1,8 +1,11 @@
 package cluster_test
 
 import (
-	"errors"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -368,17 +371,18 @@ func TestWhatStoppedTasksPrintedIsStored(t *testing.T) {
 		if got := logOf(t, c, id, 1, api.Stdout, 0); got != want {
 			t.Errorf("%s: its log is %q", name, got)
 		}
-		clustertest.Until(t, "a server with no live logs has it", func() bool {
-			clustertest.Until(t, "the logs are stored", func() bool { return c.HasBlob("one and its last words") })
-			c.Stop()
-			live := filepath.Join(c.Dir, "live-logs")
-			check(t, os.Rename(live, live+".aside"))
-			c.Restart()
-			if logOf(t, c, id, 1, api.Stdout, 0) == want {
-				return true
-			}
-			check(t, errors.Join(os.Remove(live), os.Rename(live+".aside", live))) // it stopped between the blob and its record
-			return false
+		digest := fmt.Sprintf("%x", sha256.Sum256([]byte("one and its last words")))
+		clustertest.Until(t, "the state has it", func() bool {
+			unpacked, err := gzip.NewReader(bytes.NewReader(snapshotOf(t, c)))
+			check(t, err)
+			state, err := io.ReadAll(unpacked)
+			return err == nil && bytes.Contains(state, []byte(digest))
 		})
+		c.Stop()
+		check(t, os.RemoveAll(filepath.Join(c.Dir, "live-logs")))
+		c.Restart()
+		if got := logOf(t, c, id, 1, api.Stdout, 0); got != want {
+			t.Errorf("%s: a server with no live logs has %q", name, got)
+		}
 	}
 }

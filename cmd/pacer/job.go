@@ -22,7 +22,8 @@ func (s *session) jobCommand() *cli.Command {
 		{
 			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: narrowed(s.printLogs),
 			Description: "Those of a job of many tasks are theirs in order, each when it and all before it have ended.",
-			Flags:       []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true}, taskFlag()},
+			Flags: []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true}, taskFlag(),
+				&cli.IntFlag{Name: "attempt", Usage: "start with attempt `N`, from 1", DefaultText: "the last"}},
 		},
 		{Name: "wait", Usage: "wait for a job to end", ArgsUsage: "ID", Description: exitCodesHelp, Action: withJob(s.waitForJob)},
 		{Name: "cancel", Usage: "stop a job", ArgsUsage: "ID", Action: withJob(s.cancelJob)},
@@ -83,6 +84,12 @@ func (s *session) printLogs(c *cli.Context, client *api.Client, job api.Job) (er
 		logs = newLogCopier(&stdout, &stderr)
 	}
 	logs.attempt = max(1, loggedAttempts(job))
+	if first := c.Int("attempt"); c.IsSet("attempt") {
+		if first < 1 || first > logs.attempt {
+			return fmt.Errorf("there is no log of attempt %d: the last is %d, and those of a job of many tasks need --task", first, logs.attempt)
+		}
+		logs.attempt = first
+	}
 	if c.Bool("follow") {
 		_, err = s.follow(c.Context, client, job.ID, logs)
 	} else {

@@ -3,12 +3,8 @@
 package clustertest
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -140,12 +136,6 @@ func (c *Cluster) List() []api.Job {
 func (c *Cluster) File(name, text string) api.File {
 	c.t.Helper()
 	return api.File{Name: name, Blob: store(c.t, c.Client, text)}
-}
-
-// HasBlob reports whether the operator's tenant has some text in the server's own store.
-func (c *Cluster) HasBlob(text string) bool {
-	_, err := os.Stat(filepath.Join(c.Dir, "blobs", "sha256", fmt.Sprintf("%x", sha256.Sum256([]byte(text)))))
-	return err == nil
 }
 
 func store(t *testing.T, client *api.Client, text string) api.Blob {

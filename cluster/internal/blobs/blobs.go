@@ -52,7 +52,7 @@ type Store interface {
 	// when the store cannot say.
 	Has(ctx context.Context, tenant string, blob api.Blob) (bool, error)
 	// Before returns the blobs last stored before t, of all tenants but System.
-	// It also drops uploads that were abandoned over a day ago.
+	// It also drops uploads that were abandoned over a day ago, if it can.
 	Before(ctx context.Context, t time.Time) ([]Key, error)
 	// Remove deletes a blob, if it is there and has not been stored again since.
 	Remove(ctx context.Context, key Key, since time.Time) error

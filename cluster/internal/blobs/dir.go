@@ -101,7 +101,8 @@ func (d dir) Has(_ context.Context, tenant string, blob api.Blob) (bool, error) 
 
 func (d dir) Before(_ context.Context, t time.Time) ([]Key, error) {
 	entries, err := os.ReadDir(filepath.Join(d.root, "tenants"))
-	err = errors.Join(unlessAbsent(err), d.arriving.sweep())
+	err = unlessAbsent(err)
+	_ = d.arriving.sweep() // it is tried again, and the list is whole without it
 	tenants := []string{rootTenant}
 	for _, entry := range entries {
 		if entry.IsDir() && entry.Name() != rootTenant {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -37,14 +38,24 @@ func (l *Leader) collect(ctx context.Context) error {
 // garbage returns what is to be forgotten, in parts that each fit in a command.
 func (l *Leader) garbage(view state.View, at time.Time) (parts []state.Collection) {
 	const batch = 500
-	var finished []aged[api.JobID]
+	finished := map[string][]aged[api.JobID]{}
 	for job := range view.JobsAfter(0) {
 		if job.State.Final() {
-			finished = append(finished, aged[api.JobID]{job.ID, *job.FinishedAt, weight(job)})
+			finished[job.Tenant] = append(finished[job.Tenant], aged[api.JobID]{job.ID, *job.FinishedAt, weight(job)})
 		}
 	}
-	for jobs := range slices.Chunk(oldest(finished, at.Add(-l.Retention), maxFinished), batch) {
-		parts = append(parts, state.Collection{Jobs: jobs})
+	var weights []int
+	for _, jobs := range finished {
+		total := 0
+		for _, job := range jobs {
+			total += job.weight
+		}
+		weights = append(weights, total)
+	}
+	for _, jobs := range finished {
+		for jobs := range slices.Chunk(oldest(jobs, at.Add(-l.Retention), fairShare(weights, maxFinished)), batch) {
+			parts = append(parts, state.Collection{Jobs: jobs})
+		}
 	}
 
 	var histories []aged[string]
@@ -113,4 +124,16 @@ func oldest[Key any](records []aged[Key], cutoff time.Time, keep int) (keys []Ke
 		}
 	}
 	return keys
+}
+
+// fairShare returns the most that each tenant may keep, if they may keep a limit together. So it is
+// the tenant with the most ended jobs that loses its oldest, and none can push out another's results.
+func fairShare(weights []int, limit int) int {
+	for i, weight := range slices.Sorted(slices.Values(weights)) {
+		if share := limit / (len(weights) - i); weight > share {
+			return share
+		}
+		limit -= weight
+	}
+	return math.MaxInt
 }

@@ -164,6 +164,11 @@ func (c change) count(job Job, stage int, task Job) {
 		c.putJob(job)
 	default:
 		job.ExitCode = new(0)
+		for task := range c.Tasks(job.ID) { // such as that a log was cut off
+			if c.version > 3 && job.Reason == "" && task.State == api.Succeeded && task.Reason != "" {
+				job.Reason = fmt.Sprintf("%s: %s", task.Task, task.Reason)
+			}
+		}
 		c.end(job, api.Succeeded)
 	}
 }
