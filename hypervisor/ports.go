@@ -2,7 +2,6 @@ package hypervisor
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -33,14 +32,14 @@ func digest(parts ...string) string {
 }
 
 // newPort makes a port for a domain. With no tenant, it reaches no other guest.
+// It is the same each time, since a Start that lost libvirtd may be repeated.
 func newPort(domain, cluster, tenant string) port {
-	p := port{Guest: digest(domain), Tenant: digest(cluster, tenant), MAC: make([]byte, 6)}
+	sum := sha256.Sum256([]byte(domain))
+	p := port{Guest: digest(domain), Tenant: digest(cluster, tenant), Tap: tapName(domain), MAC: sum[:6]}
+	p.MAC[0] = 0x52 // unicast and locally administered, as QEMU's own are
 	if tenant == "" {
 		p.Tenant = p.Guest
 	}
-	p.Tap = tapName(domain)
-	rand.Read(p.MAC)
-	p.MAC[0] = 0x52 // unicast and locally administered, as QEMU's own are
 	return p
 }
 
