@@ -82,8 +82,17 @@ type peer struct {
 
 const serveShell = "nc -ll -p 2323 -e /bin/sh"
 
+// lease asks until it is accepted, since a host sells less CPU while the machine is busy.
 func (h networkedHost) lease(owner tenant, network string) peer {
-	return peer{host: h, owner: owner, id: owner.lease("lease create --detach --end 10m --cpus 0.4 --network " + network).ID}
+	var created result
+	rig.Until(h, "a lease is accepted", func() bool {
+		created = owner.pacer(anyCode, "lease create --detach --end 10m --cpus 0.3 --network "+network)
+		return created.code != 75
+	})
+	if created.code != 0 {
+		h.Fatalf("creating a lease: %+v", created)
+	}
+	return peer{host: h, owner: owner, id: api.JobID(strings.TrimSpace(created.stdout))}
 }
 
 func (p peer) until(what string, holds func(api.Job) bool) (job api.Job) {
