@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -95,6 +96,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	libvirt, err := hypervisor.Open(ctx, hypervisor.Config{
 		Dir: filepath.Join(config.Dir, "libvirt"), Cache: cache, Owner: owner, CPUSet: config.CPUSet, Networks: config.Networks,
 		Kernel: boot.Kernel, Initramfs: boot.Initramfs, Cmdline: vmimages.Cmdline,
+		Cluster: hex.EncodeToString(member.identity.Pin), Log: config.Log,
 	})
 	if err != nil {
 		return err
