@@ -10,6 +10,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // MaxGuests is the most reservations, and the most guests, on one host.
@@ -57,7 +58,7 @@ func NewRequest(id api.JobID, s api.JobSpec, root *api.Root) Request {
 // Promise is an accepted request.
 type Promise struct {
 	Request
-	Reservation api.Reservation
+	Reservation model.Reservation
 	Used        api.CPUTime // by its guest so far, boot included; too little is safe
 }
 
@@ -79,11 +80,23 @@ type Host struct {
 	Visitors []Visitor
 }
 
+// Decision is admission's answer. A refusal is an answer, not an error.
+type Decision struct {
+	Accepted bool
+	Reason   string
+	// EarliestDeadline is a refusal's counter-offer, or nil if no deadline would help. A
+	// lease would have to start at EarliestStart.
+	EarliestDeadline, EarliestStart *time.Time
+
+	Host        api.HostID
+	Reservation *model.Reservation
+}
+
 // Plan is a decision and the reservations that carry it out: the request's
 // own, and any others on the same host that moved to make room.
 type Plan struct {
-	api.Decision
-	Reservations map[api.JobID]api.Reservation
+	Decision
+	Reservations map[api.JobID]model.Reservation
 }
 
 // Admit is [Fleet.Admit] for a caller that keeps no fleet.
@@ -124,7 +137,7 @@ func (h *Host) unplanned(now time.Time, p Promise) Promise {
 	p.Reservation.Steps = nil
 	switch {
 	case p.Reservation.Total == 0: // it is running without a reservation
-		p.Reservation = api.Reservation{Start: now, Total: h.total(&p.Request)}
+		p.Reservation = model.Reservation{Start: now, Total: h.total(&p.Request)}
 	case !p.started(now):
 		p.Reservation.Start = time.Time{}
 	}
@@ -145,10 +158,10 @@ func Place(now time.Time, hosts []Host, r Request) (api.HostID, bool) {
 
 // Advance starts now every waiting FinishBy job whose memory has come free, so
 // that no CPU idles while one could use it. It returns what it changed.
-func Advance(now time.Time, h Host) map[api.JobID]api.Reservation {
+func Advance(now time.Time, h Host) map[api.JobID]model.Reservation {
 	h.Promises = slices.Clone(h.Promises)
 	slices.SortStableFunc(h.Promises, byDeadline)
-	changes := map[api.JobID]api.Reservation{}
+	changes := map[api.JobID]model.Reservation{}
 	for i, p := range h.Promises {
 		if p.Finish != api.FinishBy || p.started(now) || p.NotBefore.After(now) {
 			continue

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -112,7 +113,7 @@ func (h Host) holdings(now time.Time, p Promise) []span {
 // fit returns the reservations that make room for p on h, or nil. It disturbs
 // as little as it can: first nothing, then when others get their CPU, and last
 // when they hold their memory.
-func (h Host) fit(now time.Time, p Promise) map[api.JobID]api.Reservation {
+func (h Host) fit(now time.Time, p Promise) map[api.JobID]model.Reservation {
 	if len(h.Promises) >= MaxGuests {
 		return nil
 	}
@@ -131,17 +132,17 @@ func (h Host) fit(now time.Time, p Promise) map[api.JobID]api.Reservation {
 }
 
 // slipIn returns p's reservation if what is spare will do, while it holds its memory during held.
-func (h Host) slipIn(now time.Time, p Promise, held span) map[api.JobID]api.Reservation {
+func (h Host) slipIn(now time.Time, p Promise, held span) map[api.JobID]model.Reservation {
 	c := h.claim(now, p, held)
 	if steps, ok := h.spare(c.span).evenly(c); ok {
-		return map[api.JobID]api.Reservation{p.Job: p.reserve(held, steps)}
+		return map[api.JobID]model.Reservation{p.Job: p.reserve(held, steps)}
 	}
 	return nil
 }
 
 // replan shares out the CPU afresh with p holding its memory during held. If
 // there is no way to, it returns by how much the host falls short.
-func (h Host) replan(now time.Time, p Promise, held span) (map[api.JobID]api.Reservation, api.CPUTime) {
+func (h Host) replan(now time.Time, p Promise, held span) (map[api.JobID]model.Reservation, api.CPUTime) {
 	p.Reservation.Start, p.Reservation.End = held.from, held.until
 	all := append(slices.Clone(h.Promises), p)
 	claims := make([]claim, len(all))
@@ -152,7 +153,7 @@ func (h Host) replan(now time.Time, p Promise, held span) (map[api.JobID]api.Res
 	if short > negligible {
 		return nil, short
 	}
-	changes := make(map[api.JobID]api.Reservation, len(all))
+	changes := make(map[api.JobID]model.Reservation, len(all))
 	for i, q := range all {
 		changes[q.Job] = q.reserve(q.held(), steps[i])
 	}
@@ -165,13 +166,13 @@ func (h Host) replan(now time.Time, p Promise, held span) (map[api.JobID]api.Res
 //
 // Packing memory over time is NP-hard, so unlike replan this can miss a plan
 // that exists.
-func (h Host) takeTurns(now time.Time, p Promise) map[api.JobID]api.Reservation {
+func (h Host) takeTurns(now time.Time, p Promise) map[api.JobID]model.Reservation {
 	all := append(slices.Clone(h.Promises), p)
 	turn := func(q Promise) int { return slices.Index([]bool{q.leased(), q.started(now), true}, true) }
 	slices.SortStableFunc(all, func(a, b Promise) int { return cmp.Or(turn(a)-turn(b), byDeadline(a, b)) })
 
 	h.Promises = nil
-	changes := make(map[api.JobID]api.Reservation, len(all))
+	changes := make(map[api.JobID]model.Reservation, len(all))
 	for _, q := range all {
 		var ok bool
 		if q.Reservation, ok = h.nextTurn(now, q); !ok {
@@ -183,7 +184,7 @@ func (h Host) takeTurns(now time.Time, p Promise) map[api.JobID]api.Reservation 
 	return changes
 }
 
-func (h Host) nextTurn(now time.Time, p Promise) (api.Reservation, bool) {
+func (h Host) nextTurn(now time.Time, p Promise) (model.Reservation, bool) {
 	if p.started(now) && p.Reservation.Steps != nil && p.Reservation.End.Before(now.Add(FinishTime)) {
 		return p.Reservation, true // about to end anyway
 	}
@@ -197,11 +198,11 @@ func (h Host) nextTurn(now time.Time, p Promise) (api.Reservation, bool) {
 			return p.reserve(span{held.from, times.Earlier(held.until, end.Add(FinishTime))}, steps), true
 		}
 	}
-	return api.Reservation{}, false
+	return model.Reservation{}, false
 }
 
 func (p Promise) held() span { return span{p.Reservation.Start, p.Reservation.End} }
 
-func (p Promise) reserve(held span, steps []api.Step) api.Reservation {
-	return api.Reservation{Start: held.from, End: held.until, Total: p.Reservation.Total, Steps: steps}
+func (p Promise) reserve(held span, steps []api.Step) model.Reservation {
+	return model.Reservation{Start: held.from, End: held.until, Total: p.Reservation.Total, Steps: steps}
 }

@@ -2,8 +2,8 @@ package admission
 
 import (
 	"cmp"
+	"iter"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -16,8 +16,7 @@ import (
 //
 // No call may give a time before that of an earlier Set.
 type Fleet struct {
-	// Blind, if it is set, chooses among the hosts that fit. It is what a simulation compares Pacer's choice with.
-	Blind *rand.Rand
+	hostOrder HostOrder
 
 	members map[api.HostID]*member
 	order   []*member // by preference
@@ -26,6 +25,12 @@ type Fleet struct {
 	joined  int
 	scratch scratch
 }
+
+// HostOrder yields the numbers of so many hosts in the order that they are to be tried for a request.
+type HostOrder func(hosts int) iter.Seq[int]
+
+// NewFleet returns an empty fleet that tries its hosts in an order. With nil that is by reliability, and then by load.
+func NewFleet(order HostOrder) Fleet { return Fleet{hostOrder: order} }
 
 // member is a host and what was worked out about it when it was last set.
 type member struct {
@@ -160,7 +165,7 @@ func (f *Fleet) Admit(now time.Time, r Request) Plan {
 		return plan
 	}
 	if reason := f.Unable(&r); reason != "" {
-		return Plan{Decision: api.Decision{Reason: reason}}
+		return Plan{Decision: Decision{Reason: reason}}
 	}
 	if r.leased() {
 		return f.search(now, r).refuseLease()
@@ -178,7 +183,7 @@ func (f *Fleet) Fits(now time.Time, r Request) (Plan, bool) {
 	case f.Unable(&r) != "":
 		return Plan{}, false
 	}
-	return Plan{Decision: api.Decision{Accepted: true}}, true
+	return Plan{Decision: Decision{Accepted: true}}, true
 }
 
 func (m *member) set(now time.Time, h Host, s *scratch) {

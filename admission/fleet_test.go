@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -33,7 +34,7 @@ func everyHost(now time.Time, hosts []Host, r Request) (fitting []api.HostID, of
 }
 
 func unplanned(h Host, r Request) Promise {
-	return Promise{Request: r, Reservation: api.Reservation{Total: h.total(&r)}}
+	return Promise{Request: r, Reservation: model.Reservation{Total: h.total(&r)}}
 }
 
 func fitsOn(now time.Time, h Host, r Request) bool {
@@ -217,7 +218,7 @@ func TestAFullHostTakesAJobOnceAPromiseEnds(t *testing.T) {
 	h := newHost(2, 2*MaxGuests)
 	for i := range MaxGuests {
 		r := request(fmt.Sprint(i), 0, float64(10+i))
-		h.Add(epoch, Promise{Request: r, Reservation: api.Reservation{Start: epoch, End: r.Deadline, Steps: []api.Step{}}})
+		h.Add(epoch, Promise{Request: r, Reservation: model.Reservation{Start: epoch, End: r.Deadline, Steps: []api.Step{}}})
 	}
 	f.Set(epoch, h)
 	for now, want := range map[float64]bool{9: false, 10: true} {

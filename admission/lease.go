@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -33,7 +34,7 @@ func (r Request) term(now time.Time) span {
 func (r Request) during(term span) Promise {
 	r.Lease.Start, r.Deadline = term.from, term.until.Add(api.ShutdownTime)
 	total := r.Lease.Rate.For(r.Deadline.Sub(term.from))
-	return Promise{Request: r, Reservation: api.Reservation{Start: term.from, Total: total}}
+	return Promise{Request: r, Reservation: model.Reservation{Start: term.from, Total: total}}
 }
 
 func (s span) untimely(now time.Time) string {
@@ -54,7 +55,7 @@ func (s *search) book() (Plan, bool) {
 	}
 	for m := range s.fleet.candidates(s.now, &s.Request, func(m *member) bool { return s.open(m) && s.mayFit(m) }) {
 		if changes := m.current(s.now).fitLease(s.now, s.promise(m)); changes != nil {
-			return Plan{api.Decision{Accepted: true, Host: m.ID, Reservation: new(changes[s.Job])}, changes}, true
+			return Plan{Decision{Accepted: true, Host: m.ID, Reservation: new(changes[s.Job])}, changes}, true
 		}
 	}
 	return Plan{}, false
@@ -63,9 +64,9 @@ func (s *search) book() (Plan, bool) {
 func (s *search) refuseLease() Plan {
 	term := s.term(s.now)
 	if reason := term.untimely(s.now); reason != "" {
-		return Plan{Decision: api.Decision{Reason: reason}}
+		return Plan{Decision: Decision{Reason: reason}}
 	}
-	refusal := api.Decision{
+	refusal := Decision{
 		Reason: fmt.Sprintf("no host has %s and %s free for the whole %s", s.Lease.Rate, s.Memory, api.FormatDuration(term.length())),
 	}
 	if soonest := s.quickest(func(*member) time.Duration { return 0 }); !s.now.Add(soonest).Before(term.until) {
@@ -80,7 +81,7 @@ func (s *search) refuseLease() Plan {
 	return Plan{Decision: refusal}
 }
 
-func (h Host) fitLease(now time.Time, p Promise) map[api.JobID]api.Reservation {
+func (h Host) fitLease(now time.Time, p Promise) map[api.JobID]model.Reservation {
 	if !now.Add(h.lead(now, p)).Before(p.term(now).until) {
 		return nil
 	}
@@ -112,7 +113,7 @@ func (h Host) earliestStart(now time.Time, r Request, within span) (time.Time, b
 }
 
 // Shorten returns a lease's reservation once the lease is to end now.
-func Shorten(now time.Time, r api.Reservation, rate api.Rate) api.Reservation {
+func Shorten(now time.Time, r model.Reservation, rate api.Rate) model.Reservation {
 	r.End = times.Earlier(r.End, now.Add(api.ShutdownTime))
 	r.Total, r.Steps = rate.For(r.End.Sub(r.Start)), []api.Step{{From: r.Start, Until: r.End, Rate: rate}}
 	return r

@@ -193,11 +193,15 @@ func (k *ranking) choose(now time.Time, r *Request, may func(*member) bool) (bes
 // candidates yields every host that may take r, those that suit it first, and perhaps twice.
 func (f *Fleet) candidates(now time.Time, r *Request, may func(*member) bool) iter.Seq[*member] {
 	return func(yield func(*member) bool) {
-		hosts := f.order
-		if f.Blind != nil {
-			hosts = append(f.scratch.shuffled[:0], hosts...)
-			f.scratch.shuffled = hosts
-		} else if f.ranking.varied() {
+		if f.hostOrder != nil {
+			for i := range f.hostOrder(len(f.order)) {
+				if may(f.order[i]) && !yield(f.order[i]) {
+					return
+				}
+			}
+			return
+		}
+		if f.ranking.varied() {
 			for tried := make([]*member, 0, favourites); len(tried) < favourites; {
 				m := f.ranking.choose(now, r, func(m *member) bool { return !slices.Contains(tried, m) && may(m) })
 				if m == nil || !yield(m) { // with none, every host has been looked at
@@ -206,12 +210,8 @@ func (f *Fleet) candidates(now time.Time, r *Request, may func(*member) bool) it
 				tried = append(tried, m)
 			}
 		}
-		for i := range hosts {
-			if f.Blind != nil {
-				j := i + f.Blind.IntN(len(hosts)-i)
-				hosts[i], hosts[j] = hosts[j], hosts[i]
-			}
-			if may(hosts[i]) && !yield(hosts[i]) {
+		for _, m := range f.order {
+			if may(m) && !yield(m) {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // closest is how many hosts are planned in full to say what the best one lacks.
@@ -22,7 +23,7 @@ func Untimely(now, deadline time.Time) string {
 	return ""
 }
 
-func acceptance(now time.Time, p *Request, r *api.Reservation) string {
+func acceptance(now time.Time, p *Request, r *model.Reservation) string {
 	switch {
 	case p.Deadline.IsZero():
 		return "a best-effort job runs on what is left"
@@ -44,7 +45,7 @@ func (s *search) refuse() Plan {
 	offer := s.bestOffer(0, func(m *member, within span) (time.Time, bool) {
 		return m.current(s.now).earliestDeadline(s.now, s.promise(m), within)
 	})
-	return Plan{Decision: api.Decision{Reason: reason, EarliestDeadline: offer}}
+	return Plan{Decision: Decision{Reason: reason, EarliestDeadline: offer}}
 }
 
 // roomiest returns the hosts, of those that are not full, that seem to have most CPU to spare.

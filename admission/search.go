@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -45,7 +46,7 @@ func (s *search) promise(m *member) Promise {
 	case s.leased():
 		return s.during(s.term(s.now))
 	}
-	return Promise{Request: s.Request, Reservation: api.Reservation{Total: m.total(&s.Request)}}
+	return Promise{Request: s.Request, Reservation: model.Reservation{Total: m.total(&s.Request)}}
 }
 
 // accept takes the first host that can start the job now, or else the earliest
@@ -64,7 +65,7 @@ func (s *search) accept() (best Plan, ok bool) {
 		p := s.promise(m)
 		changes := m.current(s.now).fit(s.now, p)
 		if own, fits := changes[p.Job]; fits && (!best.Accepted || own.Start.Before(best.Reservation.Start)) {
-			best = Plan{api.Decision{Accepted: true, Host: m.ID, Reservation: &own}, changes}
+			best = Plan{Decision{Accepted: true, Host: m.ID, Reservation: &own}, changes}
 		}
 		// A FinishAt job starts late by choice, so free memory would not bring it forward.
 		enough := looks == secondLooks+lastLooks || looks == secondLooks && s.Finish == api.FinishAt

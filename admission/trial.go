@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // Changes are reservations that are new or have moved, by host.
-type Changes map[api.HostID]map[api.JobID]api.Reservation
+type Changes map[api.HostID]map[api.JobID]model.Reservation
 
 // mostSearches is for how many of a trial's tasks other promises may be moved, once it has a focus. On
 // a fleet that is nearly full each such search takes milliseconds, and there may be thousands of tasks.
@@ -55,7 +56,7 @@ func (t *Trial) End() Changes {
 // touch returns what undoes changes to m, whose promises are from then on the trial's own.
 func (t *Trial) touch(m *member) *undo {
 	if _, again := t.touched[m]; !again {
-		t.touched[m], t.before, t.changes[m.ID] = len(t.before), append(t.before, undo{m, m.Promises, m.ample, false}), map[api.JobID]api.Reservation{}
+		t.touched[m], t.before, t.changes[m.ID] = len(t.before), append(t.before, undo{m, m.Promises, m.ample, false}), map[api.JobID]model.Reservation{}
 		m.Promises = append(make([]Promise, 0, len(m.Promises)+4), m.Promises...)
 	}
 	return &t.before[t.touched[m]]
@@ -65,7 +66,7 @@ func (t *Trial) touch(m *member) *undo {
 //
 // A host's outlook only has to be hopeful, and more work makes it no less so. So it is drawn
 // again only where memory is scarce, and holds on it may have moved.
-func (t *Trial) add(m *member, p Promise, reservations map[api.JobID]api.Reservation) {
+func (t *Trial) add(m *member, p Promise, reservations map[api.JobID]model.Reservation) {
 	u := t.touch(m)
 	maps.Copy(t.changes[m.ID], reservations)
 	if p.Reservation = reservations[p.Job]; len(reservations) > 1 {
@@ -122,7 +123,7 @@ func (t *Trial) Add(r Request) (api.HostID, bool) {
 }
 
 // slipIn tries a few of the hosts that have room on average during the focus, and moves nothing there.
-func (t *Trial) slipIn(r Request) (*member, map[api.JobID]api.Reservation) {
+func (t *Trial) slipIn(r Request) (*member, map[api.JobID]model.Reservation) {
 	const looks = 8
 	s, rate, looked := t.fleet.search(t.now, r), r.Work.Over(t.fleet.focus.length()), 0
 	for m := range t.fleet.candidates(t.now, &r, func(m *member) bool { return m.load < -rate && s.open(m) && !m.full(t.now) }) {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/url"
 	"regexp"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Digest names a blob by its content: "sha256:" and 64 hexadecimal digits.
@@ -25,24 +27,24 @@ type Blob struct {
 
 // Upload stores content, for use as an input or an image.
 func (c *Client) Upload(ctx context.Context, content *io.SectionReader) (Blob, error) {
-	return Call[Blob](ctx, c, Send("/v1/blobs", content))
+	return rest.Call[Blob](ctx, c.rest, rest.Send("/v1/blobs", content))
 }
 
 // Output copies one of a job's outputs to w.
 func (c *Client) Output(ctx context.Context, id JobID, file File, w io.Writer) error {
-	return c.Download(ctx, jobPath(id)+"/outputs/"+url.PathEscape(string(file.Digest)), file.Blob, w)
-}
-
-// Download copies the blob at path to w, and fails if it is not the one wanted.
-func (c *Client) Download(ctx context.Context, path string, want Blob, w io.Writer) error {
-	body, err := c.Do(ctx, get(path))
+	body, err := c.rest.Do(ctx, rest.Get(jobPath(id)+"/outputs/"+url.PathEscape(string(file.Digest))))
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	got, err := CopyBlob(w, body)
-	if err == nil && got != want {
-		return fmt.Errorf("blob %s of %d bytes is damaged: it reads as %s of %d bytes", want.Digest, want.Size, got.Digest, got.Size)
+	return file.Copy(w, body)
+}
+
+// Copy copies r to w, and fails if what passed is not b.
+func (b Blob) Copy(w io.Writer, r io.Reader) error {
+	got, err := CopyBlob(w, r)
+	if err == nil && got != b {
+		return fmt.Errorf("blob %s of %d bytes is damaged: it reads as %s of %d bytes", b.Digest, b.Size, got.Digest, got.Size)
 	}
 	return err
 }

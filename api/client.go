@@ -1,50 +1,35 @@
 package api
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
-	"encoding/json"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
+	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // ErrUnavailable is in the error of a call that no server could answer. The
 // call may have taken effect; a call of Client is safe to repeat unless it says otherwise.
-var ErrUnavailable = errors.New("no server is answering")
+var ErrUnavailable = rest.ErrUnavailable
 
-// Error is a server's rejection of a call, in the form of RFC 9457.
-type Error struct {
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-	Causes []struct {
-		Message  string `json:"message"`
-		Location string `json:"location"`
-	} `json:"errors"`
-}
+// Error is a server's rejection of a call, in the form of RFC 9457. It has the HTTP Status, a
+// Detail that says why, and Causes, each with a Message and the Location of a faulty value.
+type Error = rest.Error
 
-func (e *Error) Error() string {
-	parts := []string{e.Detail}
-	for _, cause := range e.Causes {
-		parts = append(parts, strings.TrimSpace(cause.Location+" "+cause.Message))
-	}
-	return strings.Join(parts, ": ")
-}
+// MaxWait is the longest that a server holds a call open for a change.
+const MaxWait = 30 * time.Second
 
 // Client calls a cluster. It keeps to one server until that fails, and then tries
 // the others. It is safe for concurrent use.
-type Client struct {
-	token     string
-	secure    *tls.Config
-	transport atomic.Pointer[http.Transport]
-	addresses atomic.Pointer[[]string]
-	favourite atomic.Int64 // an index of addresses
-}
+type Client struct{ rest *rest.Client }
 
 // NewClient returns a client of the cluster that config describes.
 func NewClient(config Config) (*Client, error) {
@@ -52,142 +37,34 @@ func NewClient(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("checking the client's settings: %w", err)
 	}
-	return Dial(config.Addresses, secure, config.Token), nil
-}
-
-// Dial is NewClient for a caller with TLS settings of its own. It connects when
-// it is first called.
-func Dial(addresses []string, secure *tls.Config, token string) *Client {
-	c := &Client{token: token, secure: secure}
-	c.transport.Store(Transport(secure.Clone()))
-	c.SetAddresses(addresses)
-	return c
-}
-
-// Quiet is how long a connection may be quiet before the server is pinged.
-const Quiet = 750 * time.Millisecond
-
-// Transport gives up within seconds on a server that is frozen or cut off, even
-// in the middle of a call that may rightly take minutes.
-func Transport(secure *tls.Config) *http.Transport {
-	const patience = 1500 * time.Millisecond
-	return &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: patience}).DialContext,
-		TLSClientConfig:     secure,
-		TLSHandshakeTimeout: patience,
-		IdleConnTimeout:     MaxWait,
-		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: Quiet, PingTimeout: patience, MaxEncoderHeaderTableSize: 256},
-	}
-}
-
-// SetQuiet changes how long a connection may be quiet before the server is pinged.
-// Thousands of clients that each ping every second would be a load of their own.
-func (c *Client) SetQuiet(quiet time.Duration) {
-	if old := c.transport.Load(); old.HTTP2.SendPingTimeout != quiet {
-		transport := Transport(c.secure.Clone())
-		transport.HTTP2.SendPingTimeout = quiet
-		c.transport.Store(transport)
-		old.CloseIdleConnections()
-	}
+	return &Client{rest.Dial(config.Addresses, secure, config.Token)}, nil
 }
 
 // SetAddresses changes which servers are called. There must be one at least.
-func (c *Client) SetAddresses(addresses []string) { c.addresses.Store(&addresses) }
-
-// Retry repeats a call while no server answers it, until patience has run out.
-func Retry[T any](ctx context.Context, patience time.Duration, call func() (T, error)) (T, error) {
-	var giveUp <-chan time.Time
-	for {
-		value, err := call()
-		if !errors.Is(err, ErrUnavailable) {
-			return value, err
-		}
-		if giveUp == nil {
-			giveUp = time.After(patience)
-		}
-		select {
-		case <-ctx.Done():
-			return value, ctx.Err()
-		case <-giveUp:
-			return value, err
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
-}
+func (c *Client) SetAddresses(addresses []string) { c.rest.SetAddresses(addresses) }
 
 // Close drops the client's idle connections.
-func (c *Client) Close() { c.transport.Load().CloseIdleConnections() }
+func (c *Client) Close() { c.rest.Close() }
 
-// Do sends r to the first server that answers. A status of 400 or more
-// becomes an *Error. The caller closes the body that is returned.
-func (c *Client) Do(ctx context.Context, r Request) (io.ReadCloser, error) {
-	addresses, first := *c.addresses.Load(), int(c.favourite.Load())
-	var failure error
-	for i := range addresses {
-		i = (first + i) % len(addresses)
-		body, err := c.send(ctx, addresses[i], r)
-		if !errors.Is(err, ErrUnavailable) {
-			c.favourite.Store(int64(i))
-			return body, err
+// Retry repeats a call while no server answers it, until patience has run out since the first that failed.
+func Retry[T any](ctx context.Context, patience time.Duration, call func() (T, error)) (T, error) {
+	// The pauses stay short, since a new leader is usually there within a second or two.
+	pauses := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond, RandomizationFactor: 0.5}
+	var giveUp time.Time
+	return backoff.Retry(ctx, func() (T, error) {
+		value, err := call()
+		giveUp = cmp.Or(giveUp, time.Now().Add(patience))
+		if err != nil && (!errors.Is(err, ErrUnavailable) || time.Now().After(giveUp)) {
+			err = backoff.Permanent(err)
 		}
-		if !errors.As(failure, new(*Error)) { // a server's own word says the most
-			failure = err
-		}
-	}
-	return nil, failure
+		return value, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
 }
 
-func (c *Client) send(ctx context.Context, address string, r Request) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, r.Method, "https://"+address+r.Path, nil)
-	if err != nil {
-		return nil, err
-	}
-	if r.Body != nil && r.Body.Size() > 0 {
-		req.ContentLength = r.Body.Size()
-		req.Body = io.NopCloser(io.NewSectionReader(r.Body, 0, r.Body.Size()))
-	}
-	if r.Header != nil {
-		req.Header = r.Header.Clone()
-	}
-	req.Header.Set("Authorization", "Bearer "+c.token)
+// once always has a key, since one call may reach several servers.
+func once(key string) http.Header { return http.Header{"Idempotency-Key": {cmp.Or(key, rand.Text())}} }
 
-	resp, err := (&http.Client{Transport: c.transport.Load()}).Do(req)
-	if err != nil {
-		return nil, unavailable(ctx, errors.Unwrap(err))
-	}
-	if resp.StatusCode < http.StatusBadRequest {
-		return responseBody{ctx, resp.Body}, nil
-	}
-	defer resp.Body.Close()
-	rejection := &Error{Status: resp.StatusCode, Detail: resp.Status}
-	_ = json.NewDecoder(resp.Body).Decode(rejection) // the status line serves if this fails
-	if resp.StatusCode == http.StatusServiceUnavailable {
-		return nil, unavailable(ctx, rejection)
-	}
-	return nil, rejection
+// itemPath escapes dots too, or the name ".." would lead to another route.
+func itemPath[Name ~string](kind string, name Name) string {
+	return "/v1/" + kind + "/" + strings.ReplaceAll(url.PathEscape(string(name)), ".", "%2E")
 }
-
-func unavailable(ctx context.Context, cause error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
-}
-
-// responseBody tells a server that goes away mid-answer from other faults.
-type responseBody struct {
-	ctx context.Context
-	io.ReadCloser
-}
-
-func (b responseBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = unavailable(b.ctx, err)
-	}
-	return n, err
-}
-
-// MaxWait is the longest that a server holds a call open for a change.
-const MaxWait = 30 * time.Second

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Cluster is the servers that keep the log.
@@ -88,17 +90,17 @@ type RestoreOptions struct {
 // Cluster returns the servers, with or without a digest of each one's state. It
 // works while there is no leader.
 func (c *Client) Cluster(ctx context.Context, digests bool) (Cluster, error) {
-	return Call[Cluster](ctx, c, get(fmt.Sprint("/v1/cluster?digests=", digests)))
+	return rest.Call[Cluster](ctx, c.rest, rest.Get(fmt.Sprint("/v1/cluster?digests=", digests)))
 }
 
 // RemoveServer takes a server, named by its ID or address, out of the cluster.
 func (c *Client) RemoveServer(ctx context.Context, server string) (Server, error) {
-	return Call[Server](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("cluster/servers", server)})
+	return rest.Call[Server](ctx, c.rest, rest.Request{Method: http.MethodDelete, Path: itemPath("cluster/servers", server)})
 }
 
 // Snapshot copies the cluster's state to w. Blobs are not in it.
 func (c *Client) Snapshot(ctx context.Context, w io.Writer) (Blob, error) {
-	body, err := c.Do(ctx, get("/v1/cluster/snapshot"))
+	body, err := c.rest.Do(ctx, rest.Get("/v1/cluster/snapshot"))
 	if err != nil {
 		return Blob{}, err
 	}
@@ -114,5 +116,5 @@ func (c *Client) Restore(ctx context.Context, snapshot *io.SectionReader) (Resto
 
 // RestoreWith is Restore with options.
 func (c *Client) RestoreWith(ctx context.Context, snapshot *io.SectionReader, o RestoreOptions) (Restored, error) {
-	return Call[Restored](ctx, c, Send(fmt.Sprintf("/v1/cluster/snapshot?dry_run=%t&force=%t", o.DryRun, o.Force), snapshot))
+	return rest.Call[Restored](ctx, c.rest, rest.Send(fmt.Sprintf("/v1/cluster/snapshot?dry_run=%t&force=%t", o.DryRun, o.Force), snapshot))
 }

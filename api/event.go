@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/url"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // EventKind is what has happened to a job.
@@ -38,5 +40,5 @@ type EventPage struct {
 // Events returns those that follow an ID, or with "" the oldest that are kept. If there are
 // none, it waits for one for as long as patience, at most MaxWait.
 func (c *Client) Events(ctx context.Context, after string, patience time.Duration) (EventPage, error) {
-	return Call[EventPage](ctx, c, get(fmt.Sprintf("/v1/events?after=%s&wait_ms=%d", url.QueryEscape(after), min(patience, MaxWait).Milliseconds())))
+	return rest.Call[EventPage](ctx, c.rest, rest.Get(fmt.Sprintf("/v1/events?after=%s&wait_ms=%d", url.QueryEscape(after), min(patience, MaxWait).Milliseconds())))
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Limits of what a cluster learns from.
@@ -70,5 +72,5 @@ type Imported struct {
 
 // ImportHistory adds records, and leaves out those that the cluster has already.
 func (c *Client) ImportHistory(ctx context.Context, h History) (Imported, error) {
-	return Post[Imported](ctx, c, "/v1/history", nil, h)
+	return rest.Post[Imported](ctx, c.rest, "/v1/history", nil, h)
 }

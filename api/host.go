@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // HostID names a host.
@@ -79,26 +81,26 @@ type Host struct {
 
 // Hosts returns every host.
 func (c *Client) Hosts(ctx context.Context) ([]Host, error) {
-	return Call[[]Host](ctx, c, get("/v1/hosts"))
+	return rest.Call[[]Host](ctx, c.rest, rest.Get("/v1/hosts"))
 }
 
 // Host returns the host with an ID or a name.
 func (c *Client) Host(ctx context.Context, host HostID) (Host, error) {
-	return Call[Host](ctx, c, get(itemPath("hosts", host)))
+	return rest.Call[Host](ctx, c.rest, rest.Get(itemPath("hosts", host)))
 }
 
 // DrainHost stops new work from going to a host, and moves what has not started.
 func (c *Client) DrainHost(ctx context.Context, host HostID) (Host, error) {
-	return Call[Host](ctx, c, Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/drain"})
+	return rest.Call[Host](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/drain"})
 }
 
 // ResumeHost undoes DrainHost.
 func (c *Client) ResumeHost(ctx context.Context, host HostID) (Host, error) {
-	return Call[Host](ctx, c, Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/resume"})
+	return rest.Call[Host](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/resume"})
 }
 
 // RemoveHost takes a host out of the cluster for good. It must have no jobs,
 // unless force is set: they are then treated as lost.
 func (c *Client) RemoveHost(ctx context.Context, host HostID, force bool) (Host, error) {
-	return Call[Host](ctx, c, Request{Method: http.MethodDelete, Path: fmt.Sprint(itemPath("hosts", host), "?force=", force)})
+	return rest.Call[Host](ctx, c.rest, rest.Request{Method: http.MethodDelete, Path: fmt.Sprint(itemPath("hosts", host), "?force=", force)})
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Limits of an image.
@@ -114,15 +116,15 @@ func (c ImageConfig) Argv(s JobSpec) []string {
 // ImportImage names a root whose blob has been uploaded. It replaces any image
 // of that name; jobs that were submitted before keep the one they had.
 func (c *Client) ImportImage(ctx context.Context, name string, root Root) (Image, error) {
-	return Post[Image](ctx, c, "/v1/images", nil, Import{name, root})
+	return rest.Post[Image](ctx, c.rest, "/v1/images", nil, Import{name, root})
 }
 
 // Images returns the images, by name.
 func (c *Client) Images(ctx context.Context) ([]Image, error) {
-	return Call[[]Image](ctx, c, get("/v1/images"))
+	return rest.Call[[]Image](ctx, c.rest, rest.Get("/v1/images"))
 }
 
 // RemoveImage takes away an image's name, and returns what it was.
 func (c *Client) RemoveImage(ctx context.Context, name string) (Image, error) {
-	return Call[Image](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("images", name)})
+	return rest.Call[Image](ctx, c.rest, rest.Request{Method: http.MethodDelete, Path: itemPath("images", name)})
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // JobID names a job.
@@ -143,23 +145,23 @@ type JobPage struct {
 // call whose outcome is unknown can be repeated; another spec with that key is an
 // error. An empty key matches nothing.
 func (c *Client) Submit(ctx context.Context, key string, spec JobSpec) (Answer, error) {
-	return Post[Answer](ctx, c, "/v1/jobs", once(key), spec)
+	return rest.Post[Answer](ctx, c.rest, "/v1/jobs", once(key), spec)
 }
 
 // Plan gives the decision that Submit would, and reserves nothing. The inputs
 // need not be uploaded.
 func (c *Client) Plan(ctx context.Context, spec JobSpec) (Decision, error) {
-	return Post[Decision](ctx, c, "/v1/plans", nil, spec)
+	return rest.Post[Decision](ctx, c.rest, "/v1/plans", nil, spec)
 }
 
 // Extend asks for a job's deadline to be moved. A refusal leaves it as it was.
 func (c *Client) Extend(ctx context.Context, id JobID, deadline time.Time) (Answer, error) {
-	return Post[Answer](ctx, c, jobPath(id)+"/extend", nil, Extension{deadline})
+	return rest.Post[Answer](ctx, c.rest, jobPath(id)+"/extend", nil, Extension{deadline})
 }
 
 // Cancel stops a job. One that has ended is returned as it is.
 func (c *Client) Cancel(ctx context.Context, id JobID) (Job, error) {
-	return Call[Job](ctx, c, Request{Method: http.MethodPost, Path: jobPath(id) + "/cancel"})
+	return rest.Call[Job](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: jobPath(id) + "/cancel"})
 }
 
 // Job returns a job as it is now.
@@ -167,14 +169,14 @@ func (c *Client) Job(ctx context.Context, id JobID) (Job, error) { return c.Wait
 
 // Wait returns a job when it has ended or patience, at most MaxWait, has run out.
 func (c *Client) Wait(ctx context.Context, id JobID, patience time.Duration) (Job, error) {
-	return Call[Job](ctx, c, get(fmt.Sprintf("%s?wait_ms=%d", jobPath(id), min(patience, MaxWait).Milliseconds())))
+	return rest.Call[Job](ctx, c.rest, rest.Get(fmt.Sprintf("%s?wait_ms=%d", jobPath(id), min(patience, MaxWait).Milliseconds())))
 }
 
 // Jobs returns every job, oldest first.
 func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 	jobs := []Job{}
 	for after := ""; ; {
-		page, err := Call[JobPage](ctx, c, get("/v1/jobs?after="+url.QueryEscape(after)))
+		page, err := rest.Call[JobPage](ctx, c.rest, rest.Get("/v1/jobs?after="+url.QueryEscape(after)))
 		if err != nil {
 			return nil, err
 		}
@@ -188,7 +190,7 @@ func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 // Log copies to w what an attempt has written to a stream so far, from offset
 // on, and returns how much that was. Attempts count from 1.
 func (c *Client) Log(ctx context.Context, id JobID, attempt int, stream Stream, offset int64, w io.Writer) (int64, error) {
-	body, err := c.Do(ctx, get(fmt.Sprintf("%s/logs/%s?attempt=%d&offset=%d", jobPath(id), stream, attempt, offset)))
+	body, err := c.rest.Do(ctx, rest.Get(fmt.Sprintf("%s/logs/%s?attempt=%d&offset=%d", jobPath(id), stream, attempt, offset)))
 	if err != nil {
 		return 0, err
 	}

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"regexp"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Limits of a lease.
@@ -115,31 +117,31 @@ type Keys struct {
 
 // CreateLease asks for a lease. The key is as for Submit.
 func (c *Client) CreateLease(ctx context.Context, key string, spec LeaseSpec) (LeaseAnswer, error) {
-	return Post[LeaseAnswer](ctx, c, "/v1/leases", once(key), spec)
+	return rest.Post[LeaseAnswer](ctx, c.rest, "/v1/leases", once(key), spec)
 }
 
 // Lease returns a lease as it is now.
 func (c *Client) Lease(ctx context.Context, id JobID) (Lease, error) {
-	return Call[Lease](ctx, c, get(itemPath("leases", id)))
+	return rest.Call[Lease](ctx, c.rest, rest.Get(itemPath("leases", id)))
 }
 
 // Leases returns every lease, oldest first.
 func (c *Client) Leases(ctx context.Context) ([]Lease, error) {
-	return Call[[]Lease](ctx, c, get("/v1/leases"))
+	return rest.Call[[]Lease](ctx, c.rest, rest.Get("/v1/leases"))
 }
 
 // EndLease has a lease's guest shut down now. It does not wait for that.
 func (c *Client) EndLease(ctx context.Context, id JobID) (Lease, error) {
-	return Call[Lease](ctx, c, Request{Method: http.MethodPost, Path: itemPath("leases", id) + "/end"})
+	return rest.Call[Lease](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: itemPath("leases", id) + "/end"})
 }
 
 // Screen waits up to MaxWait for a lease's console to show more than offset bytes.
 func (c *Client) Screen(ctx context.Context, id JobID, offset int64) (Screen, error) {
-	return Call[Screen](ctx, c, get(fmt.Sprintf("%s/console?offset=%d", itemPath("leases", id), offset)))
+	return rest.Call[Screen](ctx, c.rest, rest.Get(fmt.Sprintf("%s/console?offset=%d", itemPath("leases", id), offset)))
 }
 
 // Type sends keys to a lease's console. Repeating the call types them again.
 func (c *Client) Type(ctx context.Context, id JobID, keys []byte) error {
-	_, err := Post[struct{}](ctx, c, itemPath("leases", id)+"/console", nil, Keys{keys})
+	_, err := rest.Post[struct{}](ctx, c.rest, itemPath("leases", id)+"/console", nil, Keys{keys})
 	return err
 }

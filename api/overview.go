@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"fmt"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // MaxOverview is how far down its list an overview goes.
@@ -20,7 +22,7 @@ type Overview struct {
 
 // Overview returns the first so many jobs, and counts them all.
 func (c *Client) Overview(ctx context.Context, jobs int) (Overview, error) {
-	return Call[Overview](ctx, c, get(fmt.Sprint("/v1/overview?limit=", jobs)))
+	return rest.Call[Overview](ctx, c.rest, rest.Get(fmt.Sprint("/v1/overview?limit=", jobs)))
 }
 
 // CauseKind is why a job is late, or at risk.

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"slices"
 	"time"
 )
 
@@ -24,37 +23,3 @@ type Step struct {
 	Until time.Time `json:"until"`
 	Rate  Rate      `json:"cpus"`
 }
-
-// Equal reports whether two reservations give the same rights.
-func (r Reservation) Equal(o Reservation) bool {
-	return r.Start.Equal(o.Start) && r.End.Equal(o.End) && r.Total == o.Total && slices.EqualFunc(r.Steps, o.Steps, func(a, b Step) bool {
-		return a.From.Equal(b.From) && a.Until.Equal(b.Until) && a.Rate == b.Rate
-	})
-}
-
-// Holds reports whether the guest's memory is reserved at t.
-func (r Reservation) Holds(t time.Time) bool { return !t.Before(r.Start) && t.Before(r.End) }
-
-// RateAt returns the rate reserved at t.
-func (r Reservation) RateAt(t time.Time) Rate {
-	for _, s := range r.Steps {
-		if !t.Before(s.From) && t.Before(s.Until) {
-			return s.Rate
-		}
-	}
-	return 0
-}
-
-// After returns the CPU time reserved from t on.
-func (r Reservation) After(t time.Time) CPUTime {
-	var total CPUTime
-	for _, s := range r.Steps {
-		if s.Until.After(t) {
-			total += s.Rate.For(min(s.Until.Sub(s.From), s.Until.Sub(t)))
-		}
-	}
-	return total
-}
-
-// Between returns the CPU time reserved from one time until another.
-func (r Reservation) Between(from, until time.Time) CPUTime { return r.After(from) - r.After(until) }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Task says which part of a job a record is. A task is shown as a job of its own, whose
@@ -52,8 +54,26 @@ type StageStatus struct {
 	Critical   bool       `json:"critical" doc:"It is on the path that decides, or decided, when the job ends."`
 }
 
+// Attempt is one guest that was started for a job, on one host.
+type Attempt struct {
+	Number    int        `json:"number" doc:"From 1, among those of its task."`
+	Task      *Task      `json:"task,omitempty" doc:"Set if the job has stages, or more than one task."`
+	Host      HostID     `json:"host"`
+	StartedAt *time.Time `json:"started_at" doc:"When its program began."`
+	EndedAt   *time.Time `json:"ended_at"`
+	CPUTime   CPUTime    `json:"cpu_seconds" doc:"Of one whose host was lost, as last reported."`
+	End       *string    `json:"end" enum:"succeeded,failed,killed,crashed,lost,cancelled" doc:"Null until it has ended."`
+	Reason    string     `json:"reason,omitempty"`
+	ExitCode  *int       `json:"exit_code,omitempty"`
+}
+
+// Attempts returns those of a job, a task or a lease, oldest first.
+func (c *Client) Attempts(ctx context.Context, id JobID) ([]Attempt, error) {
+	return rest.Call[[]Attempt](ctx, c.rest, rest.Get(jobPath(id)+"/attempts"))
+}
+
 // Tasks returns a job's tasks by stage and index, each before any second attempt at it.
 // A job of one task is that task.
 func (c *Client) Tasks(ctx context.Context, id JobID) ([]Job, error) {
-	return Call[[]Job](ctx, c, get(jobPath(id)+"/tasks"))
+	return rest.Call[[]Job](ctx, c.rest, rest.Get(jobPath(id)+"/tasks"))
 }

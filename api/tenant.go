@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"regexp"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // DefaultTenant owns what an operator submits. It always exists.
@@ -43,17 +45,17 @@ func ValidateTenantName(name string) error {
 
 // Tenants returns the tenants that the caller may see.
 func (c *Client) Tenants(ctx context.Context) ([]Tenant, error) {
-	return Call[[]Tenant](ctx, c, get("/v1/tenants"))
+	return rest.Call[[]Tenant](ctx, c.rest, rest.Get("/v1/tenants"))
 }
 
 // SetTenant makes a tenant, or replaces its quota.
 func (c *Client) SetTenant(ctx context.Context, name string, quota Share) (Tenant, error) {
-	return Post[Tenant](ctx, c, "/v1/tenants", nil, Tenant{Name: name, Quota: quota})
+	return rest.Post[Tenant](ctx, c.rest, "/v1/tenants", nil, Tenant{Name: name, Quota: quota})
 }
 
 // RemoveTenant removes a tenant that has nothing unfinished, with all that is its but its usage.
 func (c *Client) RemoveTenant(ctx context.Context, name string) (Tenant, error) {
-	return Call[Tenant](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("tenants", name)})
+	return rest.Call[Tenant](ctx, c.rest, rest.Request{Method: http.MethodDelete, Path: itemPath("tenants", name)})
 }
 
 // TenantUsage is what a tenant's jobs and leases came to. Each counts on the day, in UTC, that it ended.
@@ -74,5 +76,5 @@ func (u *TenantUsage) Add(more TenantUsage) {
 
 // Usage returns that of each tenant that the caller may see, from one day to another, both included.
 func (c *Client) Usage(ctx context.Context, from, to time.Time) ([]TenantUsage, error) {
-	return Call[[]TenantUsage](ctx, c, get(fmt.Sprintf("/v1/usage?from=%s&to=%s", from.Format(time.DateOnly), to.Format(time.DateOnly))))
+	return rest.Call[[]TenantUsage](ctx, c.rest, rest.Get(fmt.Sprintf("/v1/usage?from=%s&to=%s", from.Format(time.DateOnly), to.Format(time.DateOnly))))
 }

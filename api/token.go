@@ -2,10 +2,11 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Role is what a token may do.
@@ -39,17 +40,17 @@ type Token struct {
 
 // CreateToken makes a token. Repeating the call makes another.
 func (c *Client) CreateToken(ctx context.Context, grant Grant) (Token, error) {
-	return Post[Token](ctx, c, "/v1/tokens", nil, grant)
+	return rest.Post[Token](ctx, c.rest, "/v1/tokens", nil, grant)
 }
 
 // Tokens returns every token, without its secret.
 func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
-	return Call[[]Token](ctx, c, get("/v1/tokens"))
+	return rest.Call[[]Token](ctx, c.rest, rest.Get("/v1/tokens"))
 }
 
 // RevokeToken ends a token for good.
 func (c *Client) RevokeToken(ctx context.Context, id string) (Token, error) {
-	return Call[Token](ctx, c, Request{Method: http.MethodDelete, Path: itemPath("tokens", id)})
+	return rest.Call[Token](ctx, c.rest, rest.Request{Method: http.MethodDelete, Path: itemPath("tokens", id)})
 }
 
 // AuditEntry says who changed what.
@@ -64,16 +65,12 @@ type AuditEntry struct {
 
 // Audit returns the entries of the audit log since a time, oldest first.
 func (c *Client) Audit(ctx context.Context, since time.Time) ([]AuditEntry, error) {
-	entries := []AuditEntry{}
-	for after := AuditID(since, 0); ; after = entries[len(entries)-1].ID {
-		page, err := Call[[]AuditEntry](ctx, c, get("/v1/audit?after="+url.QueryEscape(after)))
-		if entries = append(entries, page...); err != nil || len(page) == 0 {
+	entries := []AuditEntry{} // their IDs begin with their times
+	for after := since.UTC().Format("20060102T150405.000000Z"); ; after = entries[len(entries)-1].ID {
+		page, err := rest.Call[[]AuditEntry](ctx, c.rest, rest.Get("/v1/audit?after="+url.QueryEscape(after)))
+		entries = append(entries, page...)
+		if err != nil || len(page) == 0 {
 			return entries, err
 		}
 	}
-}
-
-// AuditID is the ID of the entry for an index of the log. IDs sort by time.
-func AuditID(at time.Time, index uint64) string {
-	return fmt.Sprintf("%s-%012d", at.UTC().Format("20060102T150405.000000Z"), index)
 }

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 func rejected(t *testing.T, err error, status int, why string) {
@@ -26,11 +28,11 @@ func rejected(t *testing.T, err error, status int, why string) {
 }
 
 // statusOf calls a route with no body.
-func statusOf(t *testing.T, client *api.Client, method, path string, header http.Header) int {
+func statusOf(t *testing.T, client clustertest.Client, method, path string, header http.Header) int {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	body, err := client.Do(ctx, api.Request{Method: method, Path: path, Header: header})
+	body, err := client.Raw.Do(ctx, rest.Request{Method: method, Path: path, Header: header})
 	if rejection, ok := errors.AsType[*api.Error](err); ok {
 		return rejection.Status
 	}
@@ -43,18 +45,16 @@ func statusOf(t *testing.T, client *api.Client, method, path string, header http
 }
 
 // holding returns a client with another token, which may be a join token.
-func holding(t *testing.T, c *clustertest.Cluster, secret string) *api.Client {
+func holding(t *testing.T, c *clustertest.Cluster, secret string) clustertest.Client {
 	if token, err := join.Parse(secret); err == nil {
 		secret = token.Secret
 	}
-	secure, err := c.Config.TLS()
-	check(t, err)
-	client := api.Dial(c.Config.Addresses, secure, secret)
-	t.Cleanup(client.Close)
-	return client
+	config := c.Config
+	config.Token = cmp.Or(secret, " ") // which a header drops
+	return clustertest.Connect(t, config)
 }
 
-func granted(t *testing.T, c *clustertest.Cluster, role api.Role, tenant string) *api.Client {
+func granted(t *testing.T, c *clustertest.Cluster, role api.Role, tenant string) clustertest.Client {
 	t.Helper()
 	if tenant != "" {
 		_, err := c.SetTenant(t.Context(), tenant, api.Share{})
@@ -87,7 +87,7 @@ func whoMay(method, path string) string {
 
 func eachRoute(t *testing.T, c *clustertest.Cluster, visit func(method, path string)) {
 	type document struct{ Paths map[string]map[string]any }
-	openAPI, err := api.Call[document](t.Context(), c.Client, api.Request{Method: http.MethodGet, Path: "/openapi.json"})
+	openAPI, err := rest.Call[document](t.Context(), c.Raw, rest.Request{Method: http.MethodGet, Path: "/openapi.json"})
 	if check(t, err); len(openAPI.Paths) < 30 {
 		t.Fatalf("the routes are %v", openAPI.Paths)
 	}
@@ -112,13 +112,13 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	check(t, err)
 	_, err = c.RevokeToken(t.Context(), revoked.ID)
 	check(t, err)
-	strangers := map[string]*api.Client{
+	strangers := map[string]clustertest.Client{
 		"no": holding(t, c, ""), "another cluster's": holding(t, c, clustertest.Start(t).Config.Token),
 		"a revoked": holding(t, c, revoked.Secret), "an expired": holding(t, c, expired.Secret),
 	}
-	roles := map[string]*api.Client{
+	roles := map[string]clustertest.Client{
 		"operator": c.Client, "tenant": granted(t, c, api.RoleTenant, "ann"), "read-only": granted(t, c, api.RoleReadOnly, ""),
-		"join": granted(t, c, api.RoleJoin, ""), "join-host": granted(t, c, api.RoleJoinHost, ""), "host": c.AddHost().Client.Client,
+		"join": granted(t, c, api.RoleJoin, ""), "join-host": granted(t, c, api.RoleJoinHost, ""), "host": {Raw: c.AddHost().Client.Client},
 	}
 	forged := http.Header{"Pacer-Server": {"x"}, "Pacer-Host": {"x"}, "Pacer-Forwarded": {"1"}}
 	time.Sleep(time.Until(expired.ExpiresAt))

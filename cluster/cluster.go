@@ -14,13 +14,14 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/auth"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
-	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
+	"github.com/pacer-vm/pacer/internal/rest"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
@@ -44,8 +45,6 @@ type Config struct {
 	// Blobs is a directory or an s3:// URL, which all servers must share. If empty,
 	// it is the one used last time, or else a directory in Dir.
 	Blobs string
-	// FixedSplit leaves every task the deadline that it was admitted with. It is for benchmarks to compare with.
-	FixedSplit bool
 	// Retention is how long a job is kept after its end, with its logs and files.
 	Retention time.Duration
 	// LostAfter is how long a host may be silent before its jobs go elsewhere.
@@ -63,19 +62,20 @@ type Server struct {
 
 	self       identity
 	credential *auth.Credential
-	state      *state.State
+	store      *store.Store
 	replica    *replica
 	blobs      blobs.Store
 	live       blobs.Live
 
-	listener net.Listener
-	http     *http.Server
-	local    http.Handler // for what needs no leader
-	metrics  http.Handler
-	peers    *http.Transport // to other servers
-	succession
-	filesMu sync.Mutex // held to write the client file or the join token
-	workers sync.WaitGroup
+	listener     net.Listener
+	http         *http.Server
+	local        http.Handler // for what needs no leader
+	metrics      http.Handler
+	peers        *http.Transport      // to other servers
+	term         atomic.Pointer[term] // nil while there is no leader
+	betweenTerms chan func()          // something to do while there is none
+	filesMu      sync.Mutex           // held to write the client file or the join token
+	workers      sync.WaitGroup
 }
 
 var errClosed = errors.New("the server was closed")
@@ -84,7 +84,7 @@ var errClosed = errors.New("the server was closed")
 // cluster and is answering. It may have no leader yet. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Server, error) {
 	config.Retention, config.LostAfter = cmp.Or(config.Retention, DefaultRetention), cmp.Or(config.LostAfter, DefaultLostAfter)
-	s := &Server{config: config, state: state.New(), succession: newSuccession()}
+	s := &Server{config: config, store: store.New(), betweenTerms: make(chan func())}
 	s.life, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { s.stop(ctx.Err()) })()
 	if err := s.start(); err != nil {
@@ -115,7 +115,7 @@ func (s *Server) start() (err error) {
 	host, _, _ := net.SplitHostPort(s.self.Address) // listen has checked it
 	s.credential = &auth.Credential{Authority: authority, ID: s.self.ID, Host: host}
 	peers := newPeerNetwork(s.life, s.self, s.credential)
-	if err := s.replica.start(s.self, s.state, peers); err != nil {
+	if err := s.replica.start(s.self, s.store, peers); err != nil {
 		return fmt.Errorf("opening %s: %w", s.config.Dir, err)
 	}
 	s.serve(peers)
@@ -157,8 +157,8 @@ func (s *Server) openBlobs() (err error) {
 }
 
 func (s *Server) serve(peers *peerNetwork) {
-	s.peers = api.Transport(s.credential.Dialling())
-	s.local = httpapi.Server{State: s.state, Cluster: members{s}}.Handler()
+	s.peers = rest.Transport(s.credential.Dialling())
+	s.local = httpapi.Server{Store: s.store, Cluster: members{s}}.Handler()
 	s.metrics = s.metricsHandler()
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
@@ -176,21 +176,30 @@ func (s *Server) serve(peers *peerNetwork) {
 	secure := tls.NewListener(s.listener, s.credential.Serving(raftProtocol, "h2", "http/1.1"))
 	s.workers.Go(func() { s.stop(s.http.Serve(secure)) })
 	s.workers.Go(s.follow)
-	s.workers.Go(s.tidy)
+	s.workers.Go(func() {
+		s.repeat(time.Second, func() error { return errors.Join(s.checkMembership(), s.refreshFiles()) })
+	})
+	s.workers.Go(func() { s.repeat(time.Minute, s.dropLiveLogs) })
 }
 
-// tidy does the chores of every server, leader or not, until it stops.
-func (s *Server) tidy() {
-	for wait.For(s.life, min(time.Second, s.config.Retention/4)) {
-		err := errors.Join(s.checkMembership(), s.refreshFiles(), s.live.Keep(func(log blobs.LiveLog) bool {
-			const settled = time.Minute // since an agent last added to it
-			job, found := s.state.View().Job(log.Job)
-			return found && (log.Size > job.Logs[log.Number][log.Stream].Size || time.Since(log.At) < settled)
-		}))
-		if err != nil && s.life.Err() == nil {
+// repeat does a chore of every server, leader or not, until it stops.
+func (s *Server) repeat(every time.Duration, chore func() error) {
+	for wait.For(s.life, min(every, s.config.Retention/4)) {
+		if err := chore(); err != nil && s.life.Err() == nil {
 			s.config.Log.Warn("keeping the data directory in order", "error", err)
 		}
 	}
+}
+
+// dropLiveLogs keeps only those that are longer than what is stored, or that an agent may still be adding to.
+func (s *Server) dropLiveLogs() error {
+	if s.store.Outdated() {
+		return nil
+	}
+	return s.live.Keep(func(log blobs.LiveLog) bool {
+		a := s.store.View().Attempt(log.Attempt)
+		return a != nil && (log.Size > a.Logs[log.Stream].Size || time.Since(log.At) < time.Minute)
+	})
 }
 
 // Address is where others dial the server.
@@ -203,7 +212,7 @@ func (s *Server) Done() <-chan struct{} { return s.life.Done() }
 func (s *Server) Close() error {
 	failure := context.Cause(s.life)
 	if failure == nil && s.http != nil {
-		s.replica.abdicate()
+		s.replica.handOver()
 	}
 	s.stop(errClosed)
 	var err error

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // The files that a server writes for its operator. Each is made once, and from then
@@ -50,7 +51,7 @@ func (s *Server) issue(ctx context.Context, role api.Role, file string) (string,
 		if s.life.Err() != nil {
 			return api.Token{}, context.Cause(s.life)
 		}
-		return client.CreateToken(ctx, api.Grant{Role: role, Name: file + " of " + s.self.Address})
+		return rest.Post[api.Token](ctx, client, "/v1/tokens", nil, api.Grant{Role: role, Name: file + " of " + s.self.Address})
 	})
 	return token.Secret, err
 }

@@ -3,12 +3,10 @@ package cluster_test
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/clustertest"
 )
 
@@ -74,42 +72,4 @@ func TestACrashWhileASnapshotIsInstalledIsNoDamage(t *testing.T) {
 	if jobs := c.List(); len(jobs) != 2 {
 		t.Errorf("want both jobs: %+v", jobs)
 	}
-}
-
-// Each directory in testdata was copied from a running Pacer of that format, with a job
-// still waiting. Keep them as they are: they stand for those that people have.
-func TestTheDataDirectoriesOfEarlierVersionsOpenWhole(t *testing.T) {
-	t.Parallel()
-	fixtures, _ := filepath.Glob("testdata/*") // the pattern is valid
-	if len(fixtures) == 0 {
-		t.Fatal("there are none")
-	}
-	for _, fixture := range fixtures {
-		t.Run(filepath.Base(fixture), func(t *testing.T) {
-			c := clustertest.Start(t)
-			c.Stop()
-			c.Dir = t.TempDir()
-			unpack(t, fixture, c.Dir)
-			old, err := api.LoadConfig(filepath.Join(c.Dir, "client.yaml"))
-			check(t, err)
-			c.Restart()
-			old.Addresses = c.Config.Addresses
-			c.Client = clustertest.Connect(t, old)
-
-			jobs := c.List()
-			if len(jobs) != 2 || jobs[0].State != api.Succeeded || jobs[1].State != api.Queued || jobs[1].Reservation == nil {
-				t.Fatalf("%+v", jobs)
-			}
-			var output bytes.Buffer
-			check(t, c.Output(t.Context(), jobs[0].ID, jobs[0].Outputs[0], &output))
-			if log := logOf(t, c, jobs[0].ID, 1, api.Stdout, 0); log != "printed\n" || output.String() != "written\n" {
-				t.Errorf("its log is %q, and its output %q", log, &output)
-			}
-		})
-	}
-}
-
-func unpack(t *testing.T, archive, dir string) {
-	t.Helper()
-	check(t, exec.CommandContext(t.Context(), "tar", "-xzf", archive, "-C", dir, "--no-same-owner").Run())
 }

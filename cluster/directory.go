@@ -67,11 +67,8 @@ func openDirectory(dir string, log *slog.Logger, fail func(error)) (identity, *r
 		return self, nil, err
 	case self.Member && !r.store.hasTerm():
 		return self, r, damaged(errors.New("its log is empty"))
-	case self.ID == "" && r.used: // the first format had one server, and no identity file
-		self.ID, self.Member = "server-1", true
-		if addresses := lastClientFile(filepath.Join(dir, clientFile)).Addresses; len(addresses) > 0 {
-			self.Listen = addresses[0]
-		}
+	case self.ID == "" && r.used:
+		return self, r, damaged(errors.New(identityFile + " is missing"))
 	case self.ID == "":
 		self.ID = strings.ToLower(rand.Text()[:8])
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/rest"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
@@ -72,13 +73,13 @@ func (s *Server) join() (auth.Authority, error) {
 
 	client := token.Client()
 	defer client.Close()
-	welcome, err := join.Patiently(s.life, func() (httpapi.Welcome, error) {
-		return api.Post[httpapi.Welcome](s.life, client, "/v1/join/servers", nil, httpapi.Applicant{ID: s.self.ID, Address: s.self.Address, Probe: probe})
+	admitted, err := join.Patiently(s.life, func() (httpapi.Admitted, error) {
+		return rest.Post[httpapi.Admitted](s.life, client, "/v1/join/servers", nil, httpapi.Applicant{ID: s.self.ID, Address: s.self.Address, Probe: probe})
 	})
 	if err != nil {
 		return auth.Authority{}, err
 	}
-	return auth.ParseAuthority(welcome.Authority)
+	return auth.ParseAuthority(admitted.Authority)
 }
 
 // settle returns when the server has a vote, and has stored that it is a member.

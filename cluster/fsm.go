@@ -7,12 +7,14 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/pacer-vm/pacer/cluster/internal/format"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
 
-// fsm is the state as Raft sees it.
+// fsm is the store as Raft sees it.
 type fsm struct {
-	state      *state.State
+	store      *store.Store
 	fail       func(error)
 	halted     error
 	unreadable error // why a snapshot could not be restored, which Raft does not pass on
@@ -23,28 +25,32 @@ func (m *fsm) Apply(entry *raft.Log) any {
 	if m.halted != nil {
 		return m.halted
 	}
-	err := m.state.Apply(entry.Index, entry.Data)
-	if errors.Is(err, state.ErrUnreadable) {
+	err := m.store.Apply(entry.Index, entry.Term, entry.Data)
+	if errors.Is(err, format.ErrUnreadable) {
 		m.halted = fmt.Errorf("entry %d of the log: %w", entry.Index, err)
 		m.fail(m.halted)
 	}
 	return err
 }
 
-// Snapshot refuses once it has halted: that snapshot would let Raft
-// discard entries that were never applied.
-func (m *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{m.state.View()}, m.halted }
+// Snapshot refuses while the view is behind the log, since Raft would then discard entries that are not in it.
+func (m *fsm) Snapshot() (raft.FSMSnapshot, error) {
+	if m.store.Outdated() {
+		return nil, errors.New("the state is yet to be migrated")
+	}
+	return snapshot{m.store.View()}, m.halted
+}
 
 func (m *fsm) Restore(r io.ReadCloser) error {
-	m.unreadable = m.state.Restore(r)
+	m.unreadable = m.store.Restore(r)
 	return m.unreadable
 }
 
-// snapshot is an unchanging view, since Persist runs beside Apply.
-type snapshot struct{ view state.View }
+// snapshot is a frozen view, since Persist runs beside Apply.
+type snapshot struct{ view *state.View }
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if err := s.view.Save(sink); err != nil {
+	if err := format.WriteSnapshot(sink, s.view); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	return sink.Close()

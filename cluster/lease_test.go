@@ -8,6 +8,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 func book(t *testing.T, c *clustertest.Cluster, start time.Duration) api.LeaseAnswer {
@@ -46,7 +47,7 @@ func TestALeaseThatLosesItsGuestGetsAnotherAtItsRate(t *testing.T) {
 	c, host := withHost(t)
 	book(t, c, 0)
 	host.End(host.Begin(), agentapi.Result{Ending: agentapi.Vanished})
-	if again := host.Next(); again.Number != 2 || again.Reservation.RateAt(time.Now().Add(time.Minute)) < 1.499 {
+	if again := host.Next(); again.Number != 2 || model.Reservation(again.Reservation).RateAt(time.Now().Add(time.Minute)) < 1.499 {
 		t.Errorf("%+v", again)
 	}
 }

@@ -15,8 +15,12 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/auth"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
+	"github.com/pacer-vm/pacer/cluster/internal/format"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // maxServers is above any useful number: each one slows every write.
@@ -46,7 +50,7 @@ func (m members) Self(digest bool) (api.Server, error) {
 		return self, nil
 	}
 	from, to := io.Pipe()
-	go func() { to.CloseWithError(m.state.View().Save(to)) }()
+	go func() { to.CloseWithError(format.WriteSnapshot(to, m.store.View())) }()
 	blob, err := api.CopyBlob(io.Discard, from)
 	self.Digest = blob.Digest
 	return self, err
@@ -72,7 +76,7 @@ func (m members) ask(ctx context.Context, server raft.Server, digest bool) api.S
 	}
 	client := m.dial(string(server.Address))
 	defer client.Close()
-	said, err := api.Call[api.Server](ctx, client, api.Request{Method: "GET", Path: fmt.Sprint(httpapi.SelfPath, "?digests=", digest)})
+	said, err := rest.Call[api.Server](ctx, client, rest.Request{Method: "GET", Path: fmt.Sprint(httpapi.SelfPath, "?digests=", digest)})
 	if err != nil || said.ID != string(server.ID) {
 		said = api.Server{ID: string(server.ID)}
 	}
@@ -81,8 +85,8 @@ func (m members) ask(ctx context.Context, server raft.Server, digest bool) api.S
 }
 
 // dial returns a client that has this server's own rights.
-func (s *Server) dial(address string) *api.Client {
-	return api.Dial([]string{address}, s.credential.Dialling(), "")
+func (s *Server) dial(address string) *rest.Client {
+	return rest.Dial([]string{address}, s.credential.Dialling(), "")
 }
 
 // AddServer adds one with no vote. With a vote, a server that never came up could
@@ -92,14 +96,14 @@ func (m members) AddServer(ctx context.Context, a httpapi.Applicant) error {
 	ownHost, _, _ := net.SplitHostPort(m.self.Address)
 	switch {
 	case err != nil || a.Address == m.self.Address || a.ID == m.self.ID:
-		return leader.Invalid("a new server cannot have the address %q or the ID %q", a.Address, a.ID)
+		return reject.Invalid("a new server cannot have the address %q or the ID %q", a.Address, a.ID)
 	case net.ParseIP(host).IsLoopback() && net.ParseIP(ownHost) != nil && !net.ParseIP(ownHost).IsLoopback():
-		return leader.Invalid("the other servers could not reach %s: give this one a --listen address on their network", a.Address)
+		return reject.Invalid("the other servers could not reach %s: give this one a --listen address on their network", a.Address)
 	}
 	if shared, err := m.blobs.Has(ctx, blobs.System, a.Probe); err != nil {
 		return err
 	} else if !shared {
-		return leader.Invalid("%w", errUnshared)
+		return reject.Invalid("%w", errUnshared)
 	}
 	for _, server := range m.replica.servers() {
 		if string(server.Address) == a.Address && string(server.ID) != a.ID { // it has come back with an empty directory
@@ -109,7 +113,7 @@ func (m members) AddServer(ctx context.Context, a httpapi.Applicant) error {
 		}
 	}
 	if len(m.replica.servers()) >= maxServers {
-		return leader.Invalid("the cluster has %d servers, which is the limit; three or five are best", maxServers)
+		return reject.Invalid("the cluster has %d servers, which is the limit; three or five are best", maxServers)
 	}
 	return await(ctx, m.replica.raft.AddNonvoter(raft.ServerID(a.ID), raft.ServerAddress(a.Address), 0, 0))
 }
@@ -129,19 +133,19 @@ func (m members) promote(ctx context.Context) {
 }
 
 func (m members) RemoveServer(ctx context.Context, name string) (api.Server, error) {
-	rest := m.Status(ctx, false)
-	i := slices.IndexFunc(rest.Servers, func(s api.Server) bool { return s.ID == name || s.Address == name })
+	others := m.Status(ctx, false)
+	i := slices.IndexFunc(others.Servers, func(s api.Server) bool { return s.ID == name || s.Address == name })
 	if i < 0 {
-		return api.Server{}, leader.NotFound("server", name)
+		return api.Server{}, reject.NotFound("server", name)
 	}
-	server, o := rest.Servers[i], m.current()
-	if rest.Servers = slices.Delete(rest.Servers, i, i+1); rest.Spare() < 0 {
-		return server, leader.Invalid("without %s, too few servers would be up to make a majority; remove those that are down first", server.Address)
+	server, t := others.Servers[i], m.current()
+	if others.Servers = slices.Delete(others.Servers, i, i+1); others.Spare() < 0 {
+		return server, reject.Invalid("without %s, too few servers would be up to make a majority; remove those that are down first", server.Address)
 	}
-	if o == nil || o.leader == nil {
+	if t == nil || t.leader == nil {
 		return server, api.ErrUnavailable
 	}
-	if err := o.leader.Note(ctx, "server.remove", server.ID+" "+server.Address); err != nil {
+	if _, err := leader.Decide(ctx, t.leader, scheduler.Note{Action: "server.remove", Target: server.ID + " " + server.Address}); err != nil {
 		return server, err
 	}
 	return server, await(m.life, m.replica.raft.RemoveServer(raft.ServerID(server.ID), 0, 0))

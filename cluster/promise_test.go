@@ -13,6 +13,8 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/model"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 var (
@@ -52,7 +54,7 @@ func TestAnAcceptedJobReachesItsHostWithWorkAndBootReserved(t *testing.T) {
 	if a.Job != job.ID || a.Number != 1 || a.Begun || a.Spec.Memory != api.DefaultMemory {
 		t.Errorf("the assignment is %+v", a)
 	}
-	if got := a.Reservation.Between(job.SubmittedAt, spec.Deadline); math.Abs(float64(got-600-clustertest.Boot)) > 0.01 {
+	if got := model.Reservation(a.Reservation).Between(job.SubmittedAt, spec.Deadline); math.Abs(float64(got-600-clustertest.Boot)) > 0.01 {
 		t.Errorf("%.3f CPU-seconds are reserved before the deadline", got)
 	}
 }
@@ -146,13 +148,13 @@ func TestConcurrentSubmissionsNeverOverReserve(t *testing.T) {
 	for _, host := range hosts {
 		assigned := host.Assigned()
 		for _, a := range assigned {
-			if reserved := a.Reservation.Between(a.Reservation.Start, a.Spec.Deadline); reserved < 999 {
+			if reserved := model.Reservation(a.Reservation).Between(a.Reservation.Start, a.Spec.Deadline); reserved < 999 {
 				t.Errorf("job %s is left with %v", a.Job, reserved)
 			}
 			for _, step := range a.Reservation.Steps {
 				var total api.Rate
 				for _, other := range assigned {
-					total += other.Reservation.RateAt(step.From)
+					total += model.Reservation(other.Reservation).RateAt(step.From)
 				}
 				if total > clustertest.Capacity+1e-6 {
 					t.Errorf("%v are reserved at %v", total, step.From)
@@ -251,7 +253,7 @@ func TestEveryJobIsListedOnceAcrossPages(t *testing.T) {
 		spec.Name = fmt.Sprint(n)
 		c.Accept(spec)
 	}
-	page, err := api.Call[api.JobPage](t.Context(), c.Client, api.Request{Method: http.MethodGet, Path: "/v1/jobs"})
+	page, err := rest.Call[api.JobPage](t.Context(), c.Raw, rest.Request{Method: http.MethodGet, Path: "/v1/jobs"})
 	check(t, err)
 	all := c.List()
 	if page.Next == "" || len(page.Jobs) >= jobs || len(all) != jobs {

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
 
 // timeout is how long Raft goes without hearing from a leader. It finds out in one
@@ -29,7 +29,8 @@ type replica struct {
 	used      bool // it had a log when it was opened
 	fail      func(error)
 
-	raft *raft.Raft // nil until it is started
+	raft  *raft.Raft // nil until it is started
+	state *store.Store
 }
 
 // openReplica calls fail if it cannot store or read what it must.
@@ -56,7 +57,7 @@ func (r *replica) config(self identity) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger = raft.ServerID(self.ID), r.logger
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout+time.Millisecond, timeout+time.Millisecond, timeout
-	config.BatchApplyCh, config.MaxAppendEntries = true, 256 // so a round is one flush
+	config.BatchApplyCh, config.MaxAppendEntries = true, 256 // so rounds that wait are one flush
 	config.SnapshotInterval, config.ShutdownOnRemove = 30*time.Second, false
 	return config
 }
@@ -74,14 +75,15 @@ func newTransport(peers raft.StreamLayer, logger hclog.Logger) *raft.NetworkTran
 }
 
 // start founds a cluster, unless the server has a log or is joining one.
-func (r *replica) start(self identity, s *state.State, peers raft.StreamLayer) error {
+func (r *replica) start(self identity, s *store.Store, peers raft.StreamLayer) error {
 	transport := newTransport(peers, r.logger)
 	if !r.used && !self.Joining {
 		if err := raft.BootstrapCluster(r.config(self), r.store, r.store, r.snapshots, transport, only(self)); err != nil {
 			return errors.Join(err, transport.Close())
 		}
 	}
-	states := &fsm{state: s, fail: r.fail}
+	r.state = s
+	states := &fsm{store: s, fail: r.fail}
 	if err := surviving(func() (err error) {
 		r.raft, err = raft.NewRaft(r.config(self), states, r.store, r.store, guardedSnapshots{r.snapshots, r.fail}, transport)
 		return err
@@ -128,32 +130,24 @@ func await(ctx context.Context, future raft.Future) error {
 }
 
 // Append implements leader.Log.
-func (r *replica) Append(commands [][]byte) func(context.Context) error {
-	futures := make([]raft.ApplyFuture, len(commands))
-	for i, command := range commands {
-		futures[i] = r.raft.ApplyLog(raft.Log{Data: command, Extensions: checksum(command)}, 10*time.Second)
+func (r *replica) Append(b store.Batch) func(context.Context) error {
+	entry, forget, err := r.state.Prepare(b)
+	if err != nil {
+		return func(context.Context) error { return err }
 	}
+	future := r.raft.ApplyLog(raft.Log{Data: entry, Extensions: checksum(entry)}, 10*time.Second)
 	return func(ctx context.Context) error {
-		if len(futures) == 0 {
-			return nil
-		}
-		if err := await(ctx, futures[len(futures)-1]); err != nil {
+		defer forget()
+		if err := await(ctx, future); err != nil {
 			return err
 		}
-		for _, future := range futures {
-			if err := future.Error(); err != nil { // they are answered in order, so this does not wait
-				return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
-			}
-			if verdict, rejected := future.Response().(error); rejected {
-				return verdict
-			}
-		}
-		return nil
+		rejection, _ := future.Response().(error)
+		return rejection
 	}
 }
 
-// abdicate spares the others an election's wait.
-func (r *replica) abdicate() {
+// handOver spares the others an election's wait.
+func (r *replica) handOver() {
 	if r.raft.State() == raft.Leader && len(r.servers()) > 1 {
 		_ = r.raft.LeadershipTransfer().Error() // they elect one anyway
 	}

@@ -9,7 +9,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
 
 // Recover makes the server in a data directory a cluster by itself, with all that
@@ -31,7 +33,7 @@ func Recover(dir string, log *slog.Logger) (left []string, err error) {
 		return nil, fmt.Errorf("opening %s: %w", dir, err)
 	}
 	_, nowhere := raft.NewInmemTransport(raft.ServerAddress(self.Address))
-	fresh := func() *fsm { return &fsm{state: state.New(), fail: r.fail} }
+	fresh := func() *fsm { return &fsm{store: store.New(), fail: r.fail} }
 	err = surviving(func() error {
 		before, err := raft.GetConfiguration(r.config(self), fresh(), r.store, r.store, r.snapshots, nowhere)
 		if err != nil {
@@ -45,30 +47,29 @@ func Recover(dir string, log *slog.Logger) (left []string, err error) {
 		if err := self.write(dir); err != nil {
 			return err
 		}
-		if len(left) > 0 {
-			if err := r.noteRecovery(); err != nil {
-				return err
-			}
+		lastIndex, err := r.store.LastIndex()
+		if err != nil {
+			return err
 		}
-		return raft.RecoverCluster(r.config(self), fresh(), r.store, r.store, r.snapshots, nowhere, only(self))
+		return raft.RecoverCluster(r.config(self), recovering{fresh(), lastIndex, len(left) == 0}, r.store, r.store, r.snapshots, nowhere, only(self))
 	})
 	return left, err
 }
 
-// noteRecovery tells the state that the lost servers may have had entries that this one lacks.
-func (r *replica) noteRecovery() error {
-	var last raft.Log
-	index, err := r.store.LastIndex()
-	if err == nil && index > 0 {
-		err = r.store.GetLog(index, &last)
+// recovering is the state as RecoverCluster sees it, which applies the whole log and then takes a snapshot.
+type recovering struct {
+	*fsm
+	lastIndex uint64
+	alone     bool // there was no other server, which could have had more of the log
+}
+
+func (r recovering) Snapshot() (raft.FSMSnapshot, error) {
+	view := r.store.Migrated(r.lastIndex)
+	if r.alone {
+		return snapshot{view}, r.halted
 	}
-	snapshots, listErr := r.snapshots.List()
-	if len(snapshots) > 0 && snapshots[0].Index > last.Index {
-		last.Index, last.Term = snapshots[0].Index, snapshots[0].Term
-	}
-	command, encodeErr := state.Command{At: time.Now().UTC(), Recover: true}.Encode()
-	if err := cmp.Or(err, listErr, encodeErr); err != nil {
-		return err
-	}
-	return r.store.StoreLog(&raft.Log{Index: last.Index + 1, Term: last.Term, Type: raft.LogCommand, Data: command, Extensions: checksum(command)})
+	now := time.Now().UTC()
+	s := scheduler.New(now, view, scheduler.Config{})
+	_, _, err := scheduler.Step(now, s, state.Token{}, scheduler.Recover{})
+	return snapshot{s.Freeze()}, cmp.Or(r.halted, err)
 }

@@ -8,11 +8,12 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
-func send(t *testing.T, client *api.Client, route, body string) error {
+func send(t *testing.T, client clustertest.Client, route, body string) error {
 	method, path, _ := strings.Cut(route, " ")
-	_, err := api.Call[json.RawMessage](t.Context(), client, api.Request{
+	_, err := rest.Call[json.RawMessage](t.Context(), client.Raw, rest.Request{
 		Method: method, Path: path, Header: http.Header{"Content-Type": {"application/json"}}, Body: clustertest.Body(body),
 	})
 	return err
@@ -60,7 +61,7 @@ func TestOtherMalformedCallsAreRejectedWithTheirCause(t *testing.T) {
 	c, host := withHost(t)
 	job := "/v1/jobs/" + string(c.Accept(most()).ID)
 	for _, bad := range []struct {
-		client      *api.Client
+		client      clustertest.Client
 		route, body string
 		status      int
 		why         string
@@ -74,8 +75,8 @@ func TestOtherMalformedCallsAreRejectedWithTheirCause(t *testing.T) {
 		{c.Client, "GET " + job + "/logs/stdout?offset=-1", "", 422, "offset"},
 		{c.Client, "POST " + job + "/extend", "{}", 422, "deadline"},
 		{c.Client, "DELETE " + job, "", 405, "Not Allowed"},
-		{host.Client.Client, "POST /v1/agent/reports", "{}", 422, "machine"},
-		{host.Client.Client, "POST /v1/agent/results", `{"job":"a","attempt":1,"ending":"melted","cpu_seconds":0,"progress":0}`, 422, "ending"},
+		{clustertest.Client{Raw: host.Client.Client}, "POST /v1/agent/reports", "{}", 422, "machine"},
+		{clustertest.Client{Raw: host.Client.Client}, "POST /v1/agent/results", `{"job":"a","attempt":1,"ending":"melted","cpu_seconds":0,"progress":0}`, 422, "ending"},
 	} {
 		t.Run(bad.why, func(t *testing.T) { rejected(t, send(t, bad.client, bad.route, bad.body), bad.status, bad.why) })
 	}

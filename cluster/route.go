@@ -43,11 +43,11 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	}
 
 	for giveUp := time.Now().Add(electionTime); time.Now().Before(giveUp); {
-		if o := s.current(); o != nil && (o.leader == nil && !forwarded || o.leader != nil && s.stillLeads(o)) {
+		if t := s.current(); t != nil && (t.leader == nil && !forwarded || t.leader != nil && s.stillLeads(t)) {
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
-			defer context.AfterFunc(o.life, cancel)()
-			o.handler.ServeHTTP(w, r.WithContext(ctx))
+			defer context.AfterFunc(t.life, cancel)()
+			t.handler.ServeHTTP(w, r.WithContext(ctx))
 			return
 		}
 		if !wait.For(r.Context(), 10*time.Millisecond) {
@@ -59,11 +59,11 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 
 // stillLeads asks a majority. A leader that has been cut off does not know it for
 // a moment, and would answer from a state that another has since changed.
-func (s *Server) stillLeads(o *office) bool {
+func (s *Server) stillLeads(t *term) bool {
 	if _, alone := s.replica.place(s.self.ID); alone {
 		return true
 	}
-	return await(o.life, s.replica.raft.VerifyLeader()) == nil && s.replica.raft.CurrentTerm() == o.term
+	return await(t.life, s.replica.raft.VerifyLeader()) == nil && s.replica.raft.CurrentTerm() == t.number
 }
 
 func unavailable(w http.ResponseWriter, why string) {

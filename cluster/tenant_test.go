@@ -15,6 +15,7 @@ import (
 	"github.com/pacer-vm/pacer/cluster"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 func TestATenantSeesNothingOfAnothersEvenKnowingItsDigests(t *testing.T) {
@@ -33,7 +34,7 @@ func TestATenantSeesNothingOfAnothersEvenKnowingItsDigests(t *testing.T) {
 	check(t, err)
 
 	bob := granted(t, c, api.RoleTenant, "bob")
-	for _, other := range []*api.Client{bob, granted(t, c, api.RoleReadOnly, "bob")} {
+	for _, other := range []clustertest.Client{bob, granted(t, c, api.RoleReadOnly, "bob")} {
 		eachRoute(t, c, func(method, pattern string) {
 			for _, id := range []api.JobID{job.Job.ID, lease.Lease.ID} {
 				path := strings.NewReplacer("{id}", string(id), "{digest}", string(secret.Digest), "{stream}", "stdout").Replace(pattern)
@@ -58,7 +59,7 @@ func TestATenantSeesNothingOfAnothersEvenKnowingItsDigests(t *testing.T) {
 	rejected(t, err, http.StatusUnprocessableEntity, "has not been uploaded")
 	_, err = bob.Submit(ctx, "", api.JobSpec{Image: "private"})
 	rejected(t, err, http.StatusUnprocessableEntity, "no such image")
-	for _, entitled := range []*api.Client{ann, c.Client, granted(t, c, api.RoleReadOnly, "")} {
+	for _, entitled := range []clustertest.Client{ann, c.Client, granted(t, c, api.RoleReadOnly, "")} {
 		check(t, entitled.Output(ctx, job.Job.ID, input[0], io.Discard))
 	}
 }
@@ -85,7 +86,7 @@ func TestAStormIsToldWhenToRetryAndLeavesRoomForAnother(t *testing.T) {
 	t.Parallel()
 	c, _ := withHost(t)
 	ann := granted(t, c, api.RoleTenant, "ann")
-	submit := func(client *api.Client) api.Answer {
+	submit := func(client clustertest.Client) api.Answer {
 		answer, err := client.Submit(t.Context(), "", due(time.Hour, 60))
 		check(t, err)
 		return answer
@@ -170,14 +171,14 @@ func TestOnlyTheTenantThatSetAVariableSeesItsValue(t *testing.T) {
 	}
 
 	// shown is all that the routes for reading, and one that changes a job, tell a client.
-	shown := func(client *api.Client) string {
+	shown := func(client clustertest.Client) string {
 		var all strings.Builder
 		eachRoute(t, c, func(method, pattern string) {
 			if pattern == "/v1/cluster/snapshot" || method != http.MethodGet && pattern != "/v1/jobs/{id}/cancel" {
 				return
 			}
 			for _, id := range ids {
-				if body, err := client.Do(ctx, api.Request{Method: method, Path: strings.Replace(pattern, "{id}", string(id), 1)}); err == nil {
+				if body, err := client.Raw.Do(ctx, rest.Request{Method: method, Path: strings.Replace(pattern, "{id}", string(id), 1)}); err == nil {
 					_, err = io.Copy(&all, body)
 					check(t, errors.Join(err, body.Close()))
 				}
@@ -185,7 +186,7 @@ func TestOnlyTheTenantThatSetAVariableSeesItsValue(t *testing.T) {
 		})
 		return all.String()
 	}
-	for who, client := range map[string]*api.Client{"its reader": granted(t, c, api.RoleReadOnly, "ann"), "any reader": granted(t, c, api.RoleReadOnly, ""), "the operator": c.Client} {
+	for who, client := range map[string]clustertest.Client{"its reader": granted(t, c, api.RoleReadOnly, "ann"), "any reader": granted(t, c, api.RoleReadOnly, ""), "the operator": c.Client} {
 		if text := shown(client); strings.Contains(text, "hunter") || strings.Count(text, "OF_JOB")*strings.Count(text, "OF_STAGE")*strings.Count(text, "OF_IMAGE") == 0 {
 			t.Errorf("%s is shown %s", who, text)
 		}
@@ -199,7 +200,7 @@ func TestARemovedTenantsUsageIsTheOperatorsAndItsHistoryNobodys(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, func(config *cluster.Config) { config.Retention = 200 * time.Millisecond })
 	ctx, host, ann, spec := t.Context(), c.AddHost(), granted(t, c, api.RoleTenant, "ann"), due(time.Hour, 100)
-	run := func(client *api.Client) api.Answer {
+	run := func(client clustertest.Client) api.Answer {
 		answer, err := client.Submit(ctx, "", spec)
 		check(t, err)
 		host.Exit(host.Next(), 0)

@@ -14,6 +14,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 func atRisk(a agentapi.Assignment, usage api.Usage) agentapi.AttemptStatus {
@@ -112,7 +113,7 @@ func browse(t *testing.T, c *clustertest.Cluster, path, cookie string, form url.
 	t.Helper()
 	secure, err := c.Config.TLS()
 	check(t, err)
-	transport, method := api.Transport(secure), http.MethodGet
+	transport, method := rest.Transport(secure), http.MethodGet
 	defer transport.CloseIdleConnections()
 	if form != nil {
 		method = http.MethodPost

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // Tick is how often Step should be called.
@@ -25,9 +26,9 @@ type Job struct {
 	Finish      api.Finish
 	Work        api.CPUTime
 	CPUs        int
-	Reservation api.Reservation // zero if it has none
-	ReadsAhead  bool            // its progress is a read offset, which leads the work
-	Earlier     Profile         // zero on a first run
+	Reservation model.Reservation // zero if it has none
+	ReadsAhead  bool              // its progress is a read offset, which leads the work
+	Earlier     Profile           // zero on a first run
 	// Lease is the fixed rate of a lease. It has no Deadline, and is not steered.
 	Lease api.Rate
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -90,7 +91,7 @@ func TestTheCostModelIsBoundedAndKeepsTheCurve(t *testing.T) {
 
 func TestResidents(t *testing.T) {
 	reserved := func(from, until time.Duration) Occupant {
-		return Occupant{Job: Job{Deadline: epoch.Add(until), Reservation: api.Reservation{Start: epoch.Add(from), End: epoch.Add(until)}}}
+		return Occupant{Job: Job{Deadline: epoch.Add(until), Reservation: model.Reservation{Start: epoch.Add(from), End: epoch.Add(until)}}}
 	}
 	in := func(o Occupant) Occupant {
 		o.Resident = true
@@ -120,7 +121,7 @@ func TestResidents(t *testing.T) {
 
 func TestALeaseOutweighsEveryJobAndIsHeldToItsRate(t *testing.T) {
 	running := Reading{At: epoch, Phase: Running}
-	job := Job{ID: "job", Deadline: epoch.Add(time.Minute), Finish: api.FinishBy, Work: 50, CPUs: 2, Reservation: api.Reservation{
+	job := Job{ID: "job", Deadline: epoch.Add(time.Minute), Finish: api.FinishBy, Work: 50, CPUs: 2, Reservation: model.Reservation{
 		Total: 50, Steps: []api.Step{{From: epoch, Until: epoch.Add(time.Minute), Rate: 1}},
 	}}
 	settings := NewHost(2).Step(epoch, 0, []Guest{{Job{ID: "lease", CPUs: 1, Lease: 0.6}, running}, {job, running}})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // misfit is the task for which there was no room.
@@ -31,7 +32,7 @@ func (j *Job) fit(now time.Time, f *admission.Fleet, windows []window, moves fun
 			}
 			if moving[i] = append(moving[i], t); t.Phase == Held {
 				dropped[t.Host] = append(dropped[t.Host], t.Job)
-				t.Host, t.Reservation = "", api.Reservation{}
+				t.Host, t.Reservation = "", model.Reservation{}
 			}
 		}
 	}
@@ -104,31 +105,31 @@ func (j *Job) orders() []*Job {
 
 // Admit reserves for every unfinished task by the job's deadline, or for none. It serves a new
 // job, whose tasks are all held, and one whose deadline has been moved.
-func (j *Job) Admit(now time.Time, f *admission.Fleet) (api.Decision, admission.Changes) {
+func (j *Job) Admit(now time.Time, f *admission.Fleet) (admission.Decision, admission.Changes) {
 	tasks := 0
 	for i := range j.Stages {
 		s := &j.Stages[i]
 		if reason := f.Unable(&s.Tasks[0].Request); reason != "" {
-			return api.Decision{Reason: j.about(i) + reason}, nil
+			return admission.Decision{Reason: j.about(i) + reason}, nil
 		}
 		tasks += len(s.Tasks)
 	}
 	if j.Deadline.IsZero() {
-		j.release()
-		return api.Decision{Accepted: true, Reason: fmt.Sprintf("the %d tasks of a best-effort job run on what is left", tasks)}, nil
+		j.Release()
+		return admission.Decision{Accepted: true, Reason: fmt.Sprintf("the %d tasks of a best-effort job run on what is left", tasks)}, nil
 	}
 	reason := admission.Untimely(now, j.Deadline)
 	if reason == "" {
 		placed, changes, failed := j.place(now, now, f)
 		if failed == nil {
 			j.become(placed, changes)
-			j.release()
+			j.Release()
 			reason := fmt.Sprintf("%s of work in %d tasks fits in the %s before the deadline", j.work(), tasks, api.FormatDuration(j.Deadline.Sub(now)))
-			return api.Decision{Accepted: true, Reason: reason}, changes
+			return admission.Decision{Accepted: true, Reason: reason}, changes
 		}
 		reason = j.shortage(now, f, failed)
 	}
-	return api.Decision{Reason: reason, EarliestDeadline: j.offer(now, f, tasks)}, nil
+	return admission.Decision{Reason: reason, EarliestDeadline: j.offer(now, f, tasks)}, nil
 }
 
 // become takes on what fit has made of j.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -72,7 +73,7 @@ func (w *world) commit(now time.Time, changes admission.Changes) {
 	}
 }
 
-func (w *world) admit(now time.Time, j *Job) api.Decision {
+func (w *world) admit(now time.Time, j *Job) admission.Decision {
 	w.Helper()
 	decision, changes := j.Admit(now, &w.Fleet)
 	if decision.Accepted {
@@ -93,7 +94,7 @@ func (w *world) accept(j *Job) *Job {
 func (w *world) steer(seconds float64, j *Job) {
 	w.Helper()
 	w.commit(at(seconds), nil)
-	w.commit(at(seconds), j.Steer(at(seconds), &w.Fleet, false))
+	w.commit(at(seconds), j.Steer(at(seconds), &w.Fleet))
 }
 
 var made int
@@ -278,7 +279,7 @@ func TestALostHostMovesOnlyItsOwnTasks(t *testing.T) {
 	w.hosts = w.hosts[:2]
 	for task := range j.attempts {
 		if task.Host == "2" && task.Phase != Held {
-			task.Host, task.Reservation = "", api.Reservation{}
+			task.Host, task.Reservation = "", model.Reservation{}
 		}
 	}
 	w.steer(10, j)
@@ -299,7 +300,7 @@ func TestALastTryIsNotLetGoToAHostThatIsSilent(t *testing.T) {
 	next := &j.Stages[1].Tasks[0]
 	w.Remove("0")
 	next.LastTry, next.Silent = true, true
-	if j.Steer(at(60), &w.Fleet, false); next.Phase != Held {
+	if j.Steer(at(60), &w.Fleet); next.Phase != Held {
 		t.Error("it is let go, and would be lost with its host")
 	}
 	next.Silent = false

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // headroom is how much more than its progress shows a slow task is allowed.
@@ -13,11 +14,9 @@ const headroom = 1.15
 
 // Steer is the leader's part in control, and returns the reservations that change. It does one thing
 // at a time, the least disturbing first, and is called again when that has been carried out.
-//
-// With fixed it only lets tasks start, which is what the rest is measured against.
-func (j *Job) Steer(now time.Time, f *admission.Fleet, fixed bool) admission.Changes {
-	defer j.release()
-	if j.Deadline.IsZero() || fixed {
+func (j *Job) Steer(now time.Time, f *admission.Fleet) admission.Changes {
+	defer j.Release()
+	if j.Deadline.IsZero() {
 		return nil
 	}
 	defer j.vacate(now)
@@ -42,7 +41,7 @@ func (j *Job) vacate(now time.Time) {
 	for i := range j.Stages {
 		for t := range j.Stages[i].live() {
 			if t.Phase == Held && t.Host != "" && !t.Changed && !t.Reservation.End.After(now) {
-				t.Host, t.Reservation, t.Silent, t.Changed = "", api.Reservation{}, false, true
+				t.Host, t.Reservation, t.Silent, t.Changed = "", model.Reservation{}, false, true
 			}
 		}
 	}
@@ -51,9 +50,9 @@ func (j *Job) vacate(now time.Time) {
 // marooned reports whether t has one try, which a host that is not answering may never give back.
 func (t *Task) marooned() bool { return t.LastTry && t.Silent && !t.Changed }
 
-// release lets go of the tasks whose inputs are all there. One that is early keeps its
+// Release lets go of the tasks whose inputs are all there. One that is early keeps its
 // reservation, and may run ahead of it. One that is marooned waits until its host is back or lost.
-func (j *Job) release() {
+func (j *Job) Release() {
 	done := make([]bool, len(j.Stages))
 	for i := range j.Stages {
 		s := &j.Stages[i]

@@ -9,6 +9,7 @@ import (
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // overhead is the part of each CPU that goes to the host's kernel and daemons.
@@ -43,7 +44,7 @@ func (h *host) view(now time.Time) admission.Host {
 	return view
 }
 
-func (h *host) reserve(changes map[api.JobID]api.Reservation) {
+func (h *host) reserve(changes map[api.JobID]model.Reservation) {
 	for _, g := range h.guests {
 		if r, ok := changes[g.ID]; ok {
 			g.Reservation = r

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 func TestTheStatusLineSaysWhereAJobStands(t *testing.T) {
@@ -56,7 +57,7 @@ func TestTheStatusLineFitsTheTerminalAndIsClearedForOutput(t *testing.T) {
 func TestTheListOfHostsShowsWhatIsReserved(t *testing.T) {
 	c, host := withCluster(t)
 	reservation := c.Accept(clustertest.Due(time.Hour, 1800)).Reservation
-	clustertest.Until(t, "its CPU is reserved", func() bool { return reservation.RateAt(time.Now()) > 0 })
+	clustertest.Until(t, "its CPU is reserved", func() bool { return (*model.Reservation)(reservation).RateAt(time.Now()) > 0 })
 	start(t, "host list").exits(0).prints(string(host.ID), "ready", "0.50 of 1.80", "of 64 GiB")
 }
 

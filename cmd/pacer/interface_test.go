@@ -17,9 +17,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/admission/predict"
-	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/simulator/replay"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 var update = flag.Bool("update", false, "add what is new to testdata/interface.txt")
@@ -114,7 +114,7 @@ func (l lines) routeLines(t *testing.T, c *clustertest.Cluster) {
 		}
 		Components struct{ Schemas map[string]schema }
 	}
-	openAPI, err := api.Call[document](t.Context(), c.Client, api.Request{Method: http.MethodGet, Path: "/openapi.json"})
+	openAPI, err := rest.Call[document](t.Context(), c.Raw, rest.Request{Method: http.MethodGet, Path: "/openapi.json"})
 	must(t, err)
 	for pattern, operations := range openAPI.Paths {
 		for method, operation := range operations {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // clock relates the host's time to the leader's, which deadlines go by. The host's
@@ -52,12 +53,12 @@ func (c *clock) toCluster(t time.Time) time.Time {
 
 func (c *clock) now() time.Time { return c.toCluster(time.Now()) }
 
-func (c *clock) reservation(r api.Reservation) api.Reservation {
+func (c *clock) reservation(r api.Reservation) model.Reservation {
 	steps := make([]api.Step, len(r.Steps))
 	for i, s := range r.Steps {
 		steps[i] = api.Step{From: c.toLocal(s.From), Until: c.toLocal(s.Until), Rate: s.Rate}
 	}
-	return api.Reservation{Start: c.toLocal(r.Start), End: c.toLocal(r.End), Total: r.Total, Steps: steps}
+	return model.Reservation{Start: c.toLocal(r.Start), End: c.toLocal(r.End), Total: r.Total, Steps: steps}
 }
 
 // hear takes the time that the leader gave between two local ones, and returns how

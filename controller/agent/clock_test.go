@@ -4,13 +4,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
 // shifted returns an assignment as a leader whose clock is ahead would give it.
 func shifted(a agentapi.Assignment, ahead time.Duration) agentapi.Assignment {
 	shift := &clock{local: time.Now().Add(ahead), cluster: time.Now()}
-	a.Spec.Deadline, a.Reservation = shift.toLocal(a.Spec.Deadline), shift.reservation(a.Reservation)
+	a.Spec.Deadline, a.Reservation = shift.toLocal(a.Spec.Deadline), api.Reservation(shift.reservation(a.Reservation))
 	return a
 }
 

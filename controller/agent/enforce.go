@@ -8,6 +8,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -36,7 +37,7 @@ func (a *agent) enforce(now time.Time) {
 		owners = append(owners, t)
 		occupant := controller.Occupant{Job: s.job(a.clock), Footprint: footprint, Resident: s.resident}
 		if s.draining { // its reservation may already be another job's
-			occupant.Reservation = api.Reservation{}
+			occupant.Reservation = model.Reservation{}
 		}
 		occupants = append(occupants, occupant)
 	}

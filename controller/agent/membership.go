@@ -14,7 +14,6 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/join"
 )
@@ -45,10 +44,6 @@ func enter(ctx context.Context, dir, joinToken string) (*membership, error) {
 	case errors.Is(err, fs.ErrNotExist) && joinToken == "":
 		return nil, fmt.Errorf("the host in %s has not joined a cluster: give it a --join token, which a server keeps in its data directory", dir)
 	case errors.Is(err, fs.ErrNotExist):
-		// The first format had a token in place of a certificate. Trading it keeps the host's ID.
-		if old, err := api.LoadConfig(filepath.Join(dir, "client.yaml")); err == nil {
-			token.Secret = old.Token
-		}
 		if stored.Identity, err = agentapi.Join(ctx, token); err != nil {
 			return nil, fmt.Errorf("joining the cluster: %w", err)
 		}
@@ -64,7 +59,7 @@ func enter(ctx context.Context, dir, joinToken string) (*membership, error) {
 	if m.Client, err = agentapi.NewClient(stored.Identity); err != nil {
 		return nil, err
 	}
-	return m, cmp.Or(m.keep(stored.Identity), os.RemoveAll(filepath.Join(dir, "client.yaml")))
+	return m, m.keep(stored.Identity)
 }
 
 func (m *membership) keep(id agentapi.Identity) error {

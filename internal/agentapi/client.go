@@ -12,11 +12,12 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Client is an agent's side of the conversation. It is safe for concurrent use.
 type Client struct {
-	*api.Client
+	*rest.Client
 	certificate atomic.Pointer[tls.Certificate]
 }
 
@@ -24,7 +25,7 @@ type Client struct {
 func NewClient(id Identity) (*Client, error) {
 	c, secure := &Client{}, join.Trust(id.Pin)
 	secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.certificate.Load(), nil }
-	c.Client = api.Dial(id.Addresses, secure, "")
+	c.Client = rest.Dial(id.Addresses, secure, "")
 	return c, c.use(id)
 }
 
@@ -40,7 +41,7 @@ func (c *Client) use(id Identity) error {
 // Assignments waits until they differ from those that are known, or for api.MaxWait.
 // With none known it returns at once.
 func (c *Client) Assignments(ctx context.Context, known Assignments) (Assignments, error) {
-	latest, err := api.Call[Assignments](ctx, c.Client, api.Request{Method: http.MethodGet, Path: fmt.Sprint("/v1/agent/assignments?revision=", known.Revision)})
+	latest, err := rest.Call[Assignments](ctx, c.Client, rest.Request{Method: http.MethodGet, Path: fmt.Sprint("/v1/agent/assignments?revision=", known.Revision)})
 	if err != nil {
 		return Assignments{}, err
 	}
@@ -63,48 +64,53 @@ func (c *Client) Assignments(ctx context.Context, known Assignments) (Assignment
 
 // Report sends a heartbeat. The first one says what the host offers.
 func (c *Client) Report(ctx context.Context, r Report) (Reply, error) {
-	reply, err := api.Post[Reply](ctx, c.Client, "/v1/agent/reports", nil, r)
+	reply, err := rest.Post[Reply](ctx, c.Client, "/v1/agent/reports", nil, r)
 	switch {
 	case reply.Next > 2*time.Second: // a large cluster, where reports must do for pings
 		c.SetQuiet(15 * time.Second)
 	case err == nil && reply.Next < time.Second:
-		c.SetQuiet(api.Quiet)
+		c.SetQuiet(rest.Quiet)
 	}
 	return reply, err
 }
 
 // Store uploads a log or an output of an assigned job.
 func (c *Client) Store(ctx context.Context, id api.JobID, content *io.SectionReader) (api.Blob, error) {
-	return api.Call[api.Blob](ctx, c.Client, api.Send(fmt.Sprintf("/v1/agent/jobs/%s/blobs", id), content))
+	return rest.Call[api.Blob](ctx, c.Client, rest.Send(fmt.Sprintf("/v1/agent/jobs/%s/blobs", id), content))
 }
 
 // Finish records a result. One for an attempt that is not current is dropped.
 func (c *Client) Finish(ctx context.Context, r Result) error {
-	_, err := api.Post[Done](ctx, c.Client, "/v1/agent/results", nil, r)
+	_, err := rest.Post[Done](ctx, c.Client, "/v1/agent/results", nil, r)
 	return err
 }
 
 // Input copies an assigned job's image, or one of its inputs, to w.
 func (c *Client) Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error {
-	return c.Download(ctx, fmt.Sprintf("/v1/agent/jobs/%s/blobs/%s", id, blob.Digest), blob, w)
+	body, err := c.Do(ctx, rest.Get(fmt.Sprintf("/v1/agent/jobs/%s/blobs/%s", id, blob.Digest)))
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return blob.Copy(w, body)
 }
 
 // Show passes on what a lease's console has shown.
 func (c *Client) Show(ctx context.Context, id api.JobID, data []byte) error {
-	_, err := api.Post[Done](ctx, c.Client, fmt.Sprintf("/v1/agent/jobs/%s/screen", id), nil, api.Screen{Data: data})
+	_, err := rest.Post[Done](ctx, c.Client, fmt.Sprintf("/v1/agent/jobs/%s/screen", id), nil, api.Screen{Data: data})
 	return err
 }
 
 // Keys waits up to api.MaxWait for something to be typed on a lease's console.
 func (c *Client) Keys(ctx context.Context, id api.JobID) ([]byte, error) {
-	keys, err := api.Call[api.Keys](ctx, c.Client, api.Request{Method: http.MethodPost, Path: fmt.Sprintf("/v1/agent/jobs/%s/keys", id)})
+	keys, err := rest.Call[api.Keys](ctx, c.Client, rest.Request{Method: http.MethodPost, Path: fmt.Sprintf("/v1/agent/jobs/%s/keys", id)})
 	return keys.Data, err
 }
 
 // AppendLog offers the part of a live log that starts at offset, and returns
 // where the server wants the next part to start.
 func (c *Client) AppendLog(ctx context.Context, id AttemptID, stream api.Stream, offset int64, data []byte) (int64, error) {
-	size, err := api.Call[LogSize](ctx, c.Client, api.Send(
+	size, err := rest.Call[LogSize](ctx, c.Client, rest.Send(
 		fmt.Sprintf("/v1/agent/jobs/%s/logs/%s?attempt=%d&offset=%d", id.Job, stream, id.Number, offset),
 		io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))),
 	))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Identity is a host's place in a cluster.
@@ -41,7 +42,7 @@ func Join(ctx context.Context, token join.Token) (Identity, error) {
 }
 
 // certify gives an identity a new key, and a certificate for it.
-func certify(ctx context.Context, client *api.Client, path string, id Identity) (Identity, error) {
+func certify(ctx context.Context, client *rest.Client, path string, id Identity) (Identity, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return id, err
@@ -54,7 +55,7 @@ func certify(ctx context.Context, client *api.Client, path string, id Identity) 
 	if err != nil {
 		return id, err
 	}
-	cert, err := api.Post[Certificate](ctx, client, path, nil, KeyRequest{public})
+	cert, err := rest.Post[Certificate](ctx, client, path, nil, KeyRequest{public})
 	id.Host, id.KeyPair = cert.Host, cert.PEM+join.PEM("PRIVATE KEY", private)
 	return id, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // Patience is how long a test waits for something that should happen at once.
@@ -19,7 +20,7 @@ const Patience = 20 * time.Second
 // Cluster is a server and its operator's client. The methods that it adds end
 // the test on an error, so they are for the test's own goroutine.
 type Cluster struct {
-	*api.Client
+	Client
 	Config     api.Config
 	Dir        string
 	ClientFile string
@@ -138,7 +139,7 @@ func (c *Cluster) File(name, text string) api.File {
 	return api.File{Name: name, Blob: store(c.t, c.Client, text)}
 }
 
-func store(t *testing.T, client *api.Client, text string) api.Blob {
+func store(t *testing.T, client Client, text string) api.Blob {
 	t.Helper()
 	blob, err := client.Upload(t.Context(), Body(text))
 	Check(t, err)
@@ -150,13 +151,23 @@ func Settings(t *testing.T, dir string) cluster.Config {
 	return cluster.Config{Dir: dir, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 }
 
+// Client is an API client, and one with the same token for calls that it has no method for.
+type Client struct {
+	*api.Client
+	Raw *rest.Client
+}
+
 // Connect returns a client that is closed when the test ends.
-func Connect(t *testing.T, config api.Config) *api.Client {
+func Connect(t *testing.T, config api.Config) Client {
 	t.Helper()
 	client, err := api.NewClient(config)
 	Check(t, err)
+	secure, err := config.TLS()
+	Check(t, err)
+	raw := rest.Dial(config.Addresses, secure, config.Token)
 	t.Cleanup(client.Close)
-	return client
+	t.Cleanup(raw.Close)
+	return Client{client, raw}
 }
 
 // Due returns a job with a deadline that counts from now.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 // ServerName is in every server's certificate, and in no other.
@@ -56,7 +57,7 @@ func Parse(text string) (Token, error) {
 }
 
 // Client returns a client that shows t's secret to t's cluster alone.
-func (t Token) Client() *api.Client { return api.Dial(t.Addresses, Trust(t.Pin), t.Secret) }
+func (t Token) Client() *rest.Client { return rest.Dial(t.Addresses, Trust(t.Pin), t.Secret) }
 
 // Trust returns settings that accept only servers of the authority with a pin,
 // which they send along with their own certificates.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/rest"
 	"github.com/pacer-vm/pacer/tests/internal/rig"
 )
 
@@ -34,12 +35,18 @@ func BenchmarkDashboard(b *testing.B) {
 	}
 	check(b, submissions.Wait())
 
+	config, err := api.LoadConfig(server.ClientFile())
+	check(b, err)
+	secure, err := config.TLS()
+	check(b, err)
+	browser := rest.Dial(config.Addresses, secure, config.Token)
+	defer browser.Close()
 	t := table{{"Page", "Median", "Longest"}}
 	for _, page := range [][2]string{{"Jobs", "/"}, {"A search", "/?q=job-77"}, {"Hosts", "/ui/hosts"}, {"`/metrics`", "/metrics"}} {
 		var took []time.Duration
 		for range 21 {
 			began := time.Now()
-			body, err := client.Do(b.Context(), api.Request{Method: http.MethodGet, Path: page[1]})
+			body, err := browser.Do(b.Context(), rest.Request{Method: http.MethodGet, Path: page[1]})
 			check(b, err)
 			_, err = io.Copy(io.Discard, body)
 			body.Close()

@@ -13,6 +13,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/join"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
@@ -72,7 +73,7 @@ func (h *playedHost) follow(ctx context.Context) {
 func (h *playedHost) report(ctx context.Context) (next time.Duration, err error) {
 	r := agentapi.Report{Machine: h.machine, Costs: api.Costs{Boot: 1, Staging: api.GiB}, Delivered: 16}
 	for _, a := range h.assigned.Load().List {
-		if a.Reservation.After(time.Now()) == 0 {
+		if model.Reservation(a.Reservation).After(time.Now()) == 0 {
 			if err := h.Finish(ctx, agentapi.Result{AttemptID: a.AttemptID, Ending: agentapi.Exited, Usage: api.Usage{CPUTime: a.Spec.Work}}); err != nil {
 				return 250 * time.Millisecond, err
 			}
@@ -80,7 +81,7 @@ func (h *playedHost) report(ctx context.Context) (next time.Duration, err error)
 		}
 		r.Attempts = append(r.Attempts, agentapi.AttemptStatus{
 			AttemptID: a.AttemptID, Milestones: agentapi.Milestones{StartedAt: a.Reservation.Start},
-			GuestCPU: a.Reservation.Total - a.Reservation.After(time.Now()),
+			GuestCPU: a.Reservation.Total - model.Reservation(a.Reservation).After(time.Now()),
 		})
 	}
 	reply, err := h.Report(ctx, r)

@@ -32,12 +32,11 @@ func BenchmarkStages(b *testing.B) {
 	p := calibrate(b, spin)
 	t := table{{"Control", "The heavy task's work is", "`--finish at`", "The first stage is due, at first", "In the end"}}
 	for _, c := range []struct {
-		name       string
-		fixedSplit bool
-		policy     policy
-	}{{"Pacer", false, pacer}, {"A fixed split", true, pacer}, {"A fixed split and fixed quotas", true, policies(1)[2]}} {
+		name   string
+		policy policy
+	}{{"Pacer", pacer}, {"Fixed quotas", policies(1)[2]}} {
 		b.Run(c.name, func(b *testing.B) {
-			h := startHosts(b, cluster.Config{FixedSplit: c.fixedSplit}, c.policy, []string{"0", "1"})
+			h := startHosts(b, cluster.Config{}, c.policy, []string{"0", "1"})
 			for _, work := range []struct {
 				name     string
 				declared api.CPUTime
@@ -59,7 +58,7 @@ func BenchmarkStages(b *testing.B) {
 			}
 		})
 	}
-	publish(b, "stages", t, 6)
+	publish(b, "stages", t, 4)
 }
 
 // BenchmarkForecast repeats that job with --finish by.

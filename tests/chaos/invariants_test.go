@@ -8,6 +8,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // lost objects to each acknowledged job that is neither left nor dropped by a restore.
@@ -68,7 +69,7 @@ func overReserved(m api.Machine, list []agentapi.Assignment) error {
 		var rate api.Rate
 		var memory api.Bytes
 		for _, a := range list {
-			if rate += a.Reservation.RateAt(at); a.Reservation.Holds(at) {
+			if rate += model.Reservation(a.Reservation).RateAt(at); model.Reservation(a.Reservation).Holds(at) {
 				memory += a.Spec.Memory
 			}
 		}

@@ -27,10 +27,9 @@ type load struct {
 
 // order is an idempotency key, which is also its job's name, and what it asks for.
 type order struct {
-	spec   api.JobSpec
-	within time.Duration // 0 for best-effort
-	input  bool
-	id     atomic.Pointer[api.JobID] // as last acknowledged
+	spec  api.JobSpec
+	input bool
+	id    atomic.Pointer[api.JobID] // as last acknowledged
 }
 
 // client keeps to one server. So a server that is cut off goes on being asked, and
@@ -90,7 +89,7 @@ func (c client) invent() *order {
 		Work: api.CPUTime(0.1 + 2.5*c.dice.Float64()), Memory: api.MinMemory * api.Bytes(1+c.dice.IntN(3)), Retries: new(c.dice.IntN(2)),
 	}}
 	if c.dice.IntN(6) > 0 {
-		o.within = between(c.dice, 3*time.Second, 9*time.Second)
+		o.spec.Deadline = time.Now().Add(between(c.dice, 3*time.Second, 9*time.Second))
 		o.spec.Finish = []api.Finish{api.FinishBy, api.FinishBy, api.FinishAt}[c.dice.IntN(3)]
 	}
 	c.mu.Lock()
@@ -111,9 +110,6 @@ func (c client) submit(ctx context.Context, o *order) (accepted bool) {
 		spec.Inputs, spec.Outputs = []api.File{{Name: "in", Blob: blob}}, []string{"out"}
 	}
 	began := time.Now()
-	if o.within > 0 {
-		spec.Deadline = began.Add(o.within)
-	}
 	answer, err := c.api.Submit(ctx, spec.Name, spec)
 	e := event{kind: submitted, key: spec.Name, retries: *spec.Retries, unknown: c.failed(err)}
 	switch {

@@ -87,7 +87,7 @@ func (s slot) after(e event) (slot, bool) {
 }
 
 // The signatures with any are Porcupine's.
-var model = (&porcupine.NondeterministicModel{
+var jobModel = (&porcupine.NondeterministicModel{
 	Init: func() []any { return []any{slot{}} },
 	Step: func(state, input, _ any) (next []any) {
 		for _, s := range state.(slot).drift() {
@@ -109,7 +109,7 @@ func linearizable(events []event) (err error) {
 	}
 	for key, events := range byKey {
 		slices.SortFunc(events, func(a, b event) int { return cmp.Compare(a.from, b.from) })
-		if verdict := porcupine.CheckOperationsTimeout(model, operations(events), patience); verdict != porcupine.Ok {
+		if verdict := porcupine.CheckOperationsTimeout(jobModel, operations(events), patience); verdict != porcupine.Ok {
 			var story strings.Builder
 			for _, e := range events {
 				fmt.Fprintf(&story, "\n  %+v", e)

@@ -17,19 +17,21 @@ const module = "github.com/pacer-vm/pacer/"
 // ours lists which of Pacer's packages each may import. The longest key that
 // holds a package is its rule, and "x/..." is x and all below it.
 var ours = map[string][]string{
-	"api":               {},
-	"admission":         {"api", "admission/...", "internal/times"},
-	"controller":        {"api"},
+	"api":               {"internal/rest"},
+	"admission":         {"api", "admission/...", "internal/model", "internal/times"},
+	"controller":        {"api", "internal/model"},
 	"controller/agent":  {"api", "admission", "controller", "hypervisor", "vmimages", "vmimages/protocol", "internal/..."},
 	"hypervisor":        {"api", "hypervisor", "internal/programs"},
 	"vmimages":          {"vmimages/protocol", "internal/programs"},
 	"vmimages/pack":     {"api", "internal/diskformat", "internal/programs"},
 	"vmimages/guest":    {"vmimages/protocol"},
 	"vmimages/protocol": {},
-	"cluster":           {"api", "admission/...", "controller", "cluster/internal/...", "internal/agentapi", "internal/diskformat", "internal/join", "internal/plot", "internal/times", "internal/wait"},
-	"cluster/simulator": {"api", "admission/...", "controller", "vmimages/protocol"},
+	"cluster":           {"api", "admission/...", "controller", "cluster/internal/...", "internal/agentapi", "internal/diskformat", "internal/join", "internal/model", "internal/plot", "internal/rest", "internal/times", "internal/wait"},
+	"cluster/simulator": {"api", "admission/...", "cluster/internal/scheduler", "cluster/internal/state", "cluster/internal/liveness", "internal/times", "controller", "internal/model", "vmimages/protocol"},
 	"cmd/pacer-guest":   {"vmimages/guest", "vmimages/protocol"},
 	"cmd/pacer":         {"..."},
+	"internal/model":    {"api"},
+	"internal/rest":     {},
 	"internal":          {"..."},
 	"tests":             {"..."},
 }
@@ -45,7 +47,7 @@ var theirs = map[string]string{
 
 // pure packages take the time as an argument and do no I/O.
 var (
-	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/simulator", "cluster/simulator/replay", "internal/times"}
+	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/internal/liveness", "cluster/internal/present", "cluster/internal/scheduler", "cluster/internal/state", "cluster/simulator", "cluster/simulator/replay", "internal/model", "internal/times"}
 	impure = []string{"os", "net", "io", "log", "syscall", "context", "sync", "crypto/rand"}
 )
 

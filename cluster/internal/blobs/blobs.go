@@ -58,6 +58,18 @@ type Store interface {
 	Remove(ctx context.Context, key Key, since time.Time) error
 }
 
+// Missing returns the error for a blob that is needed and is not in the store. It has fs.ErrNotExist,
+// and does not say where the blob was looked for.
+func Missing(digest api.Digest) error { return missing(digest) }
+
+type missing api.Digest
+
+func (missing) Is(target error) bool { return target == fs.ErrNotExist }
+
+func (digest missing) Error() string {
+	return fmt.Sprintf("the file is missing from the cluster's blob store, and only the operator can bring it back, from a backup (%s)", string(digest))
+}
+
 // Open opens the store at location, and checks that it can be written. The
 // location is a directory, or s3://BUCKET[/PREFIX][?endpoint=URL&region=REGION].
 // Blobs on their way to S3 wait in the local directory spool.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // Live holds the logs of attempts that are still running, so that they can be
@@ -22,13 +22,13 @@ type Live struct{ dir string }
 // OpenLive opens the live logs in a directory.
 func OpenLive(dir string) (Live, error) { return Live{dir}, os.MkdirAll(dir, 0o700) }
 
-func (l Live) path(id agentapi.AttemptID, stream api.Stream) string {
-	return filepath.Join(l.dir, fmt.Sprintf("%s.%s", id, stream))
+func (l Live) path(id model.AttemptID, stream api.Stream) string {
+	return filepath.Join(l.dir, fmt.Sprintf("%s-%d.%s", id.Series, id.Number, stream))
 }
 
 // Append writes data at offset unless that would leave a hole, and returns the
 // log's size.
-func (l Live) Append(id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error) {
+func (l Live) Append(id model.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error) {
 	file, err := os.OpenFile(l.path(id, stream), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return 0, err
@@ -43,12 +43,12 @@ func (l Live) Append(id agentapi.AttemptID, stream api.Stream, offset int64, dat
 }
 
 // Open returns a log, or an error with fs.ErrNotExist.
-func (l Live) Open(id agentapi.AttemptID, stream api.Stream) (io.ReadSeekCloser, error) {
+func (l Live) Open(id model.AttemptID, stream api.Stream) (Content, error) {
 	return os.Open(l.path(id, stream))
 }
 
 // Size returns that of a log, or 0 if there is none.
-func (l Live) Size(id agentapi.AttemptID, stream api.Stream) api.Bytes {
+func (l Live) Size(id model.AttemptID, stream api.Stream) api.Bytes {
 	info, err := os.Stat(l.path(id, stream))
 	if err != nil {
 		return 0
@@ -58,10 +58,10 @@ func (l Live) Size(id agentapi.AttemptID, stream api.Stream) api.Bytes {
 
 // LiveLog is one of the logs.
 type LiveLog struct {
-	agentapi.AttemptID
-	Stream api.Stream
-	Size   api.Bytes
-	At     time.Time // when it was last added to
+	Attempt model.AttemptID
+	Stream  api.Stream
+	Size    api.Bytes
+	At      time.Time // when it was last added to
 }
 
 var liveName = regexp.MustCompile(`^(.+)-(\d+)\.(stdout|stderr)$`)
@@ -73,7 +73,7 @@ func (l Live) List() (logs []LiveLog, err error) {
 		name := liveName.FindStringSubmatch(entry.Name())
 		if info, err := entry.Info(); err == nil && name != nil { // or it has just been removed
 			number, _ := strconv.Atoi(name[2])
-			logs = append(logs, LiveLog{agentapi.AttemptID{Job: api.JobID(name[1]), Number: number}, api.Stream(name[3]), api.Bytes(info.Size()), info.ModTime()})
+			logs = append(logs, LiveLog{model.AttemptID{Series: api.JobID(name[1]), Number: number}, api.Stream(name[3]), api.Bytes(info.Size()), info.ModTime()})
 		}
 	}
 	return logs, err
@@ -84,13 +84,8 @@ func (l Live) Keep(wanted func(LiveLog) bool) error {
 	logs, err := l.List()
 	for _, log := range logs {
 		if !wanted(log) {
-			err = errors.Join(err, os.RemoveAll(l.path(log.AttemptID, log.Stream)))
+			err = errors.Join(err, os.RemoveAll(l.path(log.Attempt, log.Stream)))
 		}
 	}
 	return err
-}
-
-// Remove drops an attempt's logs.
-func (l Live) Remove(id agentapi.AttemptID) error {
-	return errors.Join(os.RemoveAll(l.path(id, api.Stdout)), os.RemoveAll(l.path(id, api.Stderr)))
 }

@@ -6,18 +6,19 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/streams"
 	"github.com/pacer-vm/pacer/internal/plot"
 )
 
 func elapsed(seconds float64) string { return api.CPUTime(seconds).String() }
 
 // jobCharts plots progress against the plan, and CPU against the reservation, from the job's submission.
-func jobCharts(job api.Job, trace []leader.Sample, now time.Time) []plot.Chart {
+func jobCharts(job api.Job, trace []streams.Sample, now time.Time) []plot.Chart {
 	x := func(t time.Time) float64 { return t.Sub(job.SubmittedAt).Seconds() }
 	end := *cmp.Or(job.FinishedAt, &now)
 	if job.StartedAt != nil {
-		trace = append(trace, leader.Sample{At: end, Usage: job.Usage})
+		trace = append(trace, streams.Sample{At: end, Usage: job.Usage})
 	}
 	progress, got := plot.Line{Name: "progress"}, plot.Line{Name: "given", Steps: true}
 	for i, s := range trace {
@@ -50,14 +51,14 @@ func jobCharts(job api.Job, trace []leader.Sample, now time.Time) []plot.Chart {
 }
 
 // hostCharts plots what is reserved on a host from now on.
-func hostCharts(host api.Host, schedule []leader.Booked, now time.Time) []plot.Chart {
+func hostCharts(host api.Host, schedule []present.Booked, now time.Time) []plot.Chart {
 	length := time.Minute.Seconds()
 	if len(schedule) > 0 {
 		length = max(length, 1.05*schedule[len(schedule)-1].From.Sub(now).Seconds())
 	}
-	chart := func(title string, limit float64, value func(leader.Booked) float64) plot.Chart {
+	chart := func(title string, limit float64, value func(present.Booked) float64) plot.Chart {
 		reserved := plot.Line{Name: "reserved", Steps: true}
-		for _, b := range slices.Concat(schedule, []leader.Booked{{From: now.Add(api.CPUTime(length).At(1))}}) {
+		for _, b := range slices.Concat(schedule, []present.Booked{{From: now.Add(api.CPUTime(length).At(1))}}) {
 			reserved.Points = append(reserved.Points, plot.Point{X: b.From.Sub(now).Seconds(), Y: value(b)})
 		}
 		forSale := plot.Line{Name: "for sale", Dashed: true, Points: []plot.Point{{Y: limit}, {X: length, Y: limit}}}
@@ -65,7 +66,7 @@ func hostCharts(host api.Host, schedule []leader.Booked, now time.Time) []plot.C
 	}
 	gib := func(b api.Bytes) float64 { return float64(b) / float64(api.GiB) }
 	return []plot.Chart{
-		chart("CPUs, from now", float64(host.Capacity), func(b leader.Booked) float64 { return float64(b.CPU) }),
-		chart("Memory in GiB, from now", gib(host.Memory), func(b leader.Booked) float64 { return gib(b.Memory) }),
+		chart("CPUs, from now", float64(host.Capacity), func(b present.Booked) float64 { return float64(b.CPU) }),
+		chart("Memory in GiB, from now", gib(host.Memory), func(b present.Booked) float64 { return gib(b.Memory) }),
 	}
 }

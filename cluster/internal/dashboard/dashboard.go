@@ -10,12 +10,13 @@ import (
 	"embed"
 	"errors"
 	"html/template"
-	"io"
 	"net/http"
 	"strings"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
@@ -30,8 +31,6 @@ type Dashboard struct {
 	Leader *leader.Leader
 	Token  func(secret string) (state.Token, error)
 	Status func(context.Context) api.Cluster
-	// Log opens the last so many bytes that a job has written to a stream.
-	Log func(ctx context.Context, job state.Job, stream api.Stream, tail int64) (io.ReadCloser, error)
 }
 
 // Leaderless reports whether a path is of a page that needs no leader.
@@ -121,8 +120,8 @@ func (d Dashboard) page(name string, show func(context.Context, *http.Request) (
 			return
 		}
 		who := cmp.Or(token.Name, strings.TrimSpace(string(token.Role)+" "+token.Subject))
-		switch v, err := show(leader.As(r.Context(), token), r); {
-		case errors.Is(err, leader.ErrNotFound):
+		switch v, err := show(access.As(r.Context(), token), r); {
+		case errors.Is(err, reject.ErrNotFound):
 			render(w, http.StatusNotFound, frame{view{"Not found", err.Error()}, "fault", who})
 		case err != nil:
 			render(w, http.StatusUnprocessableEntity, frame{view{"That cannot be shown", err.Error()}, "fault", who})

@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/internal/plot"
 )
 
@@ -42,7 +41,7 @@ func (p paging) of(total int) paging {
 
 func (d Dashboard) jobs(ctx context.Context, r *http.Request) (view, error) {
 	p := pagingOf(r)
-	o := d.Leader.Overview(ctx, p.Text, p.Offset, rows)
+	o := d.Leader.Present(ctx).Overview(p.Text, p.Offset, rows)
 	return view{"Jobs", struct {
 		api.Overview
 		Paging paging
@@ -63,18 +62,14 @@ type logView struct {
 }
 
 func (d Dashboard) job(ctx context.Context, r *http.Request) (view, error) {
-	id := api.JobID(r.PathValue("id"))
-	record, err := d.Leader.Record(id)
-	if err != nil || !leader.Caller(ctx).Sees(record.Tenant) {
-		return view{}, leader.NotFound("job", id)
+	id, shown := api.JobID(r.PathValue("id")), d.Leader.Present(ctx)
+	job, err := shown.Job(id)
+	if err != nil || !shown.Caller.Sees(job.Tenant) {
+		return view{}, reject.NotFound("job", id)
 	}
-	job, err := d.Leader.Job(id)
-	if err != nil {
-		return view{}, err
-	}
-	v := jobView{Job: job, Charts: jobCharts(job, d.Leader.Trace(id), time.Now()), Events: story(job, slices.Collect(d.Leader.State.View().EventsOf(id)))}
-	if record.Parallel() {
-		if v.Tasks, err = d.Leader.Tasks(id); err != nil {
+	v := jobView{Job: job, Charts: jobCharts(job, d.Leader.Traces.Of(id), shown.Now), Events: story(job, shown.EventsOf(id))}
+	if job.Stages != nil {
+		if v.Tasks, err = shown.Tasks(id); err != nil {
 			return view{}, err
 		}
 		slices.SortStableFunc(v.Tasks, func(a, b api.Job) int { return urgency(a) - urgency(b) })
@@ -82,7 +77,7 @@ func (d Dashboard) job(ctx context.Context, r *http.Request) (view, error) {
 	}
 	for _, stream := range []api.Stream{api.Stdout, api.Stderr} {
 		var text []byte
-		log, err := d.Log(ctx, record, stream, logTail)
+		log, err := d.Leader.Logs().Open(ctx, shown.View, id, 0, stream, -logTail)
 		if err == nil {
 			text, err = io.ReadAll(io.LimitReader(log, logTail))
 			log.Close()
@@ -111,9 +106,9 @@ func story(job api.Job, events []api.Event) []api.Event {
 	return events
 }
 
-func (d Dashboard) hosts(_ context.Context, r *http.Request) (view, error) {
+func (d Dashboard) hosts(ctx context.Context, r *http.Request) (view, error) {
 	p := pagingOf(r)
-	hosts := slices.DeleteFunc(d.Leader.Hosts(), func(h api.Host) bool {
+	hosts := slices.DeleteFunc(d.Leader.Present(ctx).Hosts(), func(h api.Host) bool {
 		return !strings.Contains(strings.ToLower(string(h.ID)+" "+h.Name), strings.ToLower(p.Text))
 	})
 	trouble := func(h api.Host) int {
@@ -129,30 +124,33 @@ func (d Dashboard) hosts(_ context.Context, r *http.Request) (view, error) {
 }
 
 func (d Dashboard) host(ctx context.Context, r *http.Request) (view, error) {
-	host, err := d.Leader.Host(ctx, api.HostID(r.PathValue("host")))
+	shown := d.Leader.Present(ctx)
+	host, err := shown.HostNamed(api.HostID(r.PathValue("host")))
 	if err != nil {
 		return view{}, err
 	}
 	var jobs []api.Job
 	for _, id := range host.Assigned {
-		if job, err := d.Leader.Job(id); err == nil { // it may just have been collected
-			jobs = append(jobs, job)
+		job, err := shown.Job(id)
+		if err != nil {
+			return view{}, err
 		}
+		jobs = append(jobs, job)
 	}
-	outages := d.Leader.Outages(host.ID)
+	outages := shown.Outages(host.ID)
 	slices.Reverse(outages)
 	return view{host.Name, struct {
 		api.Host
 		Charts  []plot.Chart
 		Jobs    []api.Job
 		Outages []api.Outage
-	}{host, hostCharts(host, d.Leader.Schedule(host.ID), time.Now()), jobs, outages[:min(rows, len(outages))]}}, nil
+	}{host, hostCharts(host, shown.Bookings(host.ID), shown.Now), jobs, outages[:min(rows, len(outages))]}}, nil
 }
 
 func (d Dashboard) cluster(ctx context.Context, _ *http.Request) (view, error) {
 	status, hosts := d.Status(ctx), map[api.HostState]int{}
 	if d.Leader != nil {
-		for _, h := range d.Leader.Hosts() {
+		for _, h := range d.Leader.Present(ctx).Hosts() {
 			hosts[h.State]++
 		}
 	}

@@ -4,6 +4,11 @@ import (
 	"context"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/auth"
+	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/join"
 )
 
@@ -12,22 +17,34 @@ func (s Server) accessRoutes(readers, operators router) {
 		Name string `path:"name"`
 	}
 	route(readers, "GET /v1/tenants", "list-tenants", "List tenants, with their quotas and what they use.",
-		func(ctx context.Context, _ *struct{}) ([]api.Tenant, error) { return s.Leader.Tenants(ctx), nil })
+		func(ctx context.Context, _ *struct{}) ([]api.Tenant, error) {
+			return s.Leader.Present(ctx).Tenants(), nil
+		})
 
 	route(operators, "POST /v1/tenants", "set-tenant", "Make a tenant, or replace its quota.",
 		func(ctx context.Context, in *struct{ Body api.Tenant }) (api.Tenant, error) {
-			return s.Leader.SetTenant(ctx, in.Body.Name, in.Body.Quota)
+			tenant := state.Tenant{Name: in.Body.Name, Quota: in.Body.Quota}
+			err := s.Leader.SetTenant(ctx, tenant)
+			return s.Leader.Present(ctx).Tenant(tenant), err
 		})
 
 	route(operators, "DELETE /v1/tenants/{name}", "remove-tenant", "Remove a tenant, with all that is its.",
-		func(ctx context.Context, in *named) (api.Tenant, error) { return s.Leader.RemoveTenant(ctx, in.Name) })
+		func(ctx context.Context, in *named) (api.Tenant, error) {
+			tenant, err := s.Leader.RemoveTenant(ctx, in.Name)
+			return s.Leader.Present(ctx).Tenant(tenant), err
+		})
 
 	route(operators, "GET /v1/tokens", "list-tokens", "List tokens, without their secrets.",
-		func(context.Context, *struct{}) ([]api.Token, error) { return s.Leader.Tokens(), nil })
+		func(ctx context.Context, _ *struct{}) ([]api.Token, error) {
+			return s.Leader.Present(ctx).Tokens(), nil
+		})
 
 	route(operators, "POST /v1/tokens", "create-token", "Make a token. The secret of one for joining is a whole join token.",
 		func(ctx context.Context, in *struct{ Body api.Grant }) (api.Token, error) {
-			token, err := s.Leader.CreateToken(ctx, in.Body)
+			secret := auth.NewToken()
+			stored, err := leader.Decide(ctx, s.Leader, scheduler.CreateToken{Grant: in.Body, Hash: auth.Hash(secret)})
+			token := present.Token(stored)
+			token.Secret = secret
 			if token.Role == api.RoleJoin || token.Role == api.RoleJoinHost {
 				token.Secret = join.Token{Addresses: s.Cluster.Addresses(), Pin: s.Cluster.Authority().Pin(), Secret: token.Secret}.String()
 			}
@@ -35,7 +52,10 @@ func (s Server) accessRoutes(readers, operators router) {
 		})
 
 	route(operators, "DELETE /v1/tokens/{name}", "revoke-token", "Revoke the token with an ID.",
-		func(ctx context.Context, in *named) (api.Token, error) { return s.Leader.RevokeToken(ctx, in.Name) })
+		func(ctx context.Context, in *named) (api.Token, error) {
+			token, err := leader.Decide(ctx, s.Leader, scheduler.RevokeToken{ID: in.Name})
+			return present.Token(token), err
+		})
 
 	route(operators, "POST /v1/history", "import-history", "Add jobs from another scheduler's log, to predict work from.",
 		func(ctx context.Context, in *struct{ Body api.History }) (api.Imported, error) {
@@ -46,5 +66,7 @@ func (s Server) accessRoutes(readers, operators router) {
 		After string `query:"after" doc:"The ID of the last entry of the page before."`
 	}
 	route(operators, "GET /v1/audit", "audit", "List who changed what, oldest first. An empty page is the last.",
-		func(_ context.Context, in *page) ([]api.AuditEntry, error) { return s.Leader.Audit(in.After), nil })
+		func(ctx context.Context, in *page) ([]api.AuditEntry, error) {
+			return s.Leader.Present(ctx).Audit(in.After), nil
+		})
 }

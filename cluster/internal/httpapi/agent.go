@@ -9,23 +9,28 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
-func callingHost(ctx context.Context) api.HostID { return api.HostID(leader.Caller(ctx).Subject) }
+func callingHost(ctx context.Context) api.HostID { return api.HostID(access.Caller(ctx).Subject) }
 
-// assigned returns a job if the calling agent is to be running it.
-func (s Server) assigned(ctx context.Context, id api.JobID) (state.Job, error) {
-	job, err := s.Leader.Record(id)
-	if err != nil || job.Host != callingHost(ctx) || job.State.Final() || job.Held {
-		return state.Job{}, leader.NotFound("job", id)
+// assigned returns the attempt of a series that the calling agent is to be running.
+func (s Server) assigned(ctx context.Context, series api.JobID) (*model.Attempt, error) {
+	a := s.Store.View().Latest(series)
+	if a == nil || !a.Assigned() || a.Host != callingHost(ctx) {
+		return nil, reject.NotFound("job", series)
 	}
-	return job, nil
+	return a, nil
 }
 
 func (s Server) agentRoutes(r router) {
+	inputs := new(inputs)
 	type watch struct {
 		Revision uint64 `query:"revision"`
 	}
@@ -33,12 +38,18 @@ func (s Server) agentRoutes(r router) {
 		func(ctx context.Context, in *watch) (agentapi.Assignments, error) {
 			ctx, cancel := context.WithTimeout(ctx, api.MaxWait)
 			defer cancel()
-			return s.Leader.Assignments(ctx, callingHost(ctx), in.Revision), nil
+			host := callingHost(ctx)
+			s.Store.Await(ctx, store.Topic{Host: host}, func(view *state.View) bool { return present.Revision(view, host) != in.Revision })
+			return present.Assignments(s.Store.View(), host, in.Revision), nil
 		})
 
 	route(r, "POST /v1/agent/reports", "agent-report", "Say how the host and its guests are doing.",
 		func(ctx context.Context, in *struct{ Body agentapi.Report }) (agentapi.Reply, error) {
-			next, err := s.Leader.Report(ctx, callingHost(ctx), in.Body)
+			report, err := reportOf(time.Now(), callingHost(ctx), in.Body)
+			if err != nil {
+				return agentapi.Reply{}, err
+			}
+			next, err := s.Leader.Report(ctx, report)
 			return agentapi.Reply{Now: time.Now().UTC(), Next: next, Servers: s.Cluster.Addresses()}, err
 		})
 
@@ -53,28 +64,28 @@ func (s Server) agentRoutes(r router) {
 	}
 	route(r, "POST /v1/agent/jobs/{id}/blobs", "agent-upload", "Store a log or an output of a job that the host is running.",
 		func(ctx context.Context, in *upload) (api.Blob, error) {
-			job, err := s.assigned(ctx, in.ID)
+			a, err := s.assigned(ctx, in.ID)
 			if err != nil {
 				return api.Blob{}, err
 			}
-			return s.store(ctx, job.Tenant, in.Stream)
+			return s.store(ctx, a.Tenant, in.Stream)
 		})
 
 	route(r, "POST /v1/agent/results", "agent-result", "Record the end of an attempt.",
 		func(ctx context.Context, in *struct{ Body agentapi.Result }) (agentapi.Done, error) {
-			return agentapi.Done{}, s.Leader.Finish(ctx, callingHost(ctx), in.Body)
+			return agentapi.Done{}, s.Leader.Finish(ctx, finishOf(callingHost(ctx), in.Body))
 		})
 
 	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch the image or an input of a job that the host is running.",
 		func(ctx context.Context, in *BlobPath) (io.ReadCloser, error) {
-			job, err := s.assigned(ctx, in.ID)
+			a, err := s.assigned(ctx, in.ID)
 			if err != nil {
 				return nil, err
 			}
-			if job.Root != nil && job.Root.Digest == in.Digest || job.Task != nil && s.Leader.IsHanded(&job, in.Digest) {
-				return s.openBlob(ctx, job.Tenant, in.Digest)
+			if !inputs.include(s.Store.View(), a, in.Digest) {
+				return nil, notAmong(in.Digest)
 			}
-			return s.openAmong(ctx, job, job.Spec.Inputs, in.Digest)
+			return s.openBlob(ctx, a.Tenant, in.Digest)
 		})
 
 	type show struct {
@@ -86,7 +97,7 @@ func (s Server) agentRoutes(r router) {
 			if _, err := s.assigned(ctx, in.ID); err != nil {
 				return agentapi.Done{}, err
 			}
-			return agentapi.Done{}, s.Leader.Show(in.ID, in.Body.Data)
+			return agentapi.Done{}, s.Leader.Consoles.Show(ctx, in.ID, in.Body.Data)
 		})
 
 	route(r, "POST /v1/agent/jobs/{id}/keys", "agent-keys", "Wait for what is typed on a lease's console, and take it.",
@@ -96,7 +107,7 @@ func (s Server) agentRoutes(r router) {
 			}
 			ctx, cancel := context.WithTimeout(ctx, api.MaxWait)
 			defer cancel()
-			return s.Leader.TakeKeys(ctx, in.ID)
+			return s.Leader.Consoles.TakeKeys(ctx, in.ID)
 		})
 
 	type appendLog struct {
@@ -105,18 +116,19 @@ func (s Server) agentRoutes(r router) {
 	}
 	route(r, "POST /v1/agent/jobs/{id}/logs/{stream}", "agent-log", "Add to the log of an attempt that is running, or that the cluster has stopped.",
 		func(ctx context.Context, in *appendLog) (agentapi.LogSize, error) {
-			job, err := s.Leader.Record(in.ID)
-			if err != nil || job.Host != callingHost(ctx) || job.Held || job.ExitCode != nil {
-				return agentapi.LogSize{}, leader.NotFound("job", in.ID)
+			view := s.Store.View()
+			a := view.Attempt(model.AttemptID{Series: in.ID, Number: cmp.Or(in.Attempt, len(view.Attempts.Get(in.ID)))})
+			if a == nil || a.Host != callingHost(ctx) || a.Held {
+				return agentapi.LogSize{}, reject.NotFound("job", in.ID)
 			}
-			if cmp.Or(in.Attempt, job.Attempt) != job.Attempt {
-				return agentapi.LogSize{}, fmt.Errorf("attempt %d is not the one to be running: %w", in.Attempt, fs.ErrNotExist)
+			if !a.Live() && !a.End.Unreported {
+				return agentapi.LogSize{}, fmt.Errorf("attempt %d has handed in its result: %w", a.ID.Number, fs.ErrNotExist)
 			}
 			data, err := io.ReadAll(in.limited(maxBody))
 			if err != nil {
 				return agentapi.LogSize{}, err
 			}
-			size, err := s.Leader.Live.Append(agentapi.AttemptID{Job: job.ID, Number: job.Attempt}, in.Name, in.Offset, data)
+			size, err := s.Leader.AppendLog(a.ID, in.Name, in.Offset, data)
 			return agentapi.LogSize{Size: size}, err
 		})
 }

@@ -7,9 +7,13 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
 	"github.com/pacer-vm/pacer/cluster/internal/auth"
 	"github.com/pacer-vm/pacer/cluster/internal/dashboard"
+	"github.com/pacer-vm/pacer/cluster/internal/format"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
@@ -42,9 +46,6 @@ type Cluster interface {
 	Restore(ctx context.Context, snapshot io.Reader, o api.RestoreOptions) (api.Restored, error)
 }
 
-// ErrUnconsented is in the error for a restore that would cost something, and was not forced.
-var ErrUnconsented = errors.New("nothing was restored")
-
 // Applicant is a server that asks to join.
 type Applicant struct {
 	ID      string `json:"id" pattern:"^[a-z0-9-]{1,32}$"`
@@ -54,8 +55,8 @@ type Applicant struct {
 	Probe api.Blob `json:"probe"`
 }
 
-// Welcome answers it.
-type Welcome struct {
+// Admitted answers it.
+type Admitted struct {
 	Authority string `json:"authority"` // with its key
 }
 
@@ -64,7 +65,7 @@ func (s Server) clusterRoutes(readers, operators router) {
 		Digests bool `query:"digests" doc:"Have each server hash its whole state. Only for operators."`
 	}
 	digests := func(ctx context.Context, in *status) bool {
-		return in.Digests && leader.Caller(ctx).Role == api.RoleOperator
+		return in.Digests && access.Caller(ctx).Role == api.RoleOperator
 	}
 	route(readers, "GET "+StatusPath, "cluster-status", "List the servers. It works with no leader.",
 		func(ctx context.Context, in *status) (api.Cluster, error) {
@@ -82,12 +83,12 @@ func (s Server) clusterRoutes(readers, operators router) {
 
 	download(operators, "GET /v1/cluster/snapshot", "snapshot", "Fetch the whole state, gzipped. Blobs are not in it.",
 		func(ctx context.Context, _ *struct{}) (io.ReadCloser, error) {
-			if err := s.Leader.Note(ctx, "cluster.snapshot", ""); err != nil {
+			if err := s.note(ctx, "cluster.snapshot", ""); err != nil {
 				return nil, err
 			}
 			r, w := io.Pipe()
-			view := s.State.View()
-			go func() { w.CloseWithError(view.Pack(w)) }() // it ends when r is closed
+			view := s.Store.View()
+			go func() { w.CloseWithError(format.Pack(w, view)) }() // it ends when r is closed
 			return r, nil
 		})
 
@@ -104,11 +105,11 @@ func (s Server) clusterRoutes(readers, operators router) {
 
 func (s Server) joinRoutes(servers, hosts router) {
 	route(servers, "POST /v1/join/servers", "join-server", "Add the calling server.",
-		func(ctx context.Context, in *struct{ Body Applicant }) (Welcome, error) {
+		func(ctx context.Context, in *struct{ Body Applicant }) (Admitted, error) {
 			if err := s.Cluster.AddServer(ctx, in.Body); err != nil {
-				return Welcome{}, err
+				return Admitted{}, err
 			}
-			return Welcome{s.Cluster.Authority().Secret()}, s.Leader.Note(ctx, "server.join", in.Body.ID+" "+in.Body.Address)
+			return Admitted{s.Cluster.Authority().Secret()}, s.note(ctx, "server.join", in.Body.ID+" "+in.Body.Address)
 		})
 
 	route(hosts, "POST /v1/join/hosts", "join-host", "Add the calling host, and give it a certificate.",
@@ -116,8 +117,8 @@ func (s Server) joinRoutes(servers, hosts router) {
 			if cert, err := s.certify("", in.Body); err != nil { // before there is a host to leave behind
 				return cert, err
 			}
-			id, err := s.Leader.Enrol(ctx)
-			if err != nil {
+			id := api.HostID(leader.NewID(8))
+			if _, err := leader.Decide(ctx, s.Leader, scheduler.JoinHost{ID: id}); err != nil {
 				return agentapi.Certificate{}, err
 			}
 			return s.certify(id, in.Body)
@@ -127,7 +128,7 @@ func (s Server) joinRoutes(servers, hosts router) {
 func (s Server) certify(id api.HostID, key agentapi.KeyRequest) (agentapi.Certificate, error) {
 	cert, err := s.Cluster.Authority().CertifyHost(string(id), key.PublicKey, time.Now().Add(agentapi.CertificateLife))
 	if errors.Is(err, auth.ErrBadKey) {
-		err = leader.Invalid("%w", err)
+		err = reject.Invalid("%w", err)
 	}
 	return agentapi.Certificate{Host: id, PEM: cert}, err
 }

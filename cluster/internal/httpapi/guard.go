@@ -11,8 +11,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/internal/auth"
-	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
@@ -32,9 +32,9 @@ type router struct {
 
 func (s Server) router(routes huma.API, roles ...api.Role) router {
 	return router{routes, fmt.Sprint("For the roles ", roles, "."), func(ctx huma.Context, next func(huma.Context)) {
-		caller, status, err := check(s.State.View(), ctx, roles)
+		caller, status, err := check(s.Store.View(), ctx, roles)
 		if err == nil {
-			next(huma.WithContext(ctx, leader.As(ctx.Context(), caller)))
+			next(huma.WithContext(ctx, access.As(ctx.Context(), caller)))
 			return
 		}
 		if status == http.StatusUnauthorized {
@@ -45,47 +45,32 @@ func (s Server) router(routes huma.API, roles ...api.Role) router {
 }
 
 // check is the one place that says who may do what, and to which job.
-func check(view state.View, ctx huma.Context, roles []api.Role) (caller state.Token, status int, err error) {
+func check(view *state.View, ctx huma.Context, roles []api.Role) (caller state.Token, status int, err error) {
 	switch server, host := ctx.Header(ServerHeader), ctx.Header(HostHeader); {
 	case server != "":
 		caller = state.Token{Hash: server, Role: api.RoleOperator, Subject: api.DefaultTenant, Name: "a server"}
 	case host != "":
-		if record, found := view.Host(api.HostID(host)); record.Removed {
-			return caller, http.StatusGone, leader.ErrRemoved
+		if record, found := view.Hosts.Find(api.HostID(host)); record.Removed {
+			return caller, http.StatusGone, errors.New("this host has been removed from the cluster")
 		} else if !found { // its guests must run on meanwhile
 			return caller, http.StatusServiceUnavailable, errors.New("this cluster does not know the host; it may be waiting for a snapshot to be restored")
 		}
-		caller = state.Token{Hash: host, Role: state.HostRole, Subject: host}
+		caller = state.Token{Hash: host, Role: access.HostRole, Subject: host}
 	default:
 		secret, _ := strings.CutPrefix(ctx.Header("Authorization"), "Bearer ")
-		if caller, err = findToken(view, secret); err != nil {
+		if caller, err = access.FindToken(time.Now(), view, secret); err != nil {
 			return caller, http.StatusUnauthorized, err
 		}
 	}
 
-	path, certified := ctx.Operation().Path, ctx.Header(HostHeader) != ""
-	// A host's certificate is for the agents' routes alone, and they take nothing else.
-	if !slices.Contains(roles, caller.Role) || certified != strings.HasPrefix(path, "/v1/agent/") {
+	if !slices.Contains(roles, caller.Role) {
 		return caller, http.StatusForbidden, fmt.Errorf("a token with the role %s may not do this", caller.Role)
 	}
-	if id := api.JobID(ctx.Param("id")); id != "" && !certified {
-		if job, found := view.Job(id); !found || !caller.Sees(job.Tenant) {
-			kind := strings.TrimSuffix(strings.Split(path, "/")[2], "s")
-			return caller, http.StatusNotFound, leader.NotFound(kind, id)
+	if id := api.JobID(ctx.Param("id")); id != "" && caller.Role != access.HostRole {
+		if tenant := view.TenantOf(id); tenant == "" || !caller.Sees(tenant) {
+			kind := strings.TrimSuffix(strings.Split(ctx.Operation().Path, "/")[2], "s")
+			return caller, http.StatusNotFound, reject.NotFound(kind, id)
 		}
 	}
 	return caller, http.StatusOK, nil
-}
-
-func findToken(view state.View, secret string) (state.Token, error) {
-	switch token, known := view.Token(auth.Hash(secret)); {
-	case !known:
-		return token, errors.New("the token is missing, or is not this cluster's")
-	case !token.RevokedAt.IsZero():
-		return token, fmt.Errorf("token %s was revoked at %s", token.ID(), token.RevokedAt.Format(time.RFC3339))
-	case !token.ExpiresAt.IsZero() && time.Now().After(token.ExpiresAt):
-		return token, fmt.Errorf("token %s expired at %s", token.ID(), token.ExpiresAt.Format(time.RFC3339))
-	default:
-		return token, nil
-	}
 }

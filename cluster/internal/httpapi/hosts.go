@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 )
 
 // HostPath is the part of a path that names a host.
@@ -11,18 +13,23 @@ type HostPath struct {
 	Host api.HostID `path:"host" doc:"Its ID or its name."`
 }
 
+func showHost(p present.Presenter, id api.HostID) api.Host { return p.Host(p.View.Hosts.Get(id)) }
+
 func (s Server) hostRoutes(readers, operators router) {
 	route(readers, "GET /v1/hosts", "list-hosts", "List hosts.",
-		func(context.Context, *struct{}) ([]api.Host, error) { return s.Leader.Hosts(), nil })
-
+		func(ctx context.Context, _ *struct{}) ([]api.Host, error) { return s.Leader.Present(ctx).Hosts(), nil })
 	route(readers, "GET /v1/hosts/{host}", "get-host", "Show a host.",
-		func(ctx context.Context, in *HostPath) (api.Host, error) { return s.Leader.Host(ctx, in.Host) })
-
+		func(ctx context.Context, in *HostPath) (api.Host, error) {
+			return s.Leader.Present(ctx).HostNamed(in.Host)
+		})
 	route(operators, "POST /v1/hosts/{host}/drain", "drain-host", "Give a host no new work, and move what has not started.",
-		func(ctx context.Context, in *HostPath) (api.Host, error) { return s.Leader.Drain(ctx, in.Host, true) })
-
+		func(ctx context.Context, in *HostPath) (api.Host, error) {
+			return decide(ctx, s, scheduler.Drain{Name: in.Host}, showHost)
+		})
 	route(operators, "POST /v1/hosts/{host}/resume", "resume-host", "Give a drained host work again.",
-		func(ctx context.Context, in *HostPath) (api.Host, error) { return s.Leader.Drain(ctx, in.Host, false) })
+		func(ctx context.Context, in *HostPath) (api.Host, error) {
+			return decide(ctx, s, scheduler.Drain{Name: in.Host, Resume: true}, showHost)
+		})
 
 	type remove struct {
 		HostPath
@@ -30,6 +37,6 @@ func (s Server) hostRoutes(readers, operators router) {
 	}
 	route(operators, "DELETE /v1/hosts/{host}", "remove-host", "Take a host out of the cluster for good.",
 		func(ctx context.Context, in *remove) (api.Host, error) {
-			return s.Leader.RemoveHost(ctx, in.Host, in.Force)
+			return decide(ctx, s, scheduler.RemoveHost{Name: in.Host, Force: in.Force}, showHost)
 		})
 }

@@ -1,5 +1,5 @@
 // Package httpapi serves the HTTP API. It checks who is calling and what they
-// sent, and leaves every decision to the leader.
+// sent, turns that into an event for the scheduler, and presents the outcome.
 package httpapi
 
 import (
@@ -10,13 +10,19 @@ import (
 	"net/http"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
 	"github.com/pacer-vm/pacer/cluster/internal/dashboard"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
 
 // maxBody is the largest JSON request: a job with the most files, each with the
@@ -26,7 +32,7 @@ const maxBody = 16 << 20
 // Server is what the routes work on. On a server that does not lead, Leader is nil,
 // and only the routes that IsLocal names may be called.
 type Server struct {
-	State   *state.State
+	Store   *store.Store
 	Leader  *leader.Leader
 	Cluster Cluster
 }
@@ -48,11 +54,11 @@ func (s Server) Handler() http.Handler {
 	s.hostRoutes(readers, operators)
 	s.accessRoutes(readers, operators)
 	s.clusterRoutes(readers, operators)
-	s.joinRoutes(s.router(routes, api.RoleJoin), s.router(routes, api.RoleJoin, api.RoleJoinHost, state.HostRole))
-	s.agentRoutes(s.router(routes, state.HostRole))
+	s.joinRoutes(s.router(routes, api.RoleJoin), s.router(routes, api.RoleJoin, api.RoleJoinHost))
+	s.agentRoutes(s.router(routes, access.HostRole))
 	dashboard.Dashboard{
-		Leader: s.Leader, Log: s.tail,
-		Token:  func(secret string) (state.Token, error) { return findToken(s.State.View(), secret) },
+		Leader: s.Leader,
+		Token:  func(secret string) (state.Token, error) { return access.FindToken(time.Now(), s.Store.View(), secret) },
 		Status: func(ctx context.Context) api.Cluster { return s.Cluster.Status(ctx, false) },
 	}.Mount(mux)
 	return mux
@@ -83,7 +89,6 @@ type reply[Body any] struct{ Body Body }
 func route[In, Body any](r router, pattern, name, summary string, handle func(context.Context, *In) (Body, error)) {
 	register(r, pattern, name, summary, func(ctx context.Context, in *In) (*reply[Body], error) {
 		body, err := handle(ctx, in)
-		redact(leader.Caller(ctx), &body)
 		return &reply[Body]{body}, err
 	})
 }
@@ -104,6 +109,21 @@ func download[In any](r router, pattern, name, summary string, open func(context
 	}, octetStream)
 }
 
+// decide passes an event to the scheduler, and answers with what show makes of its answer.
+func decide[Answer, Body any](ctx context.Context, s Server, event scheduler.Event[Answer], show func(present.Presenter, Answer) Body) (Body, error) {
+	answer, err := leader.Decide(ctx, s.Leader, event)
+	if err != nil {
+		return *new(Body), err
+	}
+	return show(s.Leader.Present(ctx), answer), nil
+}
+
+// note puts in the audit log something that the state has no other record of.
+func (s Server) note(ctx context.Context, action, target string) error {
+	_, err := leader.Decide(ctx, s.Leader, scheduler.Note{Action: action, Target: target})
+	return err
+}
+
 // Stream gives a route its request's body unread.
 type Stream struct{ body io.Reader }
 
@@ -120,19 +140,19 @@ func (s *Stream) limited(limit api.Bytes) io.Reader {
 func statusOf(err error) int {
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
-	case errors.Is(err, leader.ErrInvalid):
+	case errors.Is(err, reject.ErrInvalid):
 		return http.StatusUnprocessableEntity
-	case errors.Is(err, leader.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, reject.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		return http.StatusNotFound
-	case errors.Is(err, leader.ErrRevoked):
+	case errors.Is(err, reject.ErrRevoked):
 		return http.StatusUnauthorized
-	case errors.Is(err, ErrUnconsented):
+	case errors.Is(err, reject.ErrUnforced):
 		return http.StatusConflict
 	case tooLarge:
 		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, syscall.ENOSPC):
 		return http.StatusInsufficientStorage
-	case errors.Is(err, api.ErrUnavailable), errors.Is(err, state.ErrStale), errors.Is(err, context.Canceled):
+	case errors.Is(err, api.ErrUnavailable), errors.Is(err, store.ErrStale), errors.Is(err, context.Canceled):
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError

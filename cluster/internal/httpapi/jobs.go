@@ -5,6 +5,10 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
 
 // JobPath is the part of a path that names a job. The guard has checked that
@@ -25,19 +29,23 @@ func (s Server) jobRoutes(readers, writers router) {
 	}
 	route(writers, "POST /v1/jobs", "submit", "Ask for a job to be run. A refusal is an answer, with status 200.",
 		func(ctx context.Context, in *submit) (api.Answer, error) {
-			return s.Leader.Submit(ctx, in.Key, in.Body)
+			p, err := s.Leader.Submit(ctx, in.Key, in.Body)
+			return s.answer(ctx, p, err)
 		})
 
 	route(writers, "POST /v1/plans", "plan", "Get the decision on a job, and reserve nothing.",
 		func(ctx context.Context, in *struct{ Body api.JobSpec }) (api.Decision, error) {
-			return s.Leader.Plan(ctx, in.Body)
+			p, err := s.Leader.Plan(ctx, in.Body)
+			return present.Decision(p.Verdict, p.Took), err
 		})
 
 	type list struct {
 		After uint64 `query:"after" doc:"The next of the page before."`
 	}
 	route(readers, "GET /v1/jobs", "list-jobs", "List jobs, oldest first.",
-		func(ctx context.Context, in *list) (api.JobPage, error) { return s.Leader.Jobs(ctx, in.After), nil })
+		func(ctx context.Context, in *list) (api.JobPage, error) {
+			return s.Leader.Present(ctx).Jobs(in.After), nil
+		})
 
 	type show struct {
 		JobPath
@@ -45,19 +53,29 @@ func (s Server) jobRoutes(readers, writers router) {
 	}
 	route(readers, "GET /v1/jobs/{id}", "get-job", "Show a job.",
 		func(ctx context.Context, in *show) (api.Job, error) {
-			if in.MS == 0 {
-				return s.Leader.JobWithRouting(in.ID)
-			}
-			ctx, cancel := context.WithTimeout(ctx, time.Duration(in.MS)*time.Millisecond)
+			waiting, cancel := context.WithTimeout(ctx, time.Duration(in.MS)*time.Millisecond)
 			defer cancel()
-			return s.Leader.Wait(ctx, in.ID)
+			s.Store.Await(waiting, store.Topic{Job: in.ID}, func(view *state.View) bool { return present.HasEnded(view, in.ID) })
+			p := s.Leader.Present(ctx)
+			job, err := p.Job(in.ID)
+			if in.MS == 0 {
+				job.Routing = p.Routing(in.ID)
+			}
+			return job, err
 		})
-
 	route(readers, "GET /v1/jobs/{id}/tasks", "list-tasks", "List a job's tasks. Each has an ID for the routes that read a job.",
-		func(_ context.Context, in *JobPath) ([]api.Job, error) { return s.Leader.Tasks(in.ID) })
-
+		func(ctx context.Context, in *JobPath) ([]api.Job, error) { return s.Leader.Present(ctx).Tasks(in.ID) })
+	route(readers, "GET /v1/jobs/{id}/attempts", "list-attempts", "List the guests that have been started for a job, oldest first.",
+		func(ctx context.Context, in *JobPath) ([]api.Attempt, error) {
+			return s.Leader.Present(ctx).Attempts(in.ID), nil
+		})
 	route(writers, "POST /v1/jobs/{id}/cancel", "cancel", "Stop a job.",
-		func(ctx context.Context, in *JobPath) (api.Job, error) { return s.Leader.Cancel(ctx, in.ID) })
+		func(ctx context.Context, in *JobPath) (api.Job, error) {
+			if err := s.Leader.Cancel(ctx, in.ID); err != nil {
+				return api.Job{}, err
+			}
+			return s.Leader.Present(ctx).Job(in.ID)
+		})
 
 	type extend struct {
 		JobPath
@@ -65,6 +83,17 @@ func (s Server) jobRoutes(readers, writers router) {
 	}
 	route(writers, "POST /v1/jobs/{id}/extend", "extend", "Ask for a job's deadline to be moved.",
 		func(ctx context.Context, in *extend) (api.Answer, error) {
-			return s.Leader.Extend(ctx, in.ID, in.Body.Deadline)
+			p, err := s.Leader.Extend(ctx, in.ID, in.Body.Deadline)
+			return s.answer(ctx, p, err)
 		})
+}
+
+func (s Server) answer(ctx context.Context, p leader.Promised, err error) (api.Answer, error) {
+	answer := api.Answer{Decision: present.Decision(p.Verdict, p.Took)}
+	if err != nil || !p.Accepted {
+		return answer, err
+	}
+	job, err := s.Leader.Present(ctx).Job(p.ID)
+	answer.Job = &job
+	return answer, err
 }

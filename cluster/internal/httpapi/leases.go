@@ -4,6 +4,9 @@ import (
 	"context"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/leader"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 )
 
 func (s Server) leaseRoutes(readers, writers router) {
@@ -13,17 +16,31 @@ func (s Server) leaseRoutes(readers, writers router) {
 	}
 	route(writers, "POST /v1/leases", "create-lease", "Ask for a lease. A refusal is an answer, with status 200.",
 		func(ctx context.Context, in *create) (api.LeaseAnswer, error) {
-			return s.Leader.CreateLease(ctx, in.Key, in.Body)
+			p, err := s.Leader.CreateLease(ctx, in.Key, in.Body)
+			answer := api.LeaseAnswer{Decision: present.Decision(p.Verdict, p.Took)}
+			if err != nil || !p.Accepted {
+				return answer, err
+			}
+			lease, err := s.Leader.Present(ctx).Lease(p.ID)
+			answer.Lease = &lease
+			return answer, err
 		})
 
 	route(readers, "GET /v1/leases", "list-leases", "List leases, oldest first.",
-		func(ctx context.Context, _ *struct{}) ([]api.Lease, error) { return s.Leader.Leases(ctx), nil })
+		func(ctx context.Context, _ *struct{}) ([]api.Lease, error) {
+			return s.Leader.Present(ctx).Leases(), nil
+		})
 
 	route(readers, "GET /v1/leases/{id}", "get-lease", "Show a lease.",
-		func(_ context.Context, in *JobPath) (api.Lease, error) { return s.Leader.Lease(in.ID) })
+		func(ctx context.Context, in *JobPath) (api.Lease, error) { return s.Leader.Present(ctx).Lease(in.ID) })
 
 	route(writers, "POST /v1/leases/{id}/end", "end-lease", "Have a lease's guest shut down now.",
-		func(ctx context.Context, in *JobPath) (api.Lease, error) { return s.Leader.EndLease(ctx, in.ID) })
+		func(ctx context.Context, in *JobPath) (api.Lease, error) {
+			if _, err := leader.Decide(ctx, s.Leader, scheduler.EndLease{ID: in.ID}); err != nil {
+				return api.Lease{}, err
+			}
+			return s.Leader.Present(ctx).Lease(in.ID)
+		})
 
 	type watch struct {
 		JobPath
@@ -33,7 +50,7 @@ func (s Server) leaseRoutes(readers, writers router) {
 		func(ctx context.Context, in *watch) (api.Screen, error) {
 			ctx, cancel := context.WithTimeout(ctx, api.MaxWait)
 			defer cancel()
-			return s.Leader.Screen(ctx, in.ID, in.Offset)
+			return s.Leader.Consoles.Screen(ctx, in.ID, in.Offset)
 		})
 
 	type press struct {
@@ -41,7 +58,7 @@ func (s Server) leaseRoutes(readers, writers router) {
 		Body api.Keys
 	}
 	route(writers, "POST /v1/leases/{id}/console", "type-on-console", "Type on a lease's console.",
-		func(_ context.Context, in *press) (struct{}, error) {
-			return struct{}{}, s.Leader.Type(in.ID, in.Body.Data)
+		func(ctx context.Context, in *press) (struct{}, error) {
+			return struct{}{}, s.Leader.Consoles.Type(ctx, in.ID, in.Body.Data)
 		})
 }

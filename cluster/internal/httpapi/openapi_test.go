@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/clustertest"
+	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 var check = clustertest.Check
@@ -39,7 +39,7 @@ type document struct {
 }
 
 func fetch(t *testing.T, c *clustertest.Cluster) (d document) {
-	text, err := api.Call[json.RawMessage](t.Context(), c.Client, api.Request{Method: http.MethodGet, Path: "/openapi.json"})
+	text, err := rest.Call[json.RawMessage](t.Context(), c.Raw, rest.Request{Method: http.MethodGet, Path: "/openapi.json"})
 	check(t, err)
 	check(t, json.Unmarshal(text, &d))
 	d.text, d.routes = text, map[string]operation{}
@@ -130,7 +130,7 @@ func TestAServerAnswersAsItsDocumentSays(t *testing.T) {
 	c := clustertest.Start(t)
 	secure, err := c.Config.TLS()
 	check(t, err)
-	client := &http.Client{Transport: api.Transport(secure), Timeout: clustertest.Patience}
+	client := &http.Client{Transport: rest.Transport(secure), Timeout: clustertest.Patience}
 	defer client.CloseIdleConnections()
 	for route, op := range fetch(t, c).routes {
 		method, path, _ := strings.Cut(parameter.ReplaceAllString(route, "nothing"), " ")

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
 
 func (s Server) watchRoutes(readers router) {
@@ -15,7 +17,7 @@ func (s Server) watchRoutes(readers router) {
 	}
 	route(readers, "GET /v1/overview", "overview", "Count jobs, and list those that most need attention.",
 		func(ctx context.Context, in *overview) (api.Overview, error) {
-			return s.Leader.Overview(ctx, in.Text, in.Offset, in.Limit), nil
+			return s.Leader.Present(ctx).Overview(in.Text, in.Offset, in.Limit), nil
 		})
 
 	type events struct {
@@ -26,7 +28,12 @@ func (s Server) watchRoutes(readers router) {
 		func(ctx context.Context, in *events) (api.EventPage, error) {
 			ctx, cancel := context.WithTimeout(ctx, time.Duration(in.MS)*time.Millisecond)
 			defer cancel()
-			return s.Leader.Events(ctx, in.After), nil
+			page := api.EventPage{Next: in.After}
+			s.Store.Await(ctx, store.Topic{Events: true}, func(*state.View) bool {
+				page = s.Leader.Present(ctx).Events(page.Next)
+				return len(page.Events) > 0
+			})
+			return page, nil
 		})
 
 	type usage struct {
@@ -35,6 +42,6 @@ func (s Server) watchRoutes(readers router) {
 	}
 	route(readers, "GET /v1/usage", "usage", "Add up each tenant's jobs and CPU time.",
 		func(ctx context.Context, in *usage) ([]api.TenantUsage, error) {
-			return s.Leader.Usage(ctx, in.From, in.To), nil
+			return s.Leader.Present(ctx).Usage(in.From, in.To), nil
 		})
 }

@@ -2,151 +2,96 @@ package leader
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
-	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
-	"github.com/pacer-vm/pacer/internal/times"
+	"github.com/pacer-vm/pacer/cluster/internal/streams"
 )
 
-func (l *Leader) showHost(view state.View, host state.Host) api.Host {
-	at, r, estimate := now(), l.reportOf(host.ID), l.actuary.of(host.ID)
-	shown := api.Host{
-		ID: host.ID, State: l.stateOf(host, r), Machine: host.Machine, Costs: r.costs, Delivered: r.delivered, HeardAt: r.at.UTC(),
-		Reliability: api.Reliability{Failures: estimate.Failures, Day: estimate.Survival(at, at.Add(24*time.Hour)), Offender: estimate.Offender},
-	}
-	if shown.State == api.HostFaulty {
-		shown.Reason = r.fault
-	}
-	for job := range view.JobsOn(host.ID) {
-		reservation, leaving := reservationOf(job), job.Recall != 0 && job.State == api.Queued
-		shown.Jobs++
-		if reservation.Holds(at) {
-			shown.Reserved += reservation.RateAt(at)
-			shown.ReservedMemory += admission.Footprint(job.Spec.Memory)
-		}
-		if !reservation.End.After(at) {
-			shown.Unreserved++
-		} else if shown.State == api.HostDraining && !leaving {
-			shown.EmptyAt = times.Later(shown.EmptyAt, reservation.End)
+// Report takes a host's heartbeat, and returns when the next is due.
+func (l *Leader) Report(ctx context.Context, report scheduler.Report) (next time.Duration, err error) {
+	for _, a := range l.Store.View().On(report.Host).Attempts {
+		if guest := report.Heartbeat.Guest(a.ID); !guest.Milestones.StartedAt.IsZero() {
+			l.Traces.Add(a.ID.Series, streams.Sample{At: report.Heartbeat.At, Usage: guest.Usage}, guest.Milestones.AtRisk)
 		}
 	}
-	if shown.State == api.HostDraining && shown.Jobs == 0 {
-		shown.State = api.HostDrained
-	}
-	return shown
-}
-
-// Hosts returns every host that has reported and has not been removed.
-func (l *Leader) Hosts() []api.Host {
-	view, hosts := l.State.View(), []api.Host{}
-	for host := range view.Hosts() {
-		if host.Machine.CPUs > 0 && !host.Removed {
-			hosts = append(hosts, l.showHost(view, host))
-		}
-	}
-	return hosts
-}
-
-// findHost takes an ID or a name.
-func findHost(view state.View, name api.HostID) (state.Host, error) {
-	var named []string
-	found, ok := view.Host(name)
-	if ok && !found.Removed {
-		return found, nil
-	}
-	for host := range view.Hosts() {
-		if strings.EqualFold(host.Machine.Name, string(name)) && !host.Removed {
-			found, named = host, append(named, string(host.ID))
-		}
-	}
-	switch len(named) {
-	case 0:
-		return found, NotFound("host", name)
-	case 1:
-		return found, nil
-	}
-	return found, Invalid("%d hosts are named %q; give one of the IDs %.200s", len(named), name, strings.Join(named, ", "))
-}
-
-// Host returns a host, with those of its jobs that the caller may see.
-func (l *Leader) Host(ctx context.Context, name api.HostID) (api.Host, error) {
-	view := l.State.View()
-	host, err := findHost(view, name)
-	if err != nil {
-		return api.Host{}, err
-	}
-	shown := l.showHost(view, host)
-	for job := range view.JobsOn(host.ID) {
-		if Caller(ctx).Sees(job.Tenant) {
-			shown.Assigned = append(shown.Assigned, job.ID)
-		}
-	}
-	return shown, nil
-}
-
-// Enrol makes a new host, which is yet to say what it offers. A caller that has a
-// host's token stays that host, and loses the token.
-func (l *Leader) Enrol(ctx context.Context) (id api.HostID, err error) {
-	caller := Caller(ctx)
-	err = l.decide(ctx, func(r *round) error {
-		if id = api.HostID(newID(8)); caller.Role == state.HostRole {
-			id, caller.RevokedAt = api.HostID(caller.Subject), r.at
-			if err := r.propose(state.Command{AddToken: &caller}); err != nil {
-				return err
-			}
-		}
-		host, known := r.Host(id)
-		return r.propose(state.Command{Register: &state.Registration{Host: id, Machine: host.Machine, Joins: !known}, Audit: Audit(ctx, "host.join", id)})
-	})
-	return id, err
-}
-
-// changeHost changes where a host stands, and returns it.
-func (l *Leader) changeHost(ctx context.Context, action string, name api.HostID, change func(*round, *state.Standing) error) (shown api.Host, err error) {
-	defer l.dispatchNow.Raise()
-	err = l.decide(ctx, func(r *round) error {
-		host, err := findHost(r.View, name)
-		if err != nil {
-			return err
-		}
-		standing := host.Standing()
-		if err := change(r, &standing); err != nil {
-			return err
-		}
-		err = errors.Join(r.propose(state.Command{SetHost: &standing, Audit: Audit(ctx, action, host.ID)}), r.recallFrom(host.ID))
-		host, _ = r.Host(host.ID)
-		shown = l.showHost(r.View, host)
+	var first bool
+	err = l.inRound(ctx, l.requests, func(r *round) error {
+		next, first = l.live.hear(report.Host, report.Heartbeat)
+		_, err := step(r, state.Token{}, report)
 		return err
 	})
-	return shown, err
-}
-
-// Drain starts or stops draining a host.
-func (l *Leader) Drain(ctx context.Context, name api.HostID, draining bool) (api.Host, error) {
-	action := "host.resume"
-	if draining {
-		action = "host.drain"
+	if first { // imported outages may go by its name
+		l.refitNow.Raise()
 	}
-	return l.changeHost(ctx, action, name, func(_ *round, s *state.Standing) error {
-		s.Draining = draining
+	return next, err
+}
+
+// watchHosts runs in a round, so that no heartbeat comes between a finding and its consequences.
+func (l *Leader) watchHosts(ctx context.Context) error {
+	return l.inRound(ctx, l.requests, func(r *round) error {
+		view := r.scheduler.Current()
+		findings := l.live.check(view)
+		for _, id := range findings.Lost {
+			l.Logger.Warn("a host is lost", "host", id, "name", view.Hosts.Get(id).Machine.Name)
+		}
+		_, err := step(r, state.Token{}, scheduler.Silences(findings))
+		return err
+	})
+}
+
+func (l *Leader) fitReliability(ctx context.Context) error {
+	l.fittingMu.Lock()
+	defer l.fittingMu.Unlock()
+	fitted := scheduler.FitReliability(now(), l.Store.View())
+	return l.inRound(ctx, l.requests, func(r *round) error {
+		l.useReliability(r, fitted)
 		return nil
 	})
 }
 
-// RemoveHost takes a host out of the cluster for good.
-func (l *Leader) RemoveHost(ctx context.Context, name api.HostID, force bool) (api.Host, error) {
-	return l.changeHost(ctx, "host.remove", name, func(r *round, s *state.Standing) error {
-		if jobs := len(slices.Collect(r.JobsOn(s.Host))); jobs > 0 && !force {
-			return Invalid("host %s has %s: drain it first, or lose its work with --force", s.Host, english.Plural(jobs, "unfinished job", ""))
-		}
-		s.Removed = true
+func (l *Leader) useReliability(r *round, fitted scheduler.Reliability) {
+	_, _ = step(r, state.Token{}, fitted) // only a caller can be at fault
+	l.live.mu.Lock()
+	defer l.live.mu.Unlock()
+	l.live.reliability = fitted
+}
+
+// Finish records the result of an attempt, once its blobs are known to be stored. One that has been fenced out is dropped.
+func (l *Leader) Finish(ctx context.Context, result scheduler.Finish) error {
+	a := l.Store.View().Attempt(result.Attempt)
+	if a == nil || !a.Live() || a.Host != result.Host {
 		return nil
+	}
+	files := slices.Clone(result.End.Outputs)
+	for _, stream := range slices.Sorted(maps.Keys(result.Logs)) {
+		files = append(files, api.File{Name: string(stream), Blob: result.Logs[stream]})
+	}
+	defer l.pins.pin(a.Tenant, files)()
+	if err := l.requireBlobs(ctx, a.Tenant, "output %q has not been stored", files); err != nil {
+		return err
+	}
+	return l.inRound(ctx, l.urgent, func(r *round) error {
+		_, err := step(r, state.Token{}, result)
+		return err
 	})
+}
+
+// ImportHistory adds another scheduler's records, so that the very next job is predicted and placed by them.
+func (l *Leader) ImportHistory(ctx context.Context, h api.History) (api.Imported, error) {
+	imported, err := Decide(ctx, l, scheduler.ImportHistory(h))
+	if err != nil || imported.Added == 0 {
+		return imported, err
+	}
+	if len(h.Runs) > 0 { // they need not have come in order
+		l.learner.rebuild(l.Store.View())
+	}
+	if len(h.Outages) > 0 {
+		err = l.fitReliability(ctx)
+	}
+	return imported, err
 }

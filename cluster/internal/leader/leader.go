@@ -1,151 +1,136 @@
-// Package leader makes the cluster's decisions. It shows the state to admission,
-// and proposes the answer to the log.
+// Package leader drives the scheduler on real time. It feeds it requests, hosts' silences and
+// its own timers, and commits the operations through the log. It decides nothing itself.
 //
-// What agents report several times a second stays in its memory. Only changes
-// that must outlive it become commands.
+// It also does what a step may not: it waits for the blob store, and fits models.
 package leader
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"crypto/rand"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
-	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
+	"github.com/pacer-vm/pacer/cluster/internal/streams"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
-var (
-	// ErrNotFound is in the error for something that does not exist, or that the
-	// caller may not see.
-	ErrNotFound = errors.New("there is no such")
-	// ErrInvalid is in the error for a request that could never be granted as it
-	// is written.
-	ErrInvalid = errors.New("invalid request")
-	// ErrRevoked answers a request whose token was revoked while it was under way.
-	ErrRevoked = errors.New("the token has been revoked")
-	// ErrRemoved answers a host that has been taken out of the cluster.
-	ErrRemoved = errors.New("this host has been removed from the cluster")
-)
-
-// NotFound returns the error for a thing of some kind.
-func NotFound[Name ~string](kind string, name Name) error {
-	return fmt.Errorf("%w %s: %.60q", ErrNotFound, kind, name)
-}
-
-// invalid marks err as the caller's fault, and keeps its words.
-type invalid struct{ error }
-
-func (invalid) Is(target error) bool { return target == ErrInvalid }
-
-// Invalid returns an error that is the caller's fault.
-func Invalid(format string, args ...any) error { return invalid{fmt.Errorf(format, args...)} }
-
 // Log is the replicated log.
 type Log interface {
-	// Append adds commands after those of earlier calls. durable returns when they are
-	// stored and applied. After an error, any first part of them may yet be.
-	Append(commands [][]byte) (durable func(context.Context) error)
+	// Append adds a batch after those of earlier calls. durable returns when it is
+	// stored and applied. After an error, it may yet be.
+	Append(store.Batch) (durable func(context.Context) error)
 }
 
 // Config is what a leader works with.
 type Config struct {
-	State *state.State // up to date with the log
-	Log   Log
-	Blobs blobs.Store
-	Live  blobs.Live
+	Term      uint64
+	Store     *store.Store // up to date with the log
+	Log       Log
+	Blobs     blobs.Store
+	Live      blobs.Live
+	Scheduler scheduler.Config
 	// Retention is how long a job is kept after its end.
 	Retention time.Duration
-	// LostAfter is how long a host may be silent before its jobs go elsewhere.
-	LostAfter  time.Duration
-	NoBroker   bool
-	FixedSplit bool
-	Logger     *slog.Logger
+	Logger    *slog.Logger
 }
 
-// Leader lasts for one term of office. It is safe for concurrent use.
+// Leader lasts for one term. It is safe for concurrent use.
 type Leader struct {
 	Config
-	planner
-	hearing
-	gate        gate
-	learner     learner
-	actuary     actuary
-	helm        helm
-	manifests   manifests
-	traces      traces
-	dispatchNow wait.Signal
+	Consoles *streams.Consoles
+	Traces   *streams.Traces
 
-	metrics     metrics
-	began       time.Time
-	endedBefore api.TenantUsage // on that day
+	requests, urgent chan *request // the second is for results, on whose time a deadline may hang
+	stopped          chan struct{}
 
-	pins   pins
-	logsMu sync.Mutex // held to store live logs
+	live    live
+	learner learner
+	pins    pins
+	metrics metrics
 
-	// tenantsMu keeps a tenant from being made while the blobs of the last of its name are deleted.
-	tenantsMu sync.Mutex
+	refitNow, storeLogsNow wait.Signal
 
-	consolesMu sync.Mutex
-	consoles   map[api.JobID]*console
+	fittingMu sync.Mutex // so that no older fit of reliability replaces a newer one
+	logsMu    sync.Mutex // held to store live logs
+	tenantsMu sync.Mutex // keeps a tenant from being made while the blobs of the last of its name are deleted
 }
 
 // New returns a leader, which decides nothing until it is run.
 func New(config Config) *Leader {
+	view := config.Store.View()
 	l := &Leader{
-		Config: config, planner: newPlanner(), pins: newPins(), dispatchNow: wait.NewSignal(), consoles: map[api.JobID]*console{},
-		hearing: hearing{since: time.Now(), reports: map[api.HostID]report{}},
+		Config: config, Consoles: streams.NewConsoles(config.Store), Traces: streams.NewTraces(),
+		requests: make(chan *request), urgent: make(chan *request), stopped: make(chan struct{}),
+		live: newLive(config.Scheduler.LostAfter), pins: newPins(), metrics: newMetrics(view),
+		refitNow: wait.NewSignal(), storeLogsNow: wait.NewSignal(),
 	}
-	l.traces.jobs, l.metrics, l.began = map[api.JobID]*trace{}, newMetrics(), now()
-	l.endedBefore = endedSince(config.State.View(), l.began)
-	l.manifests.forget()
-	l.learner.recall(edition{View: config.State.View()})
-	l.actuary.refitNow = wait.NewSignal()
-	l.actuary.fit(config.State)
-	l.countHosts(config.State.View())
-	l.gate.recall(config.State.View())
+	l.learner.rebuild(view)
 	return l
 }
 
-// Run leads until ctx ends or the log refuses a command. The leader is of no
+// Run leads until ctx ends or the log refuses a batch. The leader is of no
 // more use after that, since it cannot know what was stored.
 func (l *Leader) Run(ctx context.Context) error {
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	chores.Go(func() { l.repeat(ctx, "watching hosts", min(time.Second, l.LostAfter/4), nil, l.watchHosts) })
-	chores.Go(func() { l.repeat(ctx, "placing jobs", time.Second, l.dispatchNow, l.dispatch) })
-	chores.Go(func() { l.repeat(ctx, "collecting old jobs", min(time.Minute, l.Retention/4), nil, l.collect) })
-	chores.Go(func() { l.repeat(ctx, "learning", time.Second, nil, l.learn) })
-	chores.Go(func() { l.repeat(ctx, "assessing hosts", time.Minute, l.actuary.refitNow, l.assess) })
-	chores.Go(func() { l.repeat(ctx, "watching deadlines", time.Second, nil, l.watchDeadlines) })
-	chores.Go(func() { l.repeat(ctx, "storing the logs of stopped attempts", time.Second, nil, l.storeLogs) })
+	for _, c := range []chore{
+		{"watching hosts", 0, min(time.Second, l.Scheduler.LostAfter/4), nil, l.watchHosts},
+		{"fitting reliability", time.Minute, time.Minute, l.refitNow, l.fitReliability},
+		{"fitting predictions", time.Second, time.Second, nil, l.fitPredictions},
+		{"storing the logs of stopped attempts", 0, time.Hour, l.storeLogsNow, l.storeLogs},
+		{"collecting old jobs", min(time.Minute, l.Retention/4), min(time.Minute, l.Retention/4), nil, l.collect},
+		{"deleting old blobs", min(time.Minute, l.Retention/4), min(time.Hour, l.Retention/4), nil, l.prune},
+	} {
+		chores.Go(func() { c.repeat(ctx, l.Logger) })
+	}
 	return l.takeRounds(ctx)
 }
 
-// repeat does a chore every so often, and when it is woken. However often that is,
-// the chore takes no more than a quarter of the time.
-func (l *Leader) repeat(ctx context.Context, doing string, every time.Duration, wake wait.Signal, chore func(context.Context) error) {
-	for rest := time.Duration(0); wait.For(ctx, rest); {
+// chore is something to do first after a while, then every so often, and when it is woken.
+type chore struct {
+	doing        string
+	first, every time.Duration
+	wake         wait.Signal
+	do           func(context.Context) error
+}
+
+func (c chore) repeat(ctx context.Context, log *slog.Logger) {
+	for next := c.first; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-wake:
-		case <-time.After(every):
+		case <-c.wake:
+		case <-time.After(next):
 		}
 		began := time.Now()
-		if err := chore(ctx); err != nil && ctx.Err() == nil {
-			l.Logger.Warn(doing, "error", err)
+		next = c.every
+		if err := c.do(ctx); err != nil && ctx.Err() == nil {
+			log.Warn(c.doing, "error", err)
+			next = min(next, time.Minute)
 		}
-		rest = min(3*time.Since(began), time.Second)
+		wait.For(ctx, restAfter(time.Since(began)))
 	}
 }
 
-// now has no zone and no monotonic reading, like every time that has been
-// through the log.
+// restAfter keeps background work to a quarter of the time, however often it is wanted.
+func restAfter(took time.Duration) time.Duration { return min(3*took, time.Second) }
+
+// now has no zone and no monotonic reading, like every time that has been through the log.
 func now() time.Time { return time.Now().UTC() }
+
+// NewID returns one for a job, a lease or a host.
+func NewID(length int) string { return strings.ToLower(rand.Text()[:length]) }
+
+// Present shows what is stored now, and what hosts have last said, to the caller of a request.
+func (l *Leader) Present(ctx context.Context) present.Presenter {
+	return present.Presenter{View: l.Store.View(), Now: now(), Caller: access.Caller(ctx), Live: &l.live}
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
 
@@ -14,12 +15,16 @@ import (
 type metrics struct {
 	decisions *prometheus.CounterVec
 	deciding  prometheus.Histogram
+
+	began       time.Time
+	endedBefore state.Day // on that day
 }
 
-func newMetrics() metrics {
+func newMetrics(view *state.View) metrics {
 	m := metrics{
 		prometheus.NewCounterVec(prometheus.CounterOpts{Name: "pacer_submissions_total", Help: "Jobs and leases that were asked for, by the answer."}, []string{"answer"}),
 		prometheus.NewHistogram(prometheus.HistogramOpts{Name: "pacer_admission_seconds", Help: "How long admission takes.", Buckets: prometheus.ExponentialBuckets(1e-4, 4, 9)}),
+		now(), endedSince(view, now()),
 	}
 	for _, answer := range []string{"accepted", "refused", "storm"} {
 		m.decisions.WithLabelValues(answer)
@@ -27,22 +32,25 @@ func newMetrics() metrics {
 	return m
 }
 
-func (m metrics) decided(d api.Decision) {
+// count passes on the answer to a submission.
+func (m metrics) count(p Promised, err error) (Promised, error) {
 	switch {
-	case d.RetryAt != nil:
+	case err != nil:
+	case p.RetryAt != nil:
 		m.decisions.WithLabelValues("storm").Inc()
-		return
-	case d.Accepted:
+	case p.Accepted:
 		m.decisions.WithLabelValues("accepted").Inc()
+		m.deciding.Observe(p.Took.Seconds())
 	default:
 		m.decisions.WithLabelValues("refused").Inc()
+		m.deciding.Observe(p.Took.Seconds())
 	}
-	m.deciding.Observe(d.Took)
+	return p, err
 }
 
 var (
 	jobsMetric      = prometheus.NewDesc("pacer_jobs", "Unfinished jobs. One that is at risk counts only as that.", []string{"standing"}, nil)
-	endedMetric     = prometheus.NewDesc("pacer_jobs_ended_total", "Jobs and leases that have ended since the leader took office.", []string{"outcome"}, nil)
+	endedMetric     = prometheus.NewDesc("pacer_jobs_ended_total", "Jobs and leases that have ended since the leader was elected.", []string{"outcome"}, nil)
 	hostsMetric     = prometheus.NewDesc("pacer_hosts", "Hosts, by state.", []string{"state"}, nil)
 	offendersMetric = prometheus.NewDesc("pacer_repeat_offenders", "Hosts that fail far more often than the fleet.", nil, nil)
 	capacityMetric  = prometheus.NewDesc("pacer_capacity_cpus", "The CPU that ready hosts have for sale.", nil, nil)
@@ -50,9 +58,9 @@ var (
 )
 
 // endedSince adds up every tenant's usage from the day of a time on.
-func endedSince(view state.View, t time.Time) (all api.TenantUsage) {
-	for day := range view.DaysFrom(t.Format(time.DateOnly)) {
-		all.Add(day.TenantUsage)
+func endedSince(view *state.View, t time.Time) (all state.Day) {
+	for day := range view.Days.From(t.Format(time.DateOnly)) {
+		all.Add(day)
 	}
 	return all
 }
@@ -64,11 +72,12 @@ func (l *Leader) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	o := l.Overview(As(context.Background(), state.Token{Role: api.RoleOperator}), "", 0, 0)
+	p := l.Present(access.As(context.Background(), state.Token{Role: api.RoleOperator}))
+	o := p.Overview("", 0, 0)
 	for standing, n := range map[string]int{"at_risk": o.AtRisk, "running": o.Running, "queued": o.Queued} {
 		gauge(jobsMetric, float64(n), standing)
 	}
-	is, was := endedSince(l.State.View(), l.began), l.endedBefore
+	is, was := endedSince(p.View, l.metrics.began), l.metrics.endedBefore
 	onTime, late, failed := is.OnTime-was.OnTime, is.Late-was.Late, is.Failed-was.Failed
 	for outcome, n := range map[string]int{"on_time": onTime, "late": late, "failed": failed, "other": is.Jobs - was.Jobs - onTime - late - failed} {
 		out <- prometheus.MustNewConstMetric(endedMetric, prometheus.CounterValue, float64(max(0, n)), outcome)
@@ -77,8 +86,9 @@ func (l *Leader) Collect(out chan<- prometheus.Metric) {
 	states := map[api.HostState]int{api.HostReady: 0, api.HostFaulty: 0, api.HostUnknown: 0, api.HostLost: 0, api.HostDraining: 0, api.HostDrained: 0}
 	var capacity, reserved api.Rate
 	var offenders float64
-	for _, h := range l.Hosts() {
-		if states[h.State]++; h.State == api.HostReady {
+	for _, h := range p.Hosts() {
+		states[h.State]++
+		if h.State == api.HostReady {
 			capacity, reserved = capacity+h.Capacity, reserved+h.Reserved
 		}
 		if h.Reliability.Offender {

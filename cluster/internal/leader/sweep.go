@@ -2,14 +2,33 @@ package leader
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 )
+
+// collect forgets the jobs that ended longer ago than the retention.
+func (l *Leader) collect(ctx context.Context) error {
+	l.Consoles.Close(now())
+	for {
+		if more, err := Decide(ctx, l, scheduler.Collect{Before: now().Add(-l.Retention)}); err != nil || !more {
+			return err
+		}
+	}
+}
+
+// prune does the collecting that takes a look at everything, and so is seldom done.
+func (l *Leader) prune(ctx context.Context) error {
+	_, err := Decide(ctx, l, scheduler.Prune{})
+	return errors.Join(err, l.sweep(ctx, now().Add(-l.Retention), ""))
+}
 
 // sweep deletes the blobs from before cutoff that no job and no image needs: one
 // tenant's, or with "" everyone's.
@@ -20,9 +39,10 @@ func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) err
 		return err
 	}
 	old = slices.DeleteFunc(old, func(key blobs.Key) bool { return tenant != "" && key.Tenant != tenant })
-	if old = unneeded(l.State.View(), old); len(old) > 0 {
+	old = unneeded(l.Store.View(), old)
+	if len(old) > 0 {
 		// Those from before this state began are for a snapshot that is yet to be restored.
-		inherited, err := l.Blobs.Before(ctx, founded(l.State.View()))
+		inherited, err := l.Blobs.Before(ctx, founded(l.Store.View()))
 		if err != nil {
 			return err
 		}
@@ -43,10 +63,10 @@ func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) err
 }
 
 // founded is when the first token was made, which no blob of this state can predate.
-func founded(view state.View) time.Time {
+func founded(view *state.View) time.Time {
 	const slack = time.Minute // for the store's own clock
 	first := now()
-	for token := range view.Tokens("") {
+	for token := range view.Tokens.All() {
 		if token.CreatedAt.Before(first) {
 			first = token.CreatedAt
 		}
@@ -54,13 +74,11 @@ func founded(view state.View) time.Time {
 	return first.Add(-slack)
 }
 
-func unneeded(view state.View, keys []blobs.Key) []blobs.Key {
+func unneeded(view *state.View, keys []blobs.Key) []blobs.Key {
 	if len(keys) == 0 {
 		return nil
 	}
 	needed := map[blobs.Key]bool{}
-	for tenant, blob := range view.Blobs() {
-		needed[blobs.Key{Tenant: tenant, Digest: blob.Digest}] = true
-	}
+	view.VisitBlobs(func(tenant string, blob api.Blob) { needed[blobs.Key{Tenant: tenant, Digest: blob.Digest}] = true })
 	return slices.DeleteFunc(keys, func(key blobs.Key) bool { return needed[key] })
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
-	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
 
 // stuckStore has old blobs, and does not finish deleting any until it is let go.
@@ -36,23 +36,23 @@ func (s stuckStore) Remove(_ context.Context, key blobs.Key, _ time.Time) error 
 
 func TestASlowSweepHoldsUpNoOtherBlobAndSparesOneThatIsWanted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := stuckStore{removing: make(chan blobs.Key, 100), letGo: make(chan struct{})}
+		slow := stuckStore{removing: make(chan blobs.Key, 100), letGo: make(chan struct{})}
 		for i := range 100 {
-			store.old = append(store.old, blobs.Key{Tenant: "ann", Digest: api.Digest(fmt.Sprint(i))})
+			slow.old = append(slow.old, blobs.Key{Tenant: "ann", Digest: api.Digest(fmt.Sprint(i))})
 		}
-		l := New(Config{State: state.New(), Blobs: store})
+		l := New(Config{Store: store.New(), Blobs: slow})
 		swept := make(chan error)
 		go func() { swept <- l.sweep(t.Context(), time.Now().Add(time.Hour), "") }()
 		synctest.Wait()
 
-		wanted := store.old[99]
+		wanted := slow.old[99]
 		l.pins.pin("ann", []api.File{{Blob: api.Blob{Digest: wanted.Digest}}})() // waiting here would be a deadlock
-		close(store.letGo)
-		if err := <-swept; err != nil || len(store.removing) != 99 {
-			t.Fatalf("it removed %d blobs: %v", len(store.removing), err)
+		close(slow.letGo)
+		if err := <-swept; err != nil || len(slow.removing) != 99 {
+			t.Fatalf("it removed %d blobs: %v", len(slow.removing), err)
 		}
 		for range 99 {
-			if <-store.removing == wanted {
+			if <-slow.removing == wanted {
 				t.Error("it removed the one that was wanted")
 			}
 		}

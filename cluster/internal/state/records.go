@@ -2,120 +2,60 @@ package state
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/controller"
 )
 
-// Records are stored as JSON in snapshots and commands, so a field's tag is part
-// of the format. A record in the database is never changed, only replaced.
+// These records are stored as they are, so a field's tag is part of the format.
 
-// Job is a job and what only the servers know of it.
-type Job struct {
-	api.Job
-	Order     uint64      `json:"order"`             // the index of its submission in the log, or a task's place in its job
-	Key       string      `json:"key,omitempty"`     // for idempotency, within its tenant
-	Request   string      `json:"request,omitempty"` // a hash of what was asked for with that key
-	Signature string      `json:"signature"`         // shared by runs of the same job
-	Need      api.CPUTime `json:"need_seconds"`      // the work to reserve: at most what it declared
-	Attempt   int         `json:"attempt"`           // the number that is allowed to run
-	Lease     *api.Terms  `json:"lease,omitempty"`   // set if it is a lease, which ends at its deadline
-	// Changed is the index of its last change, or 0 if that was before the last snapshot.
-	Changed uint64 `json:"-"`
-	Recall  uint64 `json:"recall,omitempty"`  // the index of the request that its host yield it
-	Overdue bool   `json:"overdue,omitempty"` // it has been announced as late
-	// Failures counts the earlier attempts whose program failed.
-	Failures int `json:"failures,omitempty"`
-	// Doubtful says that it came from a snapshot, and may have been run since.
-	Doubtful bool `json:"doubtful,omitempty"`
-
-	Roots []*api.Root `json:"roots,omitempty"` // by stage, if it is parallel
-	Part
-
-	Logs map[int]map[api.Stream]api.Blob `json:"logs,omitempty"` // by attempt
-}
-
-// MayRetry reports whether j may have another attempt.
-func (j Job) MayRetry() bool { return j.Attempt <= *j.Spec.Retries }
-
-// waiting reports whether j could start if it had a host.
-func (j *Job) waiting() bool { return j.Host == "" && !j.State.Final() && !j.Held && !j.Parallel() }
-
-// Share is what j counts against its tenant's quota.
-func (j Job) Share() (s api.Share) {
-	if j.State == api.Queued && j.Task == nil {
-		s.Queued = 1
-	}
-	switch {
-	case j.State.Final() || j.Parallel():
-	case j.Deadline != nil:
-		s.Work, s.Memory = j.Need, j.Spec.Memory
-	case j.Host != "":
-		s.Memory = j.Spec.Memory
-	}
-	return s
-}
-
-// Blobs returns every blob that j needs.
-func (j Job) Blobs() (all []api.Blob) {
-	for _, f := range slices.Concat(j.Spec.AllInputs(), j.Outputs) {
-		all = append(all, f.Blob)
-	}
-	for _, root := range append(slices.Clip(j.Roots), j.Root) {
-		if root != nil {
-			all = append(all, root.Blob)
-		}
-	}
-	for _, streams := range j.Logs {
-		all = slices.AppendSeq(all, maps.Values(streams))
-	}
-	return all
-}
-
-// Host is a host as it last registered.
+// Host is a host as it last registered, and where it stands with the cluster.
 type Host struct {
-	ID      api.HostID  `json:"id"`
-	Machine api.Machine `json:"machine"`
-	// Plans counts the plans made for it. One that was worked out from an earlier
-	// count could sell the same CPU twice.
-	Plans uint64 `json:"plans"`
-	// Revision is the index of the last change to what it should be running.
-	Revision uint64 `json:"revision"`
-
-	JoinedAt time.Time `json:"joined_at,omitzero"` // zero if that was before format 3
-	Draining bool      `json:"draining,omitempty"`
-	LostAt   time.Time `json:"lost_at,omitzero"`
-	Removed  bool      `json:"removed,omitempty"` // it is kept, so that no snapshot can let it back in
+	ID       api.HostID  `json:"id"`
+	Machine  api.Machine `json:"machine"`
+	JoinedAt time.Time   `json:"joined_at"`
+	Draining bool        `json:"draining,omitempty"`
+	LostAt   time.Time   `json:"lost_at,omitzero"`
+	Removed  bool        `json:"removed,omitempty"` // it is kept, so that no snapshot can let it back in
 }
 
-// Standing returns where h stands.
-func (h Host) Standing() Standing { return Standing{h.ID, h.Draining, !h.LostAt.IsZero(), h.Removed} }
+func (h Host) apply(s *State) { s.Hosts.put(h.ID, h) }
 
-// HostRole is that of a caller with a host's certificate. A token that has it
-// comes from format 1, and can only be traded for such a certificate.
-const HostRole api.Role = "agent"
+// Lost reports whether h has been given up on, and has not reported since.
+func (h Host) Lost() bool { return !h.LostAt.IsZero() }
+
+// InService reports whether h has ever reported, and is not known to be gone.
+func (h Host) InService() bool { return h.Machine.CPUs > 0 && !h.Lost() && !h.Removed }
 
 // Token is a credential. Only its hash is stored. One that is revoked is kept, so
 // that no snapshot can bring it back.
 type Token struct {
-	Hash    string   `json:"hash"`
-	Role    api.Role `json:"role"`
-	Subject string   `json:"subject"` // its tenant, or a host
-
+	Hash      string    `json:"hash"`
+	Role      api.Role  `json:"role"`
+	Subject   string    `json:"subject"` // its tenant
 	Name      string    `json:"name,omitempty"`
 	CreatedAt time.Time `json:"created_at,omitzero"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
 }
 
+func (t Token) apply(s *State) { s.Tokens.put(t.Hash, t) }
+
 // ID names t without giving it away.
 func (t Token) ID() string { return t.Hash[:min(len(t.Hash), 12)] }
+
+// Who is t as the audit log shows it.
+func (t Token) Who() string {
+	who := string(t.Role)
+	if t.Subject != "" {
+		who += " of " + t.Subject
+	}
+	if t.Name != "" {
+		who = t.Name + " (" + who + ")"
+	}
+	return who
+}
 
 // SeesAll reports whether t may see what is every tenant's.
 func (t Token) SeesAll() bool {
@@ -132,63 +72,137 @@ func (t Token) Owns(tenant string) bool {
 	return (t.Role == api.RoleTenant || t.Role == api.RoleOperator) && t.Subject == tenant
 }
 
-// Run is a job that predictions are learnt from. It outlasts the job's own record.
+// Tenant is a tenant's quota.
+type Tenant struct {
+	Name  string    `json:"name"`
+	Quota api.Share `json:"quota"`
+}
+
+func (t Tenant) apply(s *State) { s.Tenants.put(t.Name, t) }
+
+// Removal is the latest removal of a tenant. It is kept, so that no snapshot can bring the
+// tenant back, and a later one of the same name can be told from it.
+type Removal struct {
+	Tenant string    `json:"tenant"`
+	At     time.Time `json:"at"`
+}
+
+func (r Removal) apply(s *State) { s.Removals.put(r.Tenant, r) }
+
+// Image is a root disk under a name of its tenant's choosing.
+type Image struct {
+	Tenant     string    `json:"tenant"`
+	Name       string    `json:"name"`
+	Root       api.Root  `json:"root"`
+	ImportedAt time.Time `json:"imported_at"`
+}
+
+// Key is i's in its table.
+func (i Image) Key() string { return keyOf(i.Tenant, i.Name) }
+
+func (i Image) apply(s *State) { s.Images.put(i.Key(), i) }
+
+// History is what the successful runs of one task have shown.
+type History struct {
+	Signature string        `json:"signature"`
+	Runs      []api.CPUTime `json:"runs"`                       // the latest last
+	Curve     []float64     `json:"curve,omitempty"`            // of the latest; see controller.Curve
+	Staged    api.Bytes     `json:"staged_bytes,omitempty"`     // its inputs
+	Boot      api.CPUTime   `json:"boot_cpu_seconds,omitempty"` // what its boot cost
+	UpdatedAt time.Time     `json:"updated_at"`
+}
+
+func (h History) apply(s *State) { s.Histories.put(h.Signature, h) }
+
+// Run is a task that predictions are learnt from. It outlasts its job's own record.
 type Run struct {
 	Key string `json:"key"`
 	api.Run
 }
 
 // NewRun gives a run a key that sorts by its end, and is the same if it comes again.
-func NewRun(r api.Run) Run {
+func NewRun(r api.Run) *Run {
 	r.SubmittedAt, r.EndedAt = r.SubmittedAt.UTC(), r.EndedAt.UTC()
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", r.ID, r.SubmittedAt.Unix()))
-	return Run{fmt.Sprintf("%s-%x", r.EndedAt.Format("20060102150405"), sum[:8]), r}
+	return &Run{fmt.Sprintf("%s-%x", r.EndedAt.Format("20060102150405"), sum[:8]), r}
 }
+
+func (r *Run) apply(s *State) { s.Runs.put(r.Key, r) }
 
 // Outage is a time that a host was down.
 type Outage struct {
-	Key string `json:"key"`
-	api.Outage
+	Host       string    `json:"host"` // its ID, or its name in small letters
+	Down       time.Time `json:"down"`
+	Up         time.Time `json:"up,omitzero"`          // zero while it lasts
 	ImportedAt time.Time `json:"imported_at,omitzero"` // zero if this cluster saw it
 }
 
-// NewOutage gives an outage a key that sorts by its start, and is the same if it comes again.
-func NewOutage(o api.Outage) Outage {
-	o.Host, o.Down, o.Up = strings.ToLower(o.Host), o.Down.UTC(), o.Up.UTC()
-	return Outage{Key: o.Down.Format("20060102150405 ") + o.Host, Outage: o}
+// Key sorts by o's start, and is the same if it comes again.
+func (o Outage) Key() string { return o.Down.Format("20060102150405 ") + o.Host }
+
+func (o Outage) apply(s *State) { s.Outages.put(o.Key(), o) }
+
+// Event is news of a job.
+type Event struct {
+	ID     string        `json:"id"`
+	At     time.Time     `json:"at"`
+	Kind   api.EventKind `json:"kind"`
+	Job    api.JobID     `json:"job"`
+	Tenant string        `json:"tenant"`
+	Detail string        `json:"detail,omitempty"`
 }
 
-// History is what the successful runs of one job have shown.
-type History struct {
-	Signature string           `json:"signature"`
-	Runs      []api.CPUTime    `json:"runs"` // the latest last
-	Curve     controller.Curve `json:"curve,omitempty"`
-	Staged    api.Bytes        `json:"staged_bytes,omitempty"`     // the inputs of a task of a larger job
-	Boot      api.CPUTime      `json:"boot_cpu_seconds,omitempty"` // of the latest
-	UpdatedAt time.Time        `json:"updated_at"`
+func (e *Event) jobKey() string { return keyOf(string(e.Job), e.ID) }
+
+func (e *Event) apply(s *State) {
+	s.Events.put(e.ID, e)
+	s.eventsByJob.put(e.jobKey(), e)
 }
 
-// Profile is what the controller may assume of the next run.
-func (h History) Profile() controller.Profile {
-	if len(h.Runs) == 0 {
-		return controller.Profile{}
+// Day is what a tenant's jobs and leases that ended on one day came to.
+type Day struct {
+	Date      string      `json:"date"` // in UTC
+	Tenant    string      `json:"tenant"`
+	RemovedAt time.Time   `json:"removed_at,omitzero"` // set once the tenant has been
+	Jobs      int         `json:"jobs"`
+	OnTime    int         `json:"on_time"`
+	Late      int         `json:"late"`
+	Failed    int         `json:"failed"`
+	CPUTime   api.CPUTime `json:"cpu_seconds"`
+}
+
+// Key sorts by d's date.
+func (d Day) Key() string {
+	if d.RemovedAt.IsZero() {
+		return d.Date + " " + d.Tenant
 	}
-	return controller.Profile{Work: h.Runs[len(h.Runs)-1], Curve: h.Curve}
+	return d.Date + " " + d.Tenant + " " + d.RemovedAt.Format(time.RFC3339Nano)
 }
 
-// TaskSignature is the Signature of one task of a stage, given all that decides what the stage does.
-func TaskSignature(lineage string, index int) string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, lineage, " ", index)))
+// Add counts more in d.
+func (d *Day) Add(more Day) {
+	d.Jobs += more.Jobs
+	d.OnTime += more.OnTime
+	d.Late += more.Late
+	d.Failed += more.Failed
+	d.CPUTime += more.CPUTime
 }
 
-// Signature is equal for jobs that should cost the same: all that may differ is
-// when they are due and what they are called. A tenant who declares other work
-// is taken to know of a difference. Images are compared by content.
-func Signature(owner string, s api.JobSpec, root *api.Root) string {
-	if root != nil {
-		s.Image = fmt.Sprintf("%q", []string{string(root.Digest), fmt.Sprint(root.Config)})
-	}
-	s.Name, s.Deadline, s.Finish, s.OnLate, s.OnFail, s.Retries = owner, time.Time{}, "", "", "", nil
-	text, _ := json.Marshal(s) // cannot fail for a valid spec
-	return fmt.Sprintf("%x", sha256.Sum256(text))
+func (d Day) apply(s *State) { s.Days.put(d.Key(), d) }
+
+// AuditEntry says who changed what.
+type AuditEntry struct {
+	ID     string    `json:"id"`
+	At     time.Time `json:"at"`
+	Token  string    `json:"token"`
+	Who    string    `json:"who,omitempty"`
+	Action string    `json:"action"`
+	Target string    `json:"target,omitempty"`
+}
+
+func (e *AuditEntry) apply(s *State) { s.Audit.put(e.ID, e) }
+
+// AuditID is the ID of the entry that is made at a time and a version. IDs sort by time.
+func AuditID(at time.Time, version uint64) string {
+	return fmt.Sprintf("%s-%012d", at.UTC().Format("20060102T150405.000000Z"), version)
 }

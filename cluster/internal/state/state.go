@@ -1,224 +1,124 @@
-// Package state is the replicated state machine: what the log's commands add up
-// to. Applying a command reads no clock and no random number, so every server
-// arrives at the same state. It does not import Raft.
+// Package state is what the log adds up to: tables of records, and the operations that change them.
+//
+// An operation carries a decision that has been made, and only puts or deletes records. So every
+// server arrives at the same state, and a later version that would decide otherwise still replays
+// the log the same. The package is pure, and knows nothing of Raft or of how it is stored.
 package state
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
-	"github.com/hashicorp/go-memdb"
-
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
-// State is the database. It is safe for concurrent use.
-type State struct{ db *memdb.MemDB }
+// View is the state at one instant. Nothing that it yields may be changed.
+type View struct {
+	// Version counts the operations so far. Whatever must be in order takes its number from it.
+	Version uint64
+
+	Jobs     Table[api.JobID, *model.Job]
+	Leases   Table[api.JobID, *model.Lease]
+	Attempts Table[api.JobID, []*model.Attempt] // by series, and then by number
+
+	Hosts     Table[api.HostID, Host]
+	Tokens    Table[string, Token]
+	Tenants   Table[string, Tenant]
+	Removals  Table[string, Removal]
+	Images    Table[string, Image]
+	Histories Table[string, History]
+	Runs      Table[string, *Run]
+	Outages   Table[string, Outage]
+	Events    Table[string, *Event]
+	Days      Table[string, Day]
+	Audit     Table[string, *AuditEntry]
+
+	// Restoring is the parts so far of a snapshot that is to replace all this.
+	Restoring [][]byte
+
+	indexes
+}
+
+// State is a view that operations can be applied to. It is not safe for concurrent use.
+type State struct{ View }
 
 // New returns an empty state.
-func New() *State { return &State{must(memdb.NewMemDB(schema()))} }
+func New() *State { return &State{} }
 
-// Fork returns a state that starts as s is now, and then goes its own way. It
-// takes no time, since they share all that has not changed.
-func (s *State) Fork() *State { return &State{s.db.Snapshot()} }
-
-// View is the state at one instant. It never changes, and needs no closing.
-// A pointer that it yields is to the stored record, which the caller must not change.
-type View struct{ txn *memdb.Txn }
-
-// View returns the state as it is now.
-func (s *State) View() View { return View{s.db.Txn(false)} }
-
-// must is for memdb, whose errors all mean that this package has the schema wrong.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+// Fork returns a state that starts as v, and then goes its own way. v must be frozen.
+func (v *View) Fork() *State {
+	return &State{View{
+		Version: v.Version, Restoring: slices.Clip(v.Restoring),
+		Jobs: v.Jobs.fork(), Leases: v.Leases.fork(), Attempts: v.Attempts.fork(),
+		Hosts: v.Hosts.fork(), Tokens: v.Tokens.fork(), Tenants: v.Tenants.fork(), Removals: v.Removals.fork(),
+		Images: v.Images.fork(), Histories: v.Histories.fork(), Runs: v.Runs.fork(), Outages: v.Outages.fork(),
+		Events: v.Events.fork(), Days: v.Days.fork(), Audit: v.Audit.fork(),
+		indexes: v.indexes.fork(),
+	}}
 }
 
-// find returns a record if there is one, and a channel that is closed when that
-// may have changed.
-func find[Record any](v View, table, index, key string) (record Record, found bool, changed <-chan struct{}) {
-	changed, raw, err := v.txn.FirstWatch(table, index, key)
-	if stored, ok := must(raw, err).(*Record); ok {
-		return *stored, true, changed
-	}
-	return record, false, changed
+// Freeze returns a view that later operations leave as it is, and that is safe for concurrent use.
+func (s *State) Freeze() *View {
+	frozen := s.View
+	*s = *frozen.Fork()
+	return &frozen
 }
 
-func each[Record any](results memdb.ResultIterator) iter.Seq[Record] {
-	return func(yield func(Record) bool) {
-		for raw := results.Next(); raw != nil && yield(*raw.(*Record)); {
-			raw = results.Next()
+// Apply carries out operations in order.
+func (s *State) Apply(ops ...Op) {
+	for _, op := range ops {
+		s.Version++
+		if _, restoring := op.(RestorePart); !restoring {
+			s.Restoring = nil // a restore was cut short
 		}
+		op.apply(s)
 	}
 }
 
-// Job returns a job.
-func (v View) Job(id api.JobID) (Job, bool) {
-	job, found, _ := v.WatchJob(id)
-	return job, found
+// Renumber sets the version of a state that has been loaded, and has every host told afresh what to run.
+func (s *State) Renumber(version uint64) {
+	s.Version = version
+	for _, host := range s.placed.tree.Keys() {
+		p := Placed{Revision: version, Attempts: slices.Clone(s.placed.Get(host).Attempts)}
+		for i := range p.Attempts {
+			p.Attempts[i].Revision = version
+		}
+		s.placed.put(host, p)
+	}
 }
 
-// WatchJob also returns a channel that is closed when the job changes.
-func (v View) WatchJob(id api.JobID) (Job, bool, <-chan struct{}) {
-	return find[Job](v, jobs, byID, string(id))
-}
-
-// JobByKey returns the job that a tenant submitted with an idempotency key.
-func (v View) JobByKey(tenant, key string) (Job, bool) {
-	job, found, _ := find[Job](v, jobs, byKey, tenant+"\x00"+key)
-	return job, found
-}
-
-// JobsAfter yields the jobs whose Order is above order, oldest first.
-func (v View) JobsAfter(order uint64) iter.Seq[Job] {
-	return each[Job](must(v.txn.LowerBound(jobs, byOrder, order+1)))
-}
-
-// Records yields every job, task and lease.
-func (v View) Records() iter.Seq[*Job] { return peek(must(v.txn.Get(jobs, byID))) }
-
-// Live yields every job, task and lease that has not ended.
-func (v View) Live() iter.Seq[*Job] {
-	return func(yield func(*Job) bool) {
-		for _, index := range []string{byPlace, byParallel} {
-			for job := range peek(must(v.txn.Get(jobs, index))) {
-				if !yield(job) {
+// Ops yields operations that build v from nothing, in an order that depends on v alone.
+func (v *View) Ops() iter.Seq[Op] {
+	return func(yield func(Op) bool) {
+		attempts := func(yield func(*model.Attempt) bool) {
+			for series := range v.Attempts.All() {
+				if !each(slices.Values(series), yield) {
 					return
 				}
 			}
 		}
+		_ = each(v.Jobs.All(), func(job *model.Job) bool { return yield(AddJob{job}) }) &&
+			each(v.Leases.All(), func(lease *model.Lease) bool { return yield(PutLease{lease}) }) &&
+			each(attempts, func(a *model.Attempt) bool { return yield(PutAttempt{a}) }) &&
+			puts(&v.Hosts, yield) && puts(&v.Tokens, yield) && puts(&v.Tenants, yield) && puts(&v.Removals, yield) &&
+			puts(&v.Images, yield) && puts(&v.Histories, yield) && puts(&v.Runs, yield) && puts(&v.Outages, yield) &&
+			puts(&v.Events, yield) && puts(&v.Days, yield) && puts(&v.Audit, yield) &&
+			each(slices.Values(v.Restoring), func(data []byte) bool { return yield(RestorePart{Data: data}) })
 	}
 }
 
-// JobsOn yields the unfinished jobs on a host, or with "" those that have none,
-// oldest first.
-func (v View) JobsOn(host api.HostID) iter.Seq[*Job] {
-	return peek(must(v.txn.Get(jobs, byPlace, string(host))))
-}
-
-// peek is each without the copying.
-func peek(results memdb.ResultIterator) iter.Seq[*Job] {
-	return func(yield func(*Job) bool) {
-		for raw := results.Next(); raw != nil && yield(raw.(*Job)); {
-			raw = results.Next()
+// each reports whether visit accepts every item, and stops at the first that it does not.
+func each[T any](items iter.Seq[T], visit func(T) bool) bool {
+	for item := range items {
+		if !visit(item) {
+			return false
 		}
 	}
+	return true
 }
 
-// Leases yields the jobs that are leases, oldest first.
-func (v View) Leases() iter.Seq[Job] { return each[Job](must(v.txn.Get(jobs, byLease, ""))) }
-
-// Image returns a tenant's image.
-func (v View) Image(tenant, name string) (api.Image, bool) {
-	image, found := must(v.txn.First(images, byID, tenant, name)).(*api.Image)
-	if !found {
-		return api.Image{}, false
-	}
-	return *image, true
-}
-
-// Images yields a tenant's images, by name.
-func (v View) Images(tenant string) iter.Seq[api.Image] {
-	return each[api.Image](must(v.txn.Get(images, byID+"_prefix", tenant, "")))
-}
-
-// AllImages yields every tenant's images.
-func (v View) AllImages() iter.Seq[api.Image] { return each[api.Image](must(v.txn.Get(images, byID))) }
-
-// Blobs yields every blob that is needed, after its tenant, and some more than once.
-func (v View) Blobs() iter.Seq2[string, api.Blob] {
-	return func(yield func(string, api.Blob) bool) {
-		for job := range v.Records() {
-			for _, blob := range job.Blobs() {
-				if !yield(job.Tenant, blob) {
-					return
-				}
-			}
-		}
-		for image := range v.AllImages() {
-			if !yield(image.Tenant, image.Blob) {
-				return
-			}
-		}
-	}
-}
-
-// Histories yields every history.
-func (v View) Histories() iter.Seq[History] { return each[History](must(v.txn.Get(histories, byID))) }
-
-// WatchHost returns a host, and a channel that is closed when it changes.
-func (v View) WatchHost(id api.HostID) (Host, bool, <-chan struct{}) {
-	return find[Host](v, hosts, byID, string(id))
-}
-
-// Host returns a host.
-func (v View) Host(id api.HostID) (Host, bool) {
-	host, found, _ := v.WatchHost(id)
-	return host, found
-}
-
-// Hosts yields every host.
-func (v View) Hosts() iter.Seq[Host] { return each[Host](must(v.txn.Get(hosts, byID))) }
-
-// Token returns the token with a hash.
-func (v View) Token(hash string) (Token, bool) {
-	token, found, _ := find[Token](v, tokens, byID, hash)
-	return token, found
-}
-
-// Tokens yields every token whose hash starts with a prefix.
-func (v View) Tokens(prefix string) iter.Seq[Token] {
-	return each[Token](must(v.txn.Get(tokens, byID+"_prefix", prefix)))
-}
-
-// Tenant returns a tenant, with what it has in use.
-func (v View) Tenant(name string) (api.Tenant, bool) {
-	tenant, found, _ := find[api.Tenant](v, tenants, byID, name)
-	tenant.Name, tenant.Used = name, v.tally(name).share()
-	return tenant, found || name == api.DefaultTenant
-}
-
-// TenantNames returns those of every tenant, in order.
-func (v View) TenantNames() []string {
-	names := []string{api.DefaultTenant}
-	for tenant := range each[api.Tenant](must(v.txn.Get(tenants, byID))) {
-		names = append(names, tenant.Name)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// AuditAfter yields the entries of the audit log that follow an ID.
-func (v View) AuditAfter(id string) iter.Seq[api.AuditEntry] {
-	return each[api.AuditEntry](must(v.txn.LowerBound(audit, byID, id+"!")))
-}
-
-// Runs yields every run, the latest to end first.
-func (v View) Runs() iter.Seq[Run] { return each[Run](must(v.txn.GetReverse(runs, byID))) }
-
-// HasRun reports whether there is a run with a key.
-func (v View) HasRun(key string) bool {
-	_, found, _ := find[Run](v, runs, byID, key)
-	return found
-}
-
-// Outages yields every outage, the earliest first.
-func (v View) Outages() iter.Seq[Outage] { return each[Outage](must(v.txn.Get(outages, byID))) }
-
-// HasOutage reports whether there is an outage with a key.
-func (v View) HasOutage(key string) bool {
-	_, found, _ := find[Outage](v, outages, byID, key)
-	return found
-}
-
-// Latest yields every job, the latest first.
-func (v View) Latest() iter.Seq[*Job] { return peek(must(v.txn.GetReverse(jobs, byOrder))) }
-
-// History returns what is known of a signature, which may be nothing.
-func (v View) History(signature string) History {
-	history, _, _ := find[History](v, histories, byID, signature)
-	return history
+func puts[K cmp.Ordered, Record Op](table *Table[K, Record], yield func(Op) bool) bool {
+	return each(table.All(), func(record Record) bool { return yield(record) })
 }

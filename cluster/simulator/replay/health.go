@@ -10,6 +10,7 @@ import (
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // A leader assesses its hosts every minute. Over years of replay, these are often enough.
@@ -103,7 +104,7 @@ func (sim *simulation) fail(h *host) {
 			t.silenced = sim.now
 			continue
 		}
-		t.Used, t.rate, t.Reservation, t.attempt = 0, 0, api.Reservation{}, t.attempt+1
+		t.Used, t.rate, t.Reservation, t.attempt = 0, 0, model.Reservation{}, t.attempt+1
 		switch t.LastTry = t.attempt >= api.DefaultRetries; {
 		case t.attempt > api.DefaultRetries:
 			sim.ended(t, true)

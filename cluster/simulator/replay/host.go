@@ -10,6 +10,7 @@ import (
 	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 const (
@@ -76,7 +77,7 @@ func (sim *simulation) addHost(i int) {
 	sim.fleet.Set(sim.now, h.view)
 }
 
-func (h *host) reserve(changes map[api.JobID]api.Reservation) {
+func (h *host) reserve(changes map[api.JobID]model.Reservation) {
 	for _, t := range h.tasks {
 		if r, changed := changes[t.Job]; changed {
 			t.Reservation = r
@@ -189,7 +190,7 @@ func (h *host) fixQuotas(now time.Time) time.Duration {
 }
 
 // untilStep is the time until a reservation's rate next changes.
-func untilStep(now time.Time, r api.Reservation) time.Duration {
+func untilStep(now time.Time, r model.Reservation) time.Duration {
 	for _, step := range r.Steps {
 		for _, edge := range []time.Time{step.From, step.Until} {
 			if edge.After(now) {

@@ -7,6 +7,7 @@ package replay
 
 import (
 	"cmp"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/pacer-vm/pacer/admission/broker"
 	"github.com/pacer-vm/pacer/admission/predict"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // Feature is a part of Pacer that can be switched off.
@@ -94,7 +96,8 @@ func newSimulation(s Scenario, from, until time.Time) *simulation {
 		byID: map[api.HostID]*host{}, widths: map[int]int{}, used: map[string]*api.Share{},
 	}
 	if !s.has(Reliability) {
-		sim.fleet.Blind = rand.New(rand.NewPCG(s.Seed, 1))
+		rng := rand.New(rand.NewPCG(s.Seed, 1))
+		sim.fleet = admission.NewFleet(func(hosts int) iter.Seq[int] { return slices.Values(rng.Perm(hosts)) })
 	}
 	for i := range s.Hosts {
 		sim.addHost(i)
@@ -250,7 +253,7 @@ func (sim *simulation) dispatch() {
 	if len(sim.retries)+len(sim.queue) == 0 {
 		return
 	}
-	place := func(t *task, id api.HostID, reservations map[api.JobID]api.Reservation) {
+	place := func(t *task, id api.HostID, reservations map[api.JobID]model.Reservation) {
 		h := sim.byID[id]
 		sim.assign(t, h)
 		h.reserve(reservations)

@@ -10,6 +10,7 @@ import (
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/admission/stages"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // A leader steers at least once a second, and by default gives up on a host after a minute.
@@ -131,7 +132,12 @@ func (sim *stagedSimulation) steer(j *job) (ended bool) {
 		sim.ledger.ended(j, j.finished)
 		return true
 	}
-	sim.carryOut(j, g.Steer(sim.now, &sim.fleet, sim.FixedSplit))
+	if sim.FixedSplit {
+		g.Release()
+		sim.carryOut(j, nil)
+	} else {
+		sim.carryOut(j, g.Steer(sim.now, &sim.fleet))
+	}
 	return false
 }
 
@@ -174,8 +180,8 @@ func (sim *stagedSimulation) observe(t *stages.Task, a *task) bool {
 			}
 			t.Phase, t.LastTry = stages.Ready, true
 		}
-		t.Host, t.Silent, t.Usage, t.Used, t.Reservation = "", false, api.Usage{}, 0, api.Reservation{}
-		a.host, a.silenced, a.Used, a.rate, a.Reservation = nil, time.Time{}, 0, 0, api.Reservation{}
+		t.Host, t.Silent, t.Usage, t.Used, t.Reservation = "", false, api.Usage{}, 0, model.Reservation{}
+		a.host, a.silenced, a.Used, a.rate, a.Reservation = nil, time.Time{}, 0, 0, model.Reservation{}
 	case a.silenced.IsZero() && t.Phase != stages.Held:
 		if t.Used, t.Rate = min(a.cost, a.Used+a.rate.For(sim.now.Sub(a.host.at))), a.rate; t.Used > boot {
 			t.Phase, t.Usage = stages.Running, api.Usage{CPUTime: t.Used - boot, Progress: float64((t.Used - boot) / (a.cost - boot))}

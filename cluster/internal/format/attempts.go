@@ -1,0 +1,153 @@
+package format
+
+import (
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+type attemptID struct {
+	Series api.JobID `json:"series"`
+	Number int       `json:"number"`
+}
+
+type attempt struct {
+	attemptID
+	Tenant string    `json:"tenant"`
+	Owner  api.JobID `json:"owner"`
+	Task   int       `json:"task,omitempty"`
+	Backup bool      `json:"backup,omitempty"`
+
+	Demand demand `json:"demand"`
+	Held   bool   `json:"held,omitempty"`
+
+	Host        api.HostID     `json:"host,omitempty"`
+	Placement   *api.Placement `json:"placement,omitempty"`
+	Reservation reservation    `json:"reservation,omitzero"`
+	Withdrawal  uint64         `json:"withdrawal,omitempty"`
+	Unconfirmed bool           `json:"unconfirmed,omitempty"`
+
+	milestones
+	End  *attemptEnd             `json:"end,omitempty"`
+	Logs map[api.Stream]api.Blob `json:"logs,omitempty"`
+}
+
+func storeAttempt(op state.PutAttempt) attempt {
+	a := op.Attempt
+	return attempt{
+		attemptID(a.ID), a.Tenant, a.Owner, a.Task, a.Backup, storeDemand(a.Demand), a.Held,
+		a.Host, a.Placement, reservation(a.Reservation), a.Withdrawal, a.Unconfirmed, milestones(a.Milestones), storeEnd(a.End), a.Logs,
+	}
+}
+
+func (a attempt) load() state.PutAttempt {
+	return state.PutAttempt{Attempt: &model.Attempt{
+		ID: model.AttemptID(a.attemptID), Tenant: a.Tenant, Owner: a.Owner, Task: a.Task, Backup: a.Backup, Demand: a.Demand.load(), Held: a.Held,
+		Host: a.Host, Placement: a.Placement, Reservation: model.Reservation(a.Reservation), Withdrawal: a.Withdrawal, Unconfirmed: a.Unconfirmed,
+		Milestones: model.Milestones(a.milestones), End: a.End.load(), Logs: a.Logs,
+	}}
+}
+
+type resources struct {
+	CPU    api.Rate  `json:"cpus"`
+	Memory api.Bytes `json:"memory_bytes"`
+}
+
+type demand struct {
+	resources
+	Image   api.Blob   `json:"image,omitzero"`
+	Format  api.Format `json:"format,omitempty"`
+	Network string     `json:"network,omitempty"`
+	Staged  api.Bytes  `json:"staged_bytes,omitempty"`
+
+	Work    api.CPUTime `json:"work_seconds,omitempty"`
+	Granted api.CPUTime `json:"granted_seconds,omitempty"`
+	Typical api.CPUTime `json:"typical_seconds,omitempty"`
+	Rate    api.Rate    `json:"rate,omitempty"`
+
+	NotBefore time.Time  `json:"not_before,omitzero"`
+	Deadline  time.Time  `json:"deadline,omitzero"`
+	Finish    api.Finish `json:"finish"`
+	Retries   int        `json:"retries"`
+}
+
+func storeDemand(d model.Demand) demand {
+	return demand{resources(d.Size), d.Image, d.Format, d.Network, d.Staged, d.Work, d.Granted, d.Typical, d.Rate, d.NotBefore, d.Deadline, d.Finish, d.Retries}
+}
+
+func (d demand) load() model.Demand {
+	return model.Demand{
+		Size: model.Resources(d.resources), Image: d.Image, Format: d.Format, Network: d.Network, Staged: d.Staged,
+		Work: d.Work, Granted: d.Granted, Typical: d.Typical, Rate: d.Rate, NotBefore: d.NotBefore, Deadline: d.Deadline, Finish: d.Finish, Retries: d.Retries,
+	}
+}
+
+type reservation struct {
+	Start time.Time   `json:"start"`
+	End   time.Time   `json:"end"`
+	Total api.CPUTime `json:"cpu_seconds"`
+	Steps []api.Step  `json:"steps"`
+}
+
+type milestones struct {
+	Launched  bool      `json:"launched,omitempty"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	AtRisk    bool      `json:"at_risk,omitempty"`
+	Suspended bool      `json:"suspended,omitempty"`
+}
+
+type attemptEnd struct {
+	At         time.Time     `json:"at,omitzero"`
+	Outcome    model.Outcome `json:"outcome"`
+	Reason     string        `json:"reason,omitempty"`
+	Usage      api.Usage     `json:"usage,omitzero"`
+	Exit       *exit         `json:"exit,omitempty"`
+	Outputs    []api.File    `json:"outputs,omitempty"`
+	Unreported bool          `json:"unreported,omitempty"`
+}
+
+type exit struct {
+	Code        int    `json:"code"`
+	Signal      string `json:"signal,omitempty"`
+	OutOfMemory bool   `json:"out_of_memory,omitempty"`
+}
+
+func storeEnd(e *model.End) *attemptEnd {
+	if e == nil {
+		return nil
+	}
+	return &attemptEnd{e.At, e.Outcome, e.Reason, e.Usage, (*exit)(e.Exit), e.Outputs, e.Unreported}
+}
+
+func (e *attemptEnd) load() *model.End {
+	if e == nil {
+		return nil
+	}
+	return &model.End{At: e.At, Outcome: e.Outcome, Reason: e.Reason, Usage: e.Usage, Exit: (*model.Exit)(e.Exit), Outputs: e.Outputs, Unreported: e.Unreported}
+}
+
+type reserve struct {
+	attemptID
+	reservation
+}
+
+func storeReserve(op state.Reserve) reserve {
+	return reserve{attemptID(op.Attempt), reservation(op.Reservation)}
+}
+
+func (r reserve) load() state.Reserve {
+	return state.Reserve{Attempt: model.AttemptID(r.attemptID), Reservation: model.Reservation(r.reservation)}
+}
+
+type mark struct {
+	attemptID
+	milestones
+}
+
+func storeMark(op state.Mark) mark { return mark{attemptID(op.Attempt), milestones(op.Milestones)} }
+
+func (m mark) load() state.Mark {
+	return state.Mark{Attempt: model.AttemptID(m.attemptID), Milestones: model.Milestones(m.milestones)}
+}

@@ -1,0 +1,58 @@
+package httpapi
+
+import (
+	"sync"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+// inputs says which blobs an attempt's host may fetch. It remembers where the outputs before each stage go,
+// since going through them for each fetch would take time in the square of their number.
+type inputs struct {
+	mu     sync.Mutex
+	since  time.Time
+	routes map[jobStage]map[delivery]bool
+}
+
+type jobStage struct {
+	job   api.JobID
+	stage int
+}
+
+type delivery struct {
+	digest api.Digest
+	to     int
+}
+
+// include reports whether a blob is an attempt's image or one of its inputs. The attempt must not be held.
+func (in *inputs) include(view *state.View, a *model.Attempt, digest api.Digest) bool {
+	job := view.Jobs.Get(a.Owner)
+	if job == nil || digest == a.Image.Digest {
+		return digest == a.Image.Digest
+	}
+	task := job.Tasks[a.Task]
+	if hasDigest(job.Spec.Inputs, digest) || hasDigest(job.Spec.Graph()[task.Stage].Inputs, digest) || hasDigest(view.Followed(job, task), digest) {
+		return true
+	}
+	routes := in.routesTo(view, job, task.Stage)
+	return routes[delivery{digest, task.Index}] || routes[delivery{digest, state.EveryTask}]
+}
+
+func (in *inputs) routesTo(view *state.View, job *model.Job, stage int) map[delivery]bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if time.Since(in.since) > time.Minute {
+		in.since, in.routes = time.Now(), map[jobStage]map[delivery]bool{}
+	}
+	key := jobStage{job.ID, stage}
+	if in.routes[key] == nil {
+		in.routes[key] = map[delivery]bool{}
+		for f := range view.RoutedTo(job, stage) {
+			in.routes[key][delivery{f.Digest, f.To}] = true
+		}
+	}
+	return in.routes[key]
+}

@@ -1,0 +1,57 @@
+package httpapi
+
+import (
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/liveness"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+// This file turns what agents send into the scheduler's events.
+
+func attemptID(id agentapi.AttemptID) model.AttemptID {
+	return model.AttemptID{Series: id.Job, Number: id.Number}
+}
+
+func reportOf(now time.Time, host api.HostID, r agentapi.Report) (scheduler.Report, error) {
+	if m := r.Machine; m.CPUs < 1 || m.Capacity < 0 || m.Capacity > api.Rate(m.CPUs) || len(m.Name) > api.MaxNameBytes {
+		return scheduler.Report{}, reject.Invalid("a machine cannot offer %s of %d CPUs, or have a name of %d bytes", m.Capacity, m.CPUs, len(m.Name))
+	}
+	h := &liveness.Heartbeat{At: now, Costs: r.Costs, Delivered: r.Delivered, Images: r.Images, Fault: r.Fault, Guests: make([]liveness.Guest, len(r.Attempts))}
+	for i, a := range r.Attempts {
+		h.Guests[i] = liveness.Guest{
+			ID: attemptID(a.AttemptID), Milestones: model.Milestones{Launched: true, StartedAt: a.StartedAt.UTC(), AtRisk: a.AtRisk, Suspended: a.Suspended},
+			Usage: a.Usage, CPUTime: a.GuestCPU, Rate: a.Rate, ExpectedFinish: a.ExpectedFinish, Address: a.Address, WaitingFor: a.WaitingFor,
+		}
+	}
+	liveness.SortGuests(h.Guests)
+	return scheduler.Report{Host: host, Machine: r.Machine, Heartbeat: h, Withdrawn: r.Yielded}, nil
+}
+
+func finishOf(host api.HostID, r agentapi.Result) scheduler.Finish {
+	f := scheduler.Finish{
+		Host: host, Attempt: attemptID(r.AttemptID), StartedAt: r.StartedAt.UTC(), Logs: r.Logs, Boot: r.Boot,
+		End: model.End{Reason: r.Reason, Usage: r.Usage, Outputs: r.Outputs},
+	}
+	if r.Curve.Valid() {
+		f.Curve = r.Curve
+	}
+	switch r.Ending {
+	case agentapi.Stopped:
+		f.End.Outcome = model.Killed
+	case agentapi.Crashed:
+		f.End.Outcome = model.Crashed
+	case agentapi.Vanished:
+		f.End.Outcome = model.Lost
+	case agentapi.Exited:
+		f.End.Outcome, f.End.Exit = model.Succeeded, &model.Exit{Code: r.ExitCode, Signal: r.Signal, OutOfMemory: r.OutOfMemory}
+		if r.ExitCode != 0 || r.Incomplete {
+			f.End.Outcome = model.Failed
+		}
+	}
+	return f
+}

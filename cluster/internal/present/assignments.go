@@ -1,0 +1,77 @@
+package present
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+// Assignments returns what a host should run. What it had at a known revision is only named.
+func Assignments(view *state.View, host api.HostID, known uint64) agentapi.Assignments {
+	placed := view.On(host)
+	all := agentapi.Assignments{Revision: Revision(view, host)}
+	for _, a := range placed.Attempts {
+		switch {
+		case a.Held:
+		case a.Revision <= known && known <= placed.Revision:
+			all.Same = append(all.Same, a.ID.Series)
+		default:
+			all.List = append(all.List, assignment(view, a.Attempt))
+		}
+	}
+	return all
+}
+
+// Revision is that of a host's assignments. It is never 0, which is what an agent that knows none asks with.
+func Revision(view *state.View, host api.HostID) uint64 { return max(1, view.On(host).Revision) }
+
+func assignment(view *state.View, a *model.Attempt) agentapi.Assignment {
+	given := agentapi.Assignment{
+		AttemptID: agentapi.AttemptID{Job: a.ID.Series, Number: a.ID.Number}, Tenant: a.Tenant,
+		Reservation: api.Reservation(a.Reservation), Begun: a.Launched || a.Unconfirmed, Recall: a.Withdrawal,
+	}
+	if lease := view.Leases.Get(a.Owner); lease != nil {
+		given.Spec, given.Root, given.Lease = lease.Spec.Guest(), lease.Root, &lease.Spec.Terms
+		return given
+	}
+	job := view.Jobs.Get(a.Owner)
+	task := job.Tasks[a.Task]
+	given.Spec, given.Root, given.Index = program(view, job, a), job.Stages[task.Stage].Root, task.Index
+	if history := view.Histories.Get(task.Signature); len(history.Runs) > 0 {
+		given.Earlier = controller.Profile{Work: history.Runs[len(history.Runs)-1], Curve: history.Curve}
+	}
+	return given
+}
+
+// program returns what an attempt's guest runs, and by when.
+func program(view *state.View, job *model.Job, a *model.Attempt) api.JobSpec {
+	task := job.Tasks[a.Task]
+	spec := job.Spec.Of(job.Spec.Graph()[task.Stage])
+	spec.Inputs = append(spec.Inputs, view.HandedTo(job, task)...)
+	spec.Deadline, spec.Finish = a.Deadline, a.Finish
+	if !job.KillsAtDeadline(a) {
+		spec.OnLate = api.OnLateContinue
+	}
+	if !a.BestEffort() {
+		spec.Work = max(spec.Work, a.Work)
+	}
+	if !job.Spec.Parallel() {
+		return spec
+	}
+	partitions := 1
+	for _, next := range job.Stages {
+		if slices.Contains(next.After, task.Stage) {
+			partitions = max(partitions, next.Tasks)
+		}
+	}
+	stage := job.Stages[task.Stage]
+	spec.Tasks, spec.Env = stage.Tasks, maps.Collect(maps.All(spec.Env))
+	spec.Env["PACER_STAGE"], spec.Env["PACER_PARTITIONS"] = stage.Name, strconv.Itoa(partitions)
+	return spec
+}

@@ -1,0 +1,112 @@
+package present
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/model"
+	"github.com/pacer-vm/pacer/internal/times"
+)
+
+// Hosts returns every host that has reported and has not been removed.
+func (p Presenter) Hosts() []api.Host {
+	hosts := []api.Host{}
+	for host := range p.View.Hosts.All() {
+		if host.Machine.CPUs > 0 && !host.Removed {
+			hosts = append(hosts, p.Host(host))
+		}
+	}
+	return hosts
+}
+
+// HostNamed returns the host with an ID or a name, and those of its jobs that the caller may see.
+func (p Presenter) HostNamed(name api.HostID) (api.Host, error) {
+	host, err := scheduler.FindHost(p.View, name)
+	if err != nil {
+		return api.Host{}, err
+	}
+	shown := p.Host(host)
+	for _, a := range p.View.On(host.ID).Attempts {
+		if p.Caller.Sees(a.Tenant) {
+			shown.Assigned = append(shown.Assigned, a.ID.Series)
+		}
+	}
+	return shown, nil
+}
+
+// Host shows a host.
+func (p Presenter) Host(host state.Host) api.Host {
+	contact, estimate, attempts := p.Live.Contact(host.ID), p.Live.Reliability(host.ID), p.View.On(host.ID).Attempts
+	now := bookedAt(p.Now, attempts)
+	shown := api.Host{
+		ID: host.ID, State: contact.State(host), Machine: host.Machine, Jobs: len(attempts), Reserved: now.CPU, ReservedMemory: now.Memory,
+		Reliability: api.Reliability{Failures: estimate.Failures, Day: estimate.Survival(p.Now, p.Now.Add(24*time.Hour)), Offender: estimate.Offender},
+	}
+	if heard := contact.Heartbeat; heard != nil {
+		shown.Costs, shown.Delivered, shown.HeardAt = heard.Costs, heard.Delivered, heard.At.UTC()
+	}
+	for _, a := range attempts {
+		leaving := a.Withdrawal != 0 && !a.Launched
+		if !a.Reservation.End.After(p.Now) {
+			shown.Unreserved++
+		} else if shown.State == api.HostDraining && !leaving {
+			shown.EmptyAt = times.Later(shown.EmptyAt, a.Reservation.End)
+		}
+	}
+	switch {
+	case shown.State == api.HostFaulty:
+		shown.Reason = contact.Heartbeat.Fault
+	case shown.State == api.HostDraining && len(attempts) == 0:
+		shown.State = api.HostDrained
+	}
+	return shown
+}
+
+// Booked is what is reserved on a host from some time until the next change.
+type Booked struct {
+	From time.Time
+	model.Resources
+}
+
+func bookedAt(t time.Time, attempts []state.PlacedAttempt) Booked {
+	b := Booked{From: t}
+	for _, a := range attempts {
+		if a.Reservation.Holds(t) {
+			b.Resources = b.Add(model.Resources{CPU: a.Reservation.RateAt(t), Memory: admission.Footprint(a.Size.Memory)})
+		}
+	}
+	return b
+}
+
+// Bookings returns what every tenant together has reserved on a host, from now on.
+func (p Presenter) Bookings(id api.HostID) (all []Booked) {
+	attempts, changes := p.View.On(id).Attempts, []time.Time{p.Now}
+	for _, a := range attempts {
+		changes = append(changes, a.Reservation.Start, a.Reservation.End)
+		for _, step := range a.Reservation.Steps {
+			changes = append(changes, step.From, step.Until)
+		}
+	}
+	changes = slices.DeleteFunc(changes, p.Now.After)
+	slices.SortFunc(changes, time.Time.Compare)
+	for _, t := range slices.CompactFunc(changes, time.Time.Equal) {
+		all = append(all, bookedAt(t, attempts))
+	}
+	return all
+}
+
+// Outages returns a host's, the earliest first.
+func (p Presenter) Outages(id api.HostID) (outages []api.Outage) {
+	name := p.View.Hosts.Get(id).Machine.Name
+	for o := range p.View.Outages.All() {
+		if o.Host == string(id) || strings.EqualFold(o.Host, name) {
+			outages = append(outages, api.Outage{Host: o.Host, Down: o.Down, Up: o.Up})
+		}
+	}
+	return outages
+}

@@ -1,0 +1,108 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/liveness"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+// This file shows attempts and hosts to admission, and carries out its answers.
+
+// requestOf returns what an attempt needs of a host.
+func requestOf(a *model.Attempt) admission.Request {
+	r := admission.Request{
+		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Typical: a.Typical, LastTry: a.Retries == 0,
+		CPUs: a.Size.VCPUs(), Memory: a.Size.Memory, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Network: a.Network,
+	}
+	if a.Rate > 0 {
+		return r.Leased(a.NotBefore, a.Rate)
+	}
+	r.NotBefore = a.NotBefore
+	return r
+}
+
+func promiseOf(a *model.Attempt, heard *liveness.Heartbeat) admission.Promise {
+	return admission.Promise{Request: requestOf(a), Reservation: a.Reservation, Used: heard.Guest(a.ID).CPUTime}
+}
+
+// guest returns what its host last said of an attempt.
+func (s *Scheduler) guest(a *model.Attempt) liveness.Guest {
+	return s.contacts[a.Host].Heartbeat.Guest(a.ID)
+}
+
+func (s *step) stateOf(id api.HostID) api.HostState { return s.contacts[id].State(s.Hosts.Get(id)) }
+
+// describe returns a host that has been heard, as admission sees it.
+func (s *step) describe(id api.HostID) admission.Host {
+	machine, heard, attempts := s.Hosts.Get(id).Machine, s.contacts[id].Heartbeat, s.On(id).Attempts
+	h := admission.Host{
+		ID: id, CPUs: machine.CPUs, Capacity: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory,
+		Costs: heard.Costs, Networks: machine.Networks, ImageCache: machine.ImageCache, Images: heard.Images,
+		Reliability: s.reliability.Of(id), Promises: make([]admission.Promise, 0, len(attempts)),
+	}
+	for _, a := range attempts {
+		h.Add(s.now, promiseOf(a.Attempt, heard))
+	}
+	return h
+}
+
+// touch notes that a host has changed, or what is on it.
+func (s *step) touch(host api.HostID) {
+	if host != "" && (len(s.stale) == 0 || s.stale[len(s.stale)-1] != host) {
+		s.stale = append(s.stale, host)
+	}
+}
+
+// refresh brings the fleet up to date, and returns it.
+func (s *step) refresh() *admission.Fleet {
+	slices.Sort(s.stale)
+	for _, id := range slices.Compact(s.stale) {
+		if s.stateOf(id) == api.HostReady {
+			s.fleet.Set(s.now, s.describe(id))
+		} else {
+			s.fleet.Remove(id)
+		}
+	}
+	s.stale = s.stale[:0]
+	return &s.fleet
+}
+
+// place puts an attempt on a host, with a plan's reservations if it has any.
+func (s *step) place(a model.Attempt, host api.HostID, reservations map[api.JobID]model.Reservation) *model.Attempt {
+	a.MoveTo(host)
+	a.Reservation = reservations[a.ID.Series]
+	a.Placement = s.fleet.Explain(s.now, requestOf(&a), host, a.Reservation.Start)
+	a.AtRisk = !a.BestEffort() && a.Reservation.IsZero()
+	s.put(&a)
+	s.reserve(reservations)
+	return &a
+}
+
+// reserve carries out those reservations that are not what their attempts have.
+func (s *step) reserve(reservations map[api.JobID]model.Reservation) {
+	for _, series := range slices.Sorted(maps.Keys(reservations)) {
+		if a := s.Latest(series); a.Live() && !a.Reservation.Equal(reservations[series]) {
+			s.apply(state.Reserve{Attempt: a.ID, Reservation: reservations[series]})
+			s.touch(a.Host)
+		}
+	}
+}
+
+// advance starts early what is waiting for memory on the hosts where some may have come free.
+func (s *step) advance() {
+	slices.Sort(s.freed)
+	for _, id := range slices.Compact(s.freed) {
+		waits := func(a state.PlacedAttempt) bool { return a.Reservation.Start.After(s.now) }
+		if !slices.ContainsFunc(s.On(id).Attempts, waits) {
+			continue
+		}
+		if h, ready := s.refresh().Host(id); ready {
+			s.reserve(admission.Advance(s.now, *h))
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/model"
+	"github.com/pacer-vm/pacer/internal/times"
+)
+
+// CreateLease asks for a lease.
+type CreateLease struct {
+	model.Submission
+	Spec api.LeaseSpec
+	// Again says that it was refused provisionally, and is no new arrival.
+	Again bool
+}
+
+func (e CreateLease) decide(s *step) (Verdict, error) {
+	if v, repeated, err := Repeat(s.View, e.Submission, true); repeated {
+		return v, err
+	}
+	lease, a, err := s.newLease(e.Submission, e.Spec.WithDefaults())
+	if err != nil {
+		return Verdict{}, err
+	}
+	if v, excess := s.holdBack(lease.Tenant, a.Work, a.Demand, e.Again); excess {
+		return v, nil
+	}
+	if reason := s.overLimits(lease.Tenant, []*model.Attempt{a}); reason != "" {
+		return refusal(reason), nil
+	}
+	plan := s.refresh().Admit(s.now, requestOf(a))
+	v := s.verdict(plan.Decision)
+	if v.Accepted {
+		s.putLease(*lease)
+		v.ID = lease.ID
+		v.placedAs(s.place(*a, plan.Host, plan.Reservations))
+		audit(s, "lease.create", lease.ID)
+	}
+	return v, nil
+}
+
+func (s *step) newLease(sub model.Submission, spec api.LeaseSpec) (*model.Lease, *model.Attempt, error) {
+	if _, exists := s.Tenant(sub.Tenant); !exists {
+		return nil, nil, reject.NotFound("tenant", sub.Tenant)
+	}
+	if err := spec.Validate(); err != nil {
+		return nil, nil, reject.Invalid("%w", err)
+	}
+	root, err := rootOf(s.View, sub.Tenant, spec.Image)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(spec.SSHKeys) > 0 && (root == nil || !root.Format.Bootable()) {
+		return nil, nil, reject.Invalid("an SSH key needs a VM image, whose cloud-init installs it; other guests have `pacer lease console`")
+	}
+	spec.Start, spec.End = times.Later(spec.Start.UTC(), s.now), spec.End.UTC()
+	sub.Order, sub.At = s.nextVersion(), s.now
+	a := &model.Attempt{ID: model.AttemptID{Series: sub.ID, Number: 1}, Tenant: sub.Tenant, Owner: sub.ID, Demand: demandOf(spec.Guest(), root)}
+	a.NotBefore, a.Rate, a.Work = spec.Start, spec.Rate, spec.Rate.For(spec.End.Sub(spec.Start))
+	return &model.Lease{Submission: sub, Spec: spec, Root: root, State: api.Queued}, a, nil
+}
+
+// EndLease moves a lease's end to now, so that it shuts down as it would have then. One that has no guest is cancelled.
+type EndLease struct{ ID api.JobID }
+
+func (e EndLease) decide(s *step) (None, error) {
+	lease := s.Leases.Get(e.ID)
+	switch {
+	case lease == nil:
+		return None{}, reject.NotFound("lease", e.ID)
+	case lease.State.Final() || lease.Spec.End.Before(s.now):
+		return None{}, nil
+	case lease.State == api.Queued:
+		s.stopLease(lease, model.Cancelled, "")
+	default:
+		shortened, a := *lease, *s.Latest(e.ID)
+		shortened.Spec.End, a.Deadline = s.now, s.now
+		a.Reservation = admission.Shorten(s.now, a.Reservation, a.Rate)
+		s.putLease(shortened)
+		s.put(&a)
+	}
+	audit(s, "lease.end", e.ID)
+	return None{}, nil
+}
+
+func (s *step) putLease(lease model.Lease) {
+	s.apply(state.PutLease{Lease: &lease})
+	s.watchEnd(&lease)
+}
+
+// watchEnd sets a timer for a lease that has no guest. Otherwise it is its agent that ends it.
+func (s *Scheduler) watchEnd(lease *model.Lease) {
+	if t := (Timer{LeaseEnd, string(lease.ID)}); lease.State == api.Queued {
+		s.timers.set(t, lease.Spec.End)
+	} else {
+		s.timers.cancel(t)
+	}
+}
+
+func (s *step) passEnd(lease *model.Lease) {
+	if s.Latest(lease.ID).Waiting() {
+		s.stopLease(lease, model.Lost, "it lost its guest, and no host had room for another")
+	}
+}
+
+func (s *step) stopLease(lease *model.Lease, outcome model.Outcome, reason string) {
+	s.endLease(*lease, s.stop(s.Latest(lease.ID), outcome, reason))
+}
+
+func (s *step) endLease(lease model.Lease, last *model.Attempt) {
+	lease.State, lease.Reason, lease.EndedAt = last.State(), last.End.Reason, s.now
+	s.putLease(lease)
+	s.charge(lease.Tenant, lease.State, state.Day{CPUTime: last.End.Usage.CPUTime})
+}
+
+// leaseOwner has a lease follow its attempts.
+type leaseOwner struct {
+	*step
+	id api.JobID
+}
+
+func (o leaseOwner) cancel() { o.stopLease(o.Leases.Get(o.id), model.Cancelled, "") }
+
+func (leaseOwner) due(a *model.Attempt) time.Time { return a.Deadline }
+
+func (o leaseOwner) progressed(a *model.Attempt) {
+	if lease := *o.Leases.Get(o.id); lease.State != a.State() {
+		lease.State = a.State()
+		o.putLease(lease)
+	}
+}
+
+func (o leaseOwner) ended(a *model.Attempt) {
+	lease := *o.Leases.Get(o.id)
+	if !worthRetrying(a, api.OnFailStop) {
+		o.endLease(lease, a)
+		return
+	}
+	lease.State, lease.Reason = api.Queued, a.End.Reason
+	o.putLease(lease)
+	o.put(a.Next())
+	o.announce(lease.Submission, api.EventRetried, lease.Reason)
+}

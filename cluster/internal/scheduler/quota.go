@@ -1,0 +1,49 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/pacer-vm/pacer/admission/stages"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+// overLimits says why a tenant may not have one more job or lease with these attempts, if it may not.
+func (s *step) overLimits(name string, attempts []*model.Attempt) string {
+	tenant, _ := s.Tenant(name)
+	quota, used := tenant.Quota, s.Used(name)
+	var more api.Share
+	var largest api.Bytes
+	for _, a := range attempts {
+		share := a.Share()
+		more.Work += share.Work
+		more.Memory += share.Memory
+		largest = max(largest, a.Size.Memory)
+	}
+	switch {
+	case attempts[0].BestEffort() && s.Queue()+len(attempts) > api.MaxQueued:
+		return fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
+	case quota.Memory > 0 && largest > quota.Memory:
+		return fmt.Sprintf("one guest of %s would pass tenant %s's quota of %s", largest, name, quota.Memory)
+	case quota.Queued > 0 && used.Queued >= quota.Queued:
+		return fmt.Sprintf("tenant %s has its quota of %s", name, english.Plural(quota.Queued, "queued job", ""))
+	case quota.Work > 0 && more.Work > 0 && used.Work+more.Work > quota.Work:
+		return fmt.Sprintf("tenant %s has %s of work reserved, and %s more would pass its quota of %s", name, used.Work, more.Work, quota.Work)
+	case quota.Memory > 0 && more.Memory > 0 && used.Memory+more.Memory > quota.Memory:
+		return fmt.Sprintf("tenant %s has %s of memory reserved, and %s more would pass its quota of %s", name, used.Memory, more.Memory, quota.Memory)
+	}
+	return ""
+}
+
+// roomUnderQuota returns how much more a tenant may hold.
+func (s *step) roomUnderQuota(name string) stages.Room {
+	quota, used := s.Tenants.Get(name).Quota, s.Used(name)
+	return stages.Room{
+		Work:   cmp.Or(quota.Work, math.MaxFloat64) - used.Work,
+		Memory: cmp.Or(quota.Memory, math.MaxInt64) - used.Memory,
+	}
+}

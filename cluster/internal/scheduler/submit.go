@@ -1,0 +1,170 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+// Verdict is the answer to a request for a promise.
+type Verdict struct {
+	admission.Decision
+	ID api.JobID // of what was accepted
+
+	Placement  *api.Placement
+	Prediction *api.Prediction // if the decision rests on it
+	Forecast   *api.Forecast
+	// RetryAt is set in place of a counter-offer if a job was turned away as part of a storm.
+	RetryAt *time.Time
+	// Provisional marks a refusal that may be wrong, since some host has yet to report to this scheduler.
+	Provisional bool
+}
+
+func refusal(reason string) Verdict { return Verdict{Decision: admission.Decision{Reason: reason}} }
+
+func (s *step) verdict(d admission.Decision) Verdict {
+	return Verdict{Decision: d, Provisional: !d.Accepted && !s.allHeard}
+}
+
+// Repeat returns the answer to a request whose key has been used, if it has. ofLease says what is asked for.
+func Repeat(view *state.View, sub model.Submission, ofLease bool) (_ Verdict, repeated bool, err error) {
+	id := view.ByKey(sub.Tenant, sub.Key)
+	if id == "" {
+		return Verdict{}, false, nil
+	}
+	v := Verdict{Decision: admission.Decision{Accepted: true, Reason: "it was submitted before"}, ID: id}
+	var hash string
+	if job := view.Jobs.Get(id); job != nil {
+		hash, v.Placement = job.Hash, job.Placement
+	} else {
+		hash = view.Leases.Get(id).Hash
+	}
+	// Format 3 kept no hash, so of its requests only the route can be compared.
+	if cmp.Or(hash, sub.Hash) != sub.Hash || view.Leases.Has(id) != ofLease {
+		return Verdict{}, true, reject.Invalid("the Idempotency-Key %q was used for another request, which made %s; use a new key for this one", sub.Key, id)
+	}
+	if a := view.Latest(id); a != nil {
+		v.placedAs(a)
+	}
+	return v, true, nil
+}
+
+func (v *Verdict) placedAs(a *model.Attempt) {
+	v.Host, v.Placement, v.Reservation = a.Host, a.Placement, nil
+	if !a.Reservation.IsZero() {
+		v.Reservation = &a.Reservation
+	}
+}
+
+// Submit asks for a job to be run. Its draft must not be used again if it is accepted.
+type Submit struct {
+	Draft
+	// Again says that it was refused provisionally, and is no new arrival.
+	Again bool
+}
+
+func (e Submit) decide(s *step) (Verdict, error) {
+	job := e.Job
+	if v, repeated, err := Repeat(s.View, job.Submission, false); repeated {
+		return v, err
+	}
+	if _, exists := s.Tenant(job.Tenant); !exists {
+		return Verdict{}, reject.NotFound("tenant", job.Tenant)
+	}
+	if v, excess := s.holdBack(job.Tenant, e.work(), e.Demands[0], e.Again); excess {
+		return v, nil
+	}
+	v, g := s.admit(e.Draft)
+	if !v.Accepted {
+		return v, nil
+	}
+	job.Order, job.At = s.nextVersion(), s.now
+	job.State, job.Done = api.Queued, make([]model.StageDone, len(job.Stages))
+	if job.Steered() {
+		v.Forecast = s.forecast(g)
+		job.Placement, job.Forecast = v.Placement, v.Forecast
+	}
+	s.apply(state.AddJob{Job: job})
+	s.carryOut(g)
+	s.watchDeadline(job)
+	audit(s, "job.submit", job.ID)
+	v.ID = job.ID
+	return v, nil
+}
+
+// Plan asks what Submit would decide, and reserves nothing.
+type Plan struct{ Draft }
+
+func (e Plan) decide(s *step) (Verdict, error) {
+	v, g := s.admit(e.Draft)
+	if v.Accepted {
+		v.Forecast = s.forecast(g)
+	}
+	return v, nil
+}
+
+// admit decides on a draft. If it is accepted, the graph has the plan.
+func (s *step) admit(d Draft) (Verdict, *graph) {
+	job, attempts := d.Job, d.attempts()
+	v, g := refusal(s.overLimits(job.Tenant, attempts)), s.newGraph(job, attempts)
+	if v.Reason == "" {
+		v = s.verdict(s.fit(g))
+	}
+	if v.Accepted {
+		v.Placement = s.explain(g)
+	}
+	if task := job.Tasks[0]; task.Prediction != nil && !job.Steered() {
+		switch declared := job.Spec.Work; {
+		case declared == 0 || job.BestEffort():
+			v.Prediction = task.Prediction
+			v.Reason += fmt.Sprintf(" (%s)", task.Prediction)
+		case task.Work < declared:
+			v.Reason += fmt.Sprintf(" (earlier runs show that it needs less than the %s declared)", declared)
+		}
+	}
+	return v, g
+}
+
+// Extend asks for a job's deadline to be moved. A refusal leaves it as it was.
+type Extend struct {
+	Job      api.JobID
+	Deadline time.Time
+}
+
+func (e Extend) decide(s *step) (Verdict, error) {
+	job := s.Jobs.Get(e.Job)
+	switch err := s.checkWhole(e.Job); {
+	case err != nil:
+		return Verdict{}, err
+	case job == nil:
+		return Verdict{}, reject.Invalid("%s is a lease, whose end cannot be moved", e.Job)
+	case job.State.Final():
+		return Verdict{}, reject.Invalid("job %s has ended: it is %s", e.Job, job.State)
+	case job.BestEffort():
+		return Verdict{}, reject.Invalid("a best-effort job has no deadline to move")
+	case e.Deadline.IsZero():
+		return Verdict{}, reject.Invalid("a deadline can be moved, but not taken away")
+	}
+	g := s.graphOf(job)
+	g.Deadline = e.Deadline.UTC()
+	v := s.verdict(s.fit(g))
+	if !v.Accepted {
+		return v, nil
+	}
+	status := job.Status
+	status.Deadline, status.AtRisk, status.Overdue = g.Deadline, false, false
+	s.setStatus(job, status)
+	for t := range g.liveTasks() { // even one that keeps its deadline may no longer be killed at it
+		t.Changed, t.attempt.AtRisk = true, false
+	}
+	s.carryOut(g)
+	audit(s, "job.extend", job.ID)
+	v.ID = job.ID
+	return v, nil
+}

@@ -1,0 +1,138 @@
+package scheduler
+
+import (
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+)
+
+// SetTenant makes a tenant, or replaces its quota. What it has already stays.
+type SetTenant state.Tenant
+
+func (e SetTenant) decide(s *step) (None, error) {
+	if err := api.ValidateTenantName(e.Name); err != nil {
+		return None{}, reject.Invalid("%w", err)
+	}
+	others := s.Tenants.Len()
+	if !s.Tenants.Has(api.DefaultTenant) {
+		others++
+	}
+	if _, exists := s.Tenant(e.Name); !exists && others >= api.MaxTenants {
+		return None{}, reject.Invalid("there are %d tenants, which is the limit", api.MaxTenants)
+	}
+	s.apply(state.Tenant(e))
+	s.queue.retryAll(s.now, &s.timers)
+	audit(s, "tenant.set", e.Name)
+	return None{}, nil
+}
+
+// RemoveTenant removes a tenant with its jobs, images and runs, and revokes its tokens. It answers with what it was.
+type RemoveTenant struct{ Name string }
+
+func (e RemoveTenant) decide(s *step) (state.Tenant, error) {
+	tenant, found := s.Tenant(e.Name)
+	switch unfinished := s.Unfinished(e.Name); {
+	case !found:
+		return tenant, reject.NotFound("tenant", e.Name)
+	case e.Name == api.DefaultTenant:
+		return tenant, reject.Invalid("the tenant %s is the operators' own, and cannot be removed", e.Name)
+	case unfinished > 0:
+		return tenant, reject.Invalid("tenant %s has %s to wait for or cancel first", e.Name, english.Plural(unfinished, "unfinished job or lease", "unfinished jobs or leases"))
+	}
+	for _, day := range s.erase(state.Removal{Tenant: e.Name, At: s.now}) {
+		day.RemovedAt = s.now // the operator may still bill it
+		s.apply(day)
+	}
+	s.storms.broker.Forget(e.Name)
+	audit(s, "tenant.remove", e.Name)
+	return tenant, nil
+}
+
+// erase leaves nothing for a later tenant of the same name to see, and returns the usage that it had.
+// Histories whose jobs are gone cannot be found, but nor can that tenant find them: see [state.View.Identity].
+func (s *step) erase(removal state.Removal) (usage []state.Day) {
+	name := removal.Tenant
+	var ops []state.Op
+	for _, sub := range s.Submissions() {
+		if sub.Tenant != name {
+			continue
+		}
+		if job := s.Jobs.Get(sub.ID); job != nil {
+			for _, task := range job.Tasks {
+				ops = append(ops, state.Delete{Table: state.Histories, Key: task.Signature})
+			}
+		}
+		ops = append(ops, state.Forget{ID: sub.ID})
+	}
+	for token := range s.Tokens.All() {
+		if token.Subject == name && token.RevokedAt.IsZero() {
+			token.RevokedAt = removal.At
+			ops = append(ops, token)
+		}
+	}
+	for run := range s.Runs.All() {
+		if run.Tenant == name {
+			ops = append(ops, state.Delete{Table: state.Runs, Key: run.Key})
+		}
+	}
+	for day := range s.Days.All() {
+		if day.Tenant == name && day.RemovedAt.IsZero() {
+			ops, usage = append(ops, state.Delete{Table: state.Days, Key: day.Key()}), append(usage, day)
+		}
+	}
+	for image := range s.ImagesOf(name) {
+		ops = append(ops, state.Delete{Table: state.Images, Key: image.Key()})
+	}
+	s.apply(append(ops, state.Delete{Table: state.Tenants, Key: name}, removal)...)
+	return usage
+}
+
+// CreateToken stores a token whose secret has a hash.
+type CreateToken struct {
+	Grant api.Grant
+	Hash  string
+}
+
+func (e CreateToken) decide(s *step) (state.Token, error) {
+	grant := e.Grant
+	_, exists := s.Tenant(grant.Tenant)
+	switch {
+	case grant.Role == api.RoleTenant && grant.Tenant == "":
+		return state.Token{}, reject.Invalid("a tenant's token needs a --tenant")
+	case grant.Role != api.RoleTenant && grant.Role != api.RoleReadOnly && grant.Tenant != "":
+		return state.Token{}, reject.Invalid("a token with the role %s is not held to one tenant, so leave out --tenant", grant.Role)
+	case !grant.ExpiresAt.IsZero() && grant.ExpiresAt.Before(s.now):
+		return state.Token{}, reject.Invalid("its expiry is in the past")
+	case grant.Tenant != "" && !exists:
+		return state.Token{}, reject.Invalid("%w; `pacer tenant create` makes one", reject.NotFound("tenant", grant.Tenant))
+	case s.Tokens.Len() >= api.MaxTokens:
+		return state.Token{}, reject.Invalid("there are %d tokens, which is the limit", api.MaxTokens)
+	case grant.Role == api.RoleOperator:
+		grant.Tenant = api.DefaultTenant
+	}
+	token := state.Token{Hash: e.Hash, Role: grant.Role, Subject: grant.Tenant, Name: grant.Name, CreatedAt: s.now, ExpiresAt: grant.ExpiresAt.UTC()}
+	s.apply(token)
+	audit(s, "token.create", token.ID())
+	return token, nil
+}
+
+// RevokeToken ends a token for good.
+type RevokeToken struct{ ID string }
+
+func (e RevokeToken) decide(s *step) (state.Token, error) {
+	var token state.Token
+	for token = range state.Prefixed(&s.Tokens, e.ID) {
+		break
+	}
+	if token.Hash == "" || token.ID() != e.ID {
+		return state.Token{}, reject.NotFound("token", e.ID)
+	}
+	if token.RevokedAt.IsZero() {
+		token.RevokedAt = s.now
+		s.apply(token)
+		audit(s, "token.revoke", e.ID)
+	}
+	return token, nil
+}

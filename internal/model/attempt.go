@@ -1,0 +1,165 @@
+package model
+
+import (
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// AttemptID names an attempt. A higher number fences out the lower ones of its series.
+type AttemptID struct {
+	Series api.JobID // a task, its backups, or a lease
+	Number int       // from 1
+}
+
+// Attempt is one guest on one host. It is made when a guest is wanted, and may change hosts until
+// it has one. When it has ended only its logs can grow: the next try is another attempt.
+type Attempt struct {
+	ID     AttemptID
+	Tenant string
+	Owner  api.JobID // a job or a lease
+	Task   int       // among the job's
+	Backup bool
+
+	Demand
+	Held bool // its inputs are not all there, so its host is not told of it
+
+	Host        api.HostID
+	Placement   *api.Placement
+	Reservation Reservation
+	// Withdrawal, unless it is 0, identifies a request that its host give it up unstarted.
+	Withdrawal uint64
+	// Unconfirmed says that the servers lost part of its history, in which it may have started.
+	Unconfirmed bool
+
+	Milestones
+	End  *End
+	Logs map[api.Stream]api.Blob
+}
+
+// Demand is what an attempt asks of a host.
+type Demand struct {
+	Size    Resources
+	Image   api.Blob // zero for none
+	Format  api.Format
+	Network string
+	Staged  api.Bytes // its inputs; while it is held, a guess at them
+
+	Work    api.CPUTime // to reserve
+	Granted api.CPUTime // the part of that which finished siblings left to it
+	Typical api.CPUTime // what it will probably take, or 0 if that is unknown
+	Rate    api.Rate    // a fixed one from NotBefore until Deadline, or 0 for any that does the work
+
+	NotBefore time.Time
+	Deadline  time.Time // zero for best-effort
+	Finish    api.Finish
+	Retries   int // how many attempts may follow it
+}
+
+// BestEffort reports whether there is no deadline, and so nothing to reserve.
+func (d Demand) BestEffort() bool { return d.Deadline.IsZero() }
+
+// Milestones are the facts about a live attempt that change seldom enough to be stored.
+type Milestones struct {
+	Launched  bool      // it has had a guest
+	StartedAt time.Time // its program's start
+	AtRisk    bool
+	Suspended bool
+}
+
+// Outcome is how an attempt came to its end.
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded Outcome = "succeeded" // its program exited 0, and its outputs are stored
+	Failed    Outcome = "failed"    // its program did not, or they are not
+	Killed    Outcome = "killed"    // its agent stopped it
+	Crashed   Outcome = "crashed"   // its guest panicked, hung or never booted
+	Lost      Outcome = "lost"      // its guest or its host went away
+	Cancelled Outcome = "cancelled" // the cluster had no more use for it
+)
+
+// State is that of a job whose last attempt has this outcome.
+func (o Outcome) State() api.State {
+	switch o {
+	case Succeeded:
+		return api.Succeeded
+	case Lost:
+		return api.Lost
+	case Cancelled:
+		return api.Cancelled
+	}
+	return api.Failed
+}
+
+// End is what an attempt came to.
+type End struct {
+	At      time.Time
+	Outcome Outcome
+	Reason  string
+	Usage   api.Usage
+	Exit    *Exit // if its program ended by itself
+	Outputs []api.File
+	// Unreported says that the cluster ended it, with no result from its host and so perhaps without the last of its logs.
+	Unreported bool
+}
+
+// Exit is how a program ended.
+type Exit struct {
+	Code        int
+	Signal      string
+	OutOfMemory bool
+}
+
+// Live reports whether a has not ended.
+func (a *Attempt) Live() bool { return a.End == nil }
+
+// Waiting reports whether a could start if it had a host.
+func (a *Attempt) Waiting() bool { return a.Live() && a.Host == "" && !a.Held }
+
+// Assigned reports whether a's host is to be running it.
+func (a *Attempt) Assigned() bool { return a.Live() && a.Host != "" && !a.Held }
+
+// Succeeded reports whether a has ended well.
+func (a *Attempt) Succeeded() bool { return a.End != nil && a.End.Outcome == Succeeded }
+
+// State is how far a has come.
+func (a *Attempt) State() api.State {
+	switch {
+	case a.End != nil:
+		return a.End.Outcome.State()
+	case !a.StartedAt.IsZero():
+		return api.Running
+	case a.Launched:
+		return api.Starting
+	}
+	return api.Queued
+}
+
+// Next returns the attempt that follows a, and has no host yet.
+func (a *Attempt) Next() *Attempt {
+	next := &Attempt{
+		ID: AttemptID{a.ID.Series, a.ID.Number + 1}, Tenant: a.Tenant, Owner: a.Owner, Task: a.Task, Backup: a.Backup, Demand: a.Demand,
+	}
+	next.Retries--
+	return next
+}
+
+// MoveTo gives a another host, or with "" none. What it had on the last is gone.
+func (a *Attempt) MoveTo(host api.HostID) {
+	a.Host, a.Placement, a.Reservation = host, nil, Reservation{}
+	a.Withdrawal, a.Unconfirmed = 0, false
+}
+
+// Share is what a counts against its tenant's quota.
+func (a *Attempt) Share() api.Share {
+	switch {
+	case !a.Live():
+	case !a.BestEffort():
+		return api.Share{Work: a.Work, Memory: a.Size.Memory}
+	case a.Host != "":
+		return api.Share{Memory: a.Size.Memory}
+	}
+	return api.Share{}
+}
