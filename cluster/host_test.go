@@ -76,7 +76,7 @@ func TestANoRetryJobWaitsForItsHostUntilAfterItsDeadline(t *testing.T) {
 	}
 }
 
-func TestDrainingMovesAJobOnlyOnceItsHostHasYieldedIt(t *testing.T) {
+func TestDrainingMovesAJobOnlyOnceItsHostHasWithdrawnIt(t *testing.T) {
 	t.Parallel()
 	c, host := withHost(t)
 	spec := due(time.Hour, 10)
@@ -89,11 +89,11 @@ func TestDrainingMovesAJobOnlyOnceItsHostHasYieldedIt(t *testing.T) {
 	if check(t, err); shown.State != api.HostDraining || !shown.EmptyAt.Equal(running.Reservation.End) {
 		t.Errorf("%+v", shown)
 	}
-	recalled := host.Next()
-	if recalled.Recall == 0 || len(other.Assigned()) > 0 || c.Accept(due(time.Hour, 1)).Host != other.ID {
-		t.Errorf("the host has %+v, and the other %+v", recalled, other.Assigned())
+	asked := host.Next()
+	if asked.Withdrawal == 0 || len(other.Assigned()) > 0 || c.Accept(due(time.Hour, 1)).Host != other.ID {
+		t.Errorf("the host has %+v, and the other %+v", asked, other.Assigned())
 	}
-	host.Yield(recalled)
+	host.Withdraw(asked)
 	if job := c.Show(waiting); job.Host != other.ID || job.Reservation == nil || job.AtRisk || len(host.Assigned()) != 1 {
 		t.Errorf("%+v", job)
 	}
@@ -112,7 +112,7 @@ func TestDrainingLeavesAPromiseThatNoOtherHostCouldKeep(t *testing.T) {
 	c, host := withHost(t)
 	job := c.Accept(most())
 	shown, err := c.DrainHost(t.Context(), host.ID)
-	if check(t, err); host.Next().Recall != 0 || !shown.EmptyAt.Equal(job.Reservation.End) || fits(t, c, due(time.Hour, 1)) {
+	if check(t, err); host.Next().Withdrawal != 0 || !shown.EmptyAt.Equal(job.Reservation.End) || fits(t, c, due(time.Hour, 1)) {
 		t.Errorf("%+v", shown)
 	}
 }

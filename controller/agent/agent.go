@@ -231,14 +231,14 @@ func (a *agent) shutDown() {
 // publish leaves the latest report for sendReports.
 func (a *agent) publish() {
 	report := agentapi.Report{
-		Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered(), Images: a.images.list(), Yielded: map[api.JobID]uint64{},
+		Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered(), Images: a.images.list(), Withdrawn: map[api.JobID]uint64{},
 		Fault: a.fault(),
 	}
 	for _, t := range a.attempts {
 		if s := t.snapshot(); s.Launched {
 			report.Attempts = append(report.Attempts, s.status(a.clock))
 		} else if s.yielded != 0 {
-			report.Yielded[s.Job] = s.yielded
+			report.Withdrawn[s.Job] = s.yielded
 		}
 	}
 	a.report.Store(&report)

@@ -48,7 +48,7 @@ type snapshot struct {
 	windingUp  error
 	address    string
 	waitingFor string // what holds up its result
-	yielded    uint64 // the Recall that it is holding back for
+	yielded    uint64 // the Withdrawal that it is holding back for
 
 	reading controller.Reading
 	setting controller.Setting

@@ -65,10 +65,10 @@ func TestAnAttemptThatIsYieldedDoesNotStartUnlessItIsGivenBack(t *testing.T) {
 		job, running := r.reserved("job", 2, 10*time.Second, 5*time.Minute, computes(1)), r.bestEffort("running", neverEnds)
 		leave := r.run(job, running)
 		r.awaitStart(running)
-		job.Recall, running.Recall = 7, 8
+		job.Withdrawal, running.Withdrawal = 7, 8
 		r.assign(job, running)
 		r.await("its word", func() (given bool) {
-			r.locked(func() { given = len(r.report.Yielded) == 1 && r.report.Yielded["job"] == 7 })
+			r.locked(func() { given = len(r.report.Withdrawn) == 1 && r.report.Withdrawn["job"] == 7 })
 			return given
 		})
 
@@ -78,7 +78,7 @@ func TestAnAttemptThatIsYieldedDoesNotStartUnlessItIsGivenBack(t *testing.T) {
 		if time.Sleep(time.Minute); r.guest(job).Starts > 0 {
 			t.Fatal("the next agent started it")
 		}
-		job.Recall = 0
+		job.Withdrawal = 0
 		r.setDown(false)
 		r.assign(job, running)
 		r.awaitSuccess(job)

@@ -30,7 +30,7 @@ func (t *attempt) fetchImage(ctx context.Context, needed time.Time) error {
 func (t *attempt) prefetchImage(ctx context.Context) {
 	_ = persist(ctx, func() error {
 		err := t.fetchImage(ctx, t.clock.toLocal(t.snapshot().Reservation.Start))
-		if s := t.snapshot(); s.resident || s.Recall != 0 {
+		if s := t.snapshot(); s.resident || s.Withdrawal != 0 {
 			return nil
 		}
 		return err
@@ -84,7 +84,7 @@ func (t *attempt) prepare(ctx context.Context) (hypervisor.Spec, error) {
 		if staged {
 			err = t.ping(ctx)
 		}
-		if s := t.snapshot(); err == nil && (s.Recall != 0 || !s.welcome) { // since its turn came
+		if s := t.snapshot(); err == nil && (s.Withdrawal != 0 || !s.welcome) { // since its turn came
 			continue
 		}
 		if !mayPass(err) {

@@ -160,7 +160,7 @@ func (t *attempt) execute(ctx context.Context) error {
 	}
 }
 
-// awaitTurn returns when the attempt has its memory and is not being recalled, and
+// awaitTurn returns when the attempt has its memory and is not being withdrawn, and
 // not before a time. Until then it gives back memory that another attempt needs.
 func (t *attempt) awaitTurn(ctx context.Context, notBefore time.Time) error {
 	due := time.NewTimer(time.Until(notBefore))
@@ -187,12 +187,12 @@ func (t *attempt) awaitTurn(ctx context.Context, notBefore time.Time) error {
 	return ctx.Err()
 }
 
-// recall is the Recall that holds the attempt back. None does once it has had a guest.
+// recall is the Withdrawal that holds the attempt back. None does once it has had a guest.
 func (s *snapshot) recall() uint64 {
 	if s.Launched {
 		return 0
 	}
-	return s.Recall
+	return s.Withdrawal
 }
 
 // standBack gives up what is asked of an attempt that is waiting to start, and reports

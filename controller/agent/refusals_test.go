@@ -198,10 +198,10 @@ func TestARefusedFetchCostsNoAttemptAndHoldsUpNoOther(t *testing.T) {
 // awaitYield recalls an attempt, and waits for word that it has not been started.
 func (r *rig) awaitYield(a agentapi.Assignment) {
 	r.t.Helper()
-	a.Recall = 7
+	a.Withdrawal = 7
 	r.assign(a)
 	r.await("it to yield", func() (yielded bool) {
-		r.locked(func() { yielded = r.report.Yielded[a.Job] == a.Recall })
+		r.locked(func() { yielded = r.report.Withdrawn[a.Job] == a.Withdrawal })
 		return yielded
 	})
 }

@@ -31,9 +31,9 @@ type Assignment struct {
 	// Begun says that the attempt has had a guest. An agent with no record of
 	// that has lost its directory, and must not start it again.
 	Begun bool `json:"begun,omitempty"`
-	// Recall, unless it is 0, asks the agent not to start the attempt, and to say
+	// Withdrawal, unless it is 0, asks the agent not to start the attempt, and to say
 	// if it has not. Only then can it be moved without the risk of starting twice.
-	Recall uint64 `json:"recall,omitempty"`
+	Withdrawal uint64 `json:"recall,omitempty"`
 }
 
 // OwnKernel reports whether the guest is a VM image.
@@ -58,8 +58,8 @@ type Report struct {
 	Fault string `json:"fault,omitempty"`
 	// Images are those in its cache, each with what a boot from it last cost, or 0.
 	Images map[api.Digest]api.CPUTime `json:"images,omitempty"`
-	// Yielded has the Recall of each attempt that will not be started while that stands.
-	Yielded map[api.JobID]uint64 `json:"yielded,omitempty"`
+	// Withdrawn has the Withdrawal of each attempt that will not be started while that stands.
+	Withdrawn map[api.JobID]uint64 `json:"yielded,omitempty"`
 }
 
 // Reply answers a Report.

@@ -99,10 +99,10 @@ func (h *Host) FallSilent() {
 	h.silent = true
 }
 
-// Yield says that the host will not start an attempt that is being recalled.
-func (h *Host) Yield(a agentapi.Assignment) {
+// Withdraw says that the host will not start an attempt that is being withdrawn.
+func (h *Host) Withdraw(a agentapi.Assignment) {
 	h.t.Helper()
-	h.say(func(r *agentapi.Report) { r.Yielded = map[api.JobID]uint64{a.Job: a.Recall} })
+	h.say(func(r *agentapi.Report) { r.Withdrawn = map[api.JobID]uint64{a.Job: a.Withdrawal} })
 }
 
 // Resize changes how much CPU the host offers.

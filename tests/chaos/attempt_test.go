@@ -73,11 +73,11 @@ func (a *attempt) execute(ctx context.Context, given agentapi.Assignment) bool {
 	return wait.For(ctx, takes)
 }
 
-// start does so if its time has come, and it is not being recalled.
+// start does so if its time has come, and it is not being withdrawn.
 func (a *attempt) start(ctx context.Context) bool {
 	a.host.mu.Lock()
 	defer a.host.mu.Unlock()
-	if ctx.Err() != nil || a.Recall != 0 || time.Now().Before(a.Reservation.Start) {
+	if ctx.Err() != nil || a.Withdrawal != 0 || time.Now().Before(a.Reservation.Start) {
 		return false
 	}
 	a.startedAt = time.Now().UTC()

@@ -86,12 +86,12 @@ func (h *host) reportNow() {
 func (h *host) report() agentapi.Report {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	r := agentapi.Report{Machine: h.machine, Costs: api.Costs{Boot: 0.1, Staging: api.GiB}, Delivered: 2, Yielded: map[api.JobID]uint64{}}
+	r := agentapi.Report{Machine: h.machine, Costs: api.Costs{Boot: 0.1, Staging: api.GiB}, Delivered: 2, Withdrawn: map[api.JobID]uint64{}}
 	for id, a := range h.attempts {
 		if !a.startedAt.IsZero() {
 			r.Attempts = append(r.Attempts, agentapi.AttemptStatus{AttemptID: id, Milestones: agentapi.Milestones{StartedAt: a.startedAt}})
-		} else if a.Recall != 0 {
-			r.Yielded[id.Job] = a.Recall
+		} else if a.Withdrawal != 0 {
+			r.Withdrawn[id.Job] = a.Withdrawal
 		}
 	}
 	return r
@@ -128,7 +128,7 @@ func (h *host) assign(ctx context.Context, list []agentapi.Assignment) {
 			a = &attempt{host: h, abandon: abandon}
 			h.work.Go(func() { a.run(life, given) })
 		}
-		if a.Assignment, h.attempts[given.AttemptID] = given, a; given.Recall != 0 && a.startedAt.IsZero() {
+		if a.Assignment, h.attempts[given.AttemptID] = given, a; given.Withdrawal != 0 && a.startedAt.IsZero() {
 			h.reportNow()
 		}
 		delete(before, given.AttemptID)

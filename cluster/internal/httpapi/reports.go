@@ -29,7 +29,7 @@ func reportOf(now time.Time, host api.HostID, r agentapi.Report) (scheduler.Repo
 		}
 	}
 	liveness.SortGuests(h.Guests)
-	return scheduler.Report{Host: host, Machine: r.Machine, Heartbeat: h, Withdrawn: r.Yielded}, nil
+	return scheduler.Report{Host: host, Machine: r.Machine, Heartbeat: h, Withdrawn: r.Withdrawn}, nil
 }
 
 func finishOf(host api.HostID, r agentapi.Result) scheduler.Finish {

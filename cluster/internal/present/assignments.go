@@ -34,7 +34,7 @@ func Revision(view *state.View, host api.HostID) uint64 { return max(1, view.On(
 func assignment(view *state.View, a *model.Attempt) agentapi.Assignment {
 	given := agentapi.Assignment{
 		AttemptID: agentapi.AttemptID{Job: a.ID.Series, Number: a.ID.Number}, Tenant: a.Tenant,
-		Reservation: api.Reservation(a.Reservation), Begun: a.Launched || a.Unconfirmed, Recall: a.Withdrawal,
+		Reservation: api.Reservation(a.Reservation), Begun: a.Launched || a.Unconfirmed, Withdrawal: a.Withdrawal,
 	}
 	if lease := view.Leases.Get(a.Owner); lease != nil {
 		given.Spec, given.Root, given.Lease = lease.Spec.Guest(), lease.Root, &lease.Spec.Terms
