@@ -1,13 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"path"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,11 +20,14 @@ import (
 
 	"github.com/pacer-vm/pacer/admission/predict"
 	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/commands"
 	"github.com/pacer-vm/pacer/internal/clustertest"
 	"github.com/pacer-vm/pacer/internal/rest"
 )
 
 var update = flag.Bool("update", false, "add what is new to testdata/interface.txt")
+
+var must = clustertest.Check
 
 // lines is a set of them.
 type lines map[string]bool
@@ -34,10 +39,11 @@ func (l lines) without(others lines) []string {
 }
 
 func TestTheInterfaceOnlyGrows(t *testing.T) {
-	file, err := filepath.Abs("testdata/interface.txt")
+	const file = "testdata/interface.txt"
+	text, err := os.ReadFile(file)
 	must(t, err)
 	header, listed := "", lines{}
-	for line := range strings.Lines(read(t, file)) {
+	for line := range strings.Lines(string(text)) {
 		if strings.HasPrefix(line, "#") {
 			header += line
 		} else if words := strings.Fields(line); len(words) > 0 {
@@ -45,8 +51,10 @@ func TestTheInterfaceOnlyGrows(t *testing.T) {
 		}
 	}
 
-	c, _ := withCluster(t)
-	app, actual := (&session{console: newConsole(nil, nil)}).app(), lines{}
+	c := clustertest.Start(t)
+	c.AddHost()
+	t.Setenv("PACER_CONFIG", c.ClientFile)
+	app, actual := commands.Tree(), lines{}
 	actual.commandLines("pacer", &cli.Command{Flags: app.Flags, Subcommands: app.Commands})
 	actual.routeLines(t, c)
 	actual.answerLines(t, c)
@@ -56,7 +64,7 @@ func TestTheInterfaceOnlyGrows(t *testing.T) {
 	}
 	if added := actual.without(listed); *update {
 		maps.Copy(listed, actual)
-		write(t, file, header+strings.Join(slices.Sorted(maps.Keys(listed)), "\n")+"\n", 0o644)
+		must(t, os.WriteFile(file, []byte(header+strings.Join(slices.Sorted(maps.Keys(listed)), "\n")+"\n"), 0o644))
 	} else if len(added) > 0 {
 		t.Errorf("these are new; list them with `go test ./cmd/pacer -run %s -update`:\n%s", t.Name(), strings.Join(added, "\n"))
 	}
@@ -144,20 +152,24 @@ func (l lines) routeLines(t *testing.T, c *clustertest.Cluster) {
 // here, and a command that prints a map has to be run.
 func (l lines) answerLines(t *testing.T, c *clustertest.Cluster) {
 	for prefix, value := range map[string]any{
-		"completion ":      completionScript{},
-		"dev ":             readiness{},
-		"doctor .checks[]": finding{},
-		"history import ":  imported{},
+		"completion ":      commands.CompletionScript{},
+		"dev ":             commands.Readiness{},
+		"doctor .checks[]": commands.Finding{},
+		"history import ":  commands.Imported{},
 		"history score ":   predict.Score{},
-		"server ":          readiness{},
+		"server ":          commands.Readiness{},
 		"simulate ":        replay.Report{},
-		"version ":         about{},
+		"version ":         commands.About{},
 	} {
 		l.fieldLines("answer pacer "+prefix, reflect.TypeOf(value))
 	}
 	id := string(c.Accept(clustertest.Due(time.Hour, 5)).ID)
-	for name, p := range map[string]*process{"pacer job logs": start(t, "job logs --json "+id).exits(0), "pacer": start(t, "--json").exits(exitError)} {
-		for field := range printed[object](p) {
+	for name, line := range map[string]string{"pacer job logs": "pacer job logs --json " + id, "pacer": "pacer --json"} {
+		var stdout bytes.Buffer
+		commands.Run(strings.Fields(line), &stdout, t.Output())
+		var answer map[string]any
+		must(t, json.Unmarshal(stdout.Bytes(), &answer))
+		for field := range answer {
 			l.add("answer", name, "."+field)
 		}
 	}

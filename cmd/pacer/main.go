@@ -2,85 +2,11 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"os"
-	"time"
 
-	"github.com/urfave/cli/v2"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/commands"
 )
-
-// Exit codes, beside 0 and a failed job's own.
-const (
-	exitRefused     = 75
-	exitLate        = 124
-	exitError       = 125
-	exitInterrupted = 130
-)
-
-// exitCode is an error for a command that has already said what happened.
-type exitCode int
-
-func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
-
-// session is one run of the program.
-type session struct {
-	began time.Time // a relative deadline counts from here
-	*console
-}
 
 func main() {
-	s := &session{time.Now(), newConsole(os.Stdout, os.Stderr)}
-	ctx, stop := untilSignal()
-	code := s.main(ctx, os.Args)
-	stop()
-	os.Exit(code)
-}
-
-func (s *session) main(ctx context.Context, args []string) int {
-	app := s.app()
-	if s.completed(app, args) {
-		return 0
-	}
-	args, s.json = arrange(app.Commands, args)
-	err := app.RunContext(ctx, args)
-	if code, said := errors.AsType[exitCode](err); said || err == nil {
-		return int(code)
-	}
-	if ctx.Err() != nil {
-		s.fail(errors.New("interrupted"))
-		return exitInterrupted
-	}
-	s.fail(err)
-	return exitError
-}
-
-func (s *session) app() *cli.App {
-	app := &cli.App{
-		Name:  "pacer",
-		Usage: "run jobs in virtual machines, and finish them on time",
-		Commands: []*cli.Command{
-			s.runCommand(), s.planCommand(), s.jobCommand(), s.topCommand(), s.eventsCommand(), s.leaseCommand(), s.imageCommand(), s.hostCommand(),
-			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(), s.historyCommand(), s.simulateCommand(),
-			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.completionCommand(), s.versionCommand(),
-		},
-		Flags:                     []cli.Flag{jsonFlag(), switchFlag("version", "print the version")},
-		Action:                    s.withoutCommand,
-		OnUsageError:              parserError,
-		ExitErrHandler:            func(*cli.Context, error) {},
-		DisableSliceFlagSeparator: true,
-		HideVersion:               true,
-		Writer:                    s.stdout,
-		ErrWriter:                 s.stderr,
-	}
-	s.finish(app.Commands)
-	return app
-}
-
-func (s *session) withoutCommand(c *cli.Context) error {
-	if c.Bool("version") {
-		return s.version(c)
-	}
-	return s.needsSubcommand(c)
+	os.Exit(commands.Run(os.Args, os.Stdout, os.Stderr))
 }

@@ -1,0 +1,91 @@
+// Package commands is the command line: each command's flags, and the calls that it makes.
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+)
+
+// Exit codes, beside 0 and a failed job's own.
+const (
+	exitRefused     = 75
+	exitLate        = 124
+	exitError       = 125
+	exitInterrupted = 130
+)
+
+// exitCode is an error for a command that has already said what happened.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
+
+// session is one run of the program.
+type session struct {
+	began time.Time // a relative deadline counts from here
+	*console
+}
+
+// Run runs the command that args name, and returns the exit code. args[0] is the program's name.
+func Run(args []string, stdout, stderr io.Writer) int {
+	s := &session{time.Now(), newConsole(stdout, stderr)}
+	ctx, stop := untilSignal()
+	defer stop()
+	return s.main(ctx, args)
+}
+
+// Tree returns every command and its flags.
+func Tree() *cli.App {
+	return (&session{console: newConsole(io.Discard, io.Discard)}).app()
+}
+
+func (s *session) main(ctx context.Context, args []string) int {
+	app := s.app()
+	if s.completed(app, args) {
+		return 0
+	}
+	args, s.json = arrange(app.Commands, args)
+	err := app.RunContext(ctx, args)
+	if code, said := errors.AsType[exitCode](err); said || err == nil {
+		return int(code)
+	}
+	if ctx.Err() != nil {
+		s.fail(errors.New("interrupted"))
+		return exitInterrupted
+	}
+	s.fail(err)
+	return exitError
+}
+
+func (s *session) app() *cli.App {
+	app := &cli.App{
+		Name:  "pacer",
+		Usage: "run jobs in virtual machines, and finish them on time",
+		Commands: []*cli.Command{
+			s.runCommand(), s.planCommand(), s.jobCommand(), s.topCommand(), s.eventsCommand(), s.leaseCommand(), s.imageCommand(), s.hostCommand(),
+			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(), s.historyCommand(), s.simulateCommand(),
+			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.completionCommand(), s.versionCommand(),
+		},
+		Flags:                     []cli.Flag{jsonFlag(), switchFlag("version", "print the version")},
+		Action:                    s.withoutCommand,
+		OnUsageError:              parserError,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		DisableSliceFlagSeparator: true,
+		HideVersion:               true,
+		Writer:                    s.stdout,
+		ErrWriter:                 s.stderr,
+	}
+	s.finish(app.Commands)
+	return app
+}
+
+func (s *session) withoutCommand(c *cli.Context) error {
+	if c.Bool("version") {
+		return s.version(c)
+	}
+	return s.needsSubcommand(c)
+}

@@ -1,0 +1,72 @@
+package commands
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/admission/predict"
+	"github.com/pacer-vm/pacer/api"
+)
+
+func (s *session) scoreHistory(c *cli.Context) error {
+	if err := checkOutput(c, "predictions", c.Args().First()); err != nil {
+		return err
+	}
+	log, err := s.readJobs(c.Args().First())
+	if err != nil {
+		return err
+	}
+	runs := predict.WallTimes(log)
+	if c.Bool("hide-requests") {
+		for i := range runs {
+			runs[i].Job = runs[i].Unasked()
+		}
+	}
+	predictions, err := untilInterrupted(c.Context, func() ([]predict.Prediction, error) { return predict.Replay(runs), nil })
+	if err != nil {
+		return err
+	}
+	if first := predict.Unscored(len(runs)); c.IsSet("predictions") {
+		if err := writePredictions(c.String("predictions"), log[first:], predictions[first:]); err != nil {
+			return err
+		}
+	}
+	score := predict.Judge(runs, predictions)
+	return answer(s.console, score, func() {
+		rows := [][]string{
+			{"jobs scored", fmt.Sprintf("%d, after the first tenth", score.Jobs)},
+			{"R² in seconds", fmt.Sprintf("%.3f, against %.3f for the mean of the user's last two jobs", score.R2, score.LastTwoR2)},
+			{"R² in log seconds", fmt.Sprintf("%.3f", score.LogR2)},
+			{"the bound", fmt.Sprintf("covers %.1f%%, and is %s on average", 100*score.Coverage, api.CPUTime(score.MeanBound))},
+		}
+		if score.MeanRequest > 0 {
+			rows = append(rows, []string{"the request", fmt.Sprintf("is %s on average", api.CPUTime(score.MeanRequest))})
+		}
+		s.table(rows)
+	})
+}
+
+func writePredictions(path string, runs []api.Run, predictions []predict.Prediction) error {
+	rows := [][]string{{"job", "actual", "mean", "median", "bound"}}
+	for i, p := range predictions {
+		row := []string{runs[i].ID}
+		if strings.IndexAny(row[0], "=+-@\t\r") == 0 { // a spreadsheet would run it
+			row[0] = "'" + row[0]
+		}
+		for _, seconds := range []float64{runs[i].Wall, p.Mean, p.Median, p.Bound} {
+			row = append(row, strconv.FormatFloat(seconds, 'f', 2, 64))
+		}
+		rows = append(rows, row)
+	}
+	var text bytes.Buffer
+	if err := csv.NewWriter(&text).WriteAll(rows); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, text.Bytes(), 0o666)
+}

@@ -1,0 +1,178 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster"
+	"github.com/pacer-vm/pacer/controller/agent"
+	"github.com/pacer-vm/pacer/internal/yamlfile"
+)
+
+// option is a setting of a server or an agent. It comes from a flag, or else from
+// the environment, or else from the settings file.
+func option(name, usage, fallback string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: fallback, EnvVars: variable(name)}
+}
+
+func variable(name string) []string {
+	return []string{"PACER_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))}
+}
+
+func joinFlag() cli.Flag {
+	return option("join", "join the cluster that `TOKEN` names; it may be a file that holds the token", "")
+}
+
+func serverFlags() []cli.Flag {
+	return []cli.Flag{
+		option("listen", "serve on `ADDR`", "the last one, or a free port on loopback"),
+		option("advertise", "tell others to dial `ADDR`", "--listen"),
+		option("blobs", "keep files in `STORE`, a directory or s3://BUCKET?endpoint=URL, which all servers share", "the last one, or DIR/blobs"),
+		option("retention", "keep a job, its logs and its files for `DURATION` after its end", "7d"),
+		option("lost-after", "place a host's jobs again when it has been silent for `DURATION`", "1m"),
+		option("broker", "turn `on|off` the broker, which holds a tenant that floods the cluster to a fair share", "on"),
+	}
+}
+
+func agentFlags() []cli.Flag {
+	return []cli.Flag{
+		option("name", "show the host as `NAME`", "the machine's"),
+		option("cpuset", "run guests on this `LIST` of CPUs, such as 0-3", "all"),
+		option("memory", "offer this `SIZE` of memory", "90% of the host's"),
+		option("max-run-time", "stop a best-effort or late job that has run for `DURATION`", "never"),
+		option("image-cache", "keep up to this `SIZE` of images on the host", agent.DefaultImageCache.String()),
+		option("metrics", "serve the agent's Prometheus metrics on `ADDR`, over plain HTTP", "nowhere"),
+		&cli.StringSliceFlag{Name: "allow-network", Usage: "let guests join the host's libvirt network `NAME`", EnvVars: variable("allow-network")},
+	}
+}
+
+func dataDirFlag(fallback string) cli.Flag {
+	return &cli.StringFlag{Name: "data-dir", Usage: "keep everything in `DIR`", Value: fallback, EnvVars: variable("data-dir")}
+}
+
+// daemon gives a command its options, and a file to read them from.
+func daemon(command *cli.Command, dir string, options []cli.Flag) *cli.Command {
+	options = slices.Insert(options, 0, dataDirFlag(dir))
+	command.Flags = slices.Concat(options, []cli.Flag{option("settings", "read these settings from a YAML `FILE` too", "")})
+	command.Before = func(c *cli.Context) error { return readSettings(c, options) }
+	return command
+}
+
+func readSettings(c *cli.Context, options []cli.Flag) error {
+	if !c.IsSet("settings") {
+		return nil
+	}
+	file, err := os.Open(c.String("settings"))
+	if err != nil {
+		return fmt.Errorf("reading the settings: %w", err)
+	}
+	defer file.Close()
+	document, err := yamlfile.Read(file.Name(), file)
+	if err != nil {
+		return err
+	}
+	var fields []yamlfile.Field
+	for _, flag := range options {
+		name := flag.Names()[0]
+		_, isList := flag.(*cli.StringSliceFlag)
+		fields = append(fields, yamlfile.Field{Names: []string{name}, Read: func(v yamlfile.Value) error {
+			items, overridden := []yamlfile.Value{v}, c.IsSet(name)
+			if isList {
+				items = v.Items()
+			}
+			for _, item := range items {
+				text, err := item.Word()
+				if err == nil && !overridden {
+					err = c.Set(name, text)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		}})
+	}
+	return document.VersionedFields(1, fields...)
+}
+
+func (s *session) logger() *slog.Logger { return slog.New(slog.NewTextHandler(s.stderr, nil)) }
+
+func (s *session) serverConfig(c *cli.Context) (cluster.Config, error) {
+	dir, err := filepath.Abs(c.String("data-dir"))
+	config := cluster.Config{Dir: dir, Log: s.logger()}
+	err = errors.Join(err,
+		parsed(c, "listen", &config.Listen, parseAddress),
+		parsed(c, "advertise", &config.Advertise, parseAddress),
+		parsed(c, "join", &config.Join, readJoinToken),
+		parsed(c, "blobs", &config.Blobs, func(text string) (string, error) {
+			if strings.Contains(text, "://") {
+				return text, nil
+			}
+			return filepath.Abs(text)
+		}),
+		parsed(c, "retention", &config.Retention, atLeast(time.Minute)), // for an upload to become a job's input
+		parsed(c, "lost-after", &config.LostAfter, atLeast(2*time.Second)),
+		parsed(c, "broker", &config.NoBroker, func(text string) (bool, error) {
+			if !strings.EqualFold(text, "on") && !strings.EqualFold(text, "off") {
+				return false, fmt.Errorf("%q is neither on nor off", text)
+			}
+			return strings.EqualFold(text, "off"), nil
+		}),
+	)
+	return config, err
+}
+
+func (s *session) agentConfig(c *cli.Context) (agent.Config, error) {
+	dir, err := filepath.Abs(c.String("data-dir"))
+	config := agent.Config{Dir: dir, Log: s.logger(), Name: c.String("name"), CPUSet: c.String("cpuset")}
+	for _, names := range c.StringSlice("allow-network") {
+		config.Networks = append(config.Networks, strings.Split(names, ",")...)
+	}
+	err = errors.Join(err,
+		parsed(c, "join", &config.Join, readJoinToken),
+		parsed(c, "metrics", &config.Metrics, parseAddress),
+		parsed(c, "memory", &config.Memory, api.ParseBytes),
+		parsed(c, "max-run-time", &config.MaxRunTime, api.ParseDuration),
+		parsed(c, "image-cache", &config.ImageCache, api.ParseBytes),
+	)
+	return config, err
+}
+
+// readJoinToken takes a file too, since a command line is there for every user to read.
+func readJoinToken(text string) (string, error) {
+	if text = strings.TrimSpace(text); strings.HasPrefix(text, "pacer-join") {
+		return text, nil
+	}
+	content, err := os.ReadFile(text)
+	if err != nil {
+		return "", errors.New("it is neither a join token nor a file that holds one; a server keeps one in its data directory, as join-token")
+	}
+	return string(content), nil
+}
+
+func parseAddress(text string) (string, error) {
+	if _, _, err := net.SplitHostPort(text); err != nil {
+		return "", fmt.Errorf("%q is not a host and a port, such as 127.0.0.1:7420", text)
+	}
+	return text, nil
+}
+
+func atLeast(least time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		d, err := api.ParseDuration(text)
+		if err == nil && d < least {
+			err = fmt.Errorf("it must be at least %s", api.FormatDuration(least))
+		}
+		return d, err
+	}
+}

@@ -1,0 +1,69 @@
+package commands
+
+import (
+	"errors"
+	"path"
+	"slices"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/yamlfile"
+)
+
+// wholeJob are the settings that a stage cannot have for itself.
+var wholeJob = []string{"deadline", "finish", "on-late", "on-fail"}
+
+// readStages takes a mapping from each stage's name to its keys, or a list of stages that each have a name.
+func (d *draft) readStages(v yamlfile.Value, dir string, settings []setting) error {
+	if v.Kind == yamlfile.Mapping {
+		return v.Pairs(func(name, stage yamlfile.Value) error { return d.readStage(name.Text, stage, dir, settings) })
+	}
+	var faults []error
+	for _, stage := range v.Items() {
+		faults = append(faults, d.readStage("", stage, dir, settings))
+	}
+	if len(faults) == 0 {
+		return v.Errorf("stages is empty; write one, or remove it")
+	}
+	return errors.Join(faults...)
+}
+
+func (d *draft) readStage(name string, v yamlfile.Value, dir string, settings []setting) error {
+	if len(d.Stages) > api.MaxStages { // the job is refused for that, so no more files need be looked at
+		return nil
+	}
+	var after, follows, parts []string
+	names := func(into *[]string) func(yamlfile.Value) error {
+		return func(v yamlfile.Value) error {
+			return eachWord(v.Items(), func(word string) error { *into = append(*into, word); return nil })
+		}
+	}
+	s := draft{JobSpec: api.JobSpec{Name: name}}
+	fields := []yamlfile.Field{
+		{Names: []string{"command"}, Read: s.readCommand}, {Names: []string{"after"}, Read: names(&after)}, {Names: []string{"follows"}, Read: names(&follows)},
+		{Names: []string{"parts"}, Read: names(&parts)},
+	}
+	for _, setting := range settings {
+		field := setting.field(&s, dir, nil)
+		if slices.Contains(wholeJob, setting.name) {
+			field.Read = func(v yamlfile.Value) error {
+				return v.Errorf("%s is the whole job's, not a stage's; move it to the top", setting.name)
+			}
+		}
+		fields = append(fields, field)
+	}
+	if err := v.Fields(fields...); err != nil {
+		return err
+	}
+	if s.Name == "" {
+		return v.Errorf("this stage has no name")
+	}
+	for i := range parts {
+		parts[i] = path.Clean(parts[i])
+	}
+	d.parts, d.Stages = append(d.parts, s), append(d.Stages, api.Stage{
+		Name: s.Name, After: after, Follows: follows, Tasks: s.Tasks, Command: s.Command, Env: s.Env, Image: s.Image, Entrypoint: s.Entrypoint,
+		Scratch: s.Scratch, Network: s.Network, Work: s.Work, CPUs: s.CPUs, Memory: s.Memory, Retries: s.Retries,
+		Inputs: s.Inputs, Outputs: s.Outputs, Parts: parts, Progress: s.Progress,
+	})
+	return nil
+}

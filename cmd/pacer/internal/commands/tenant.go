@@ -1,0 +1,94 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+func (s *session) tenantCommand() *cli.Command {
+	quota := func() []cli.Flag {
+		return []cli.Flag{
+			&cli.StringFlag{Name: "work", Usage: "let it have up to this `DURATION` of CPU time reserved, or none for no limit"},
+			&cli.StringFlag{Name: "memory", Usage: "let it have up to this `SIZE` of memory reserved, or none"},
+			&cli.StringFlag{Name: "queued", Usage: "let it have up to `N` jobs queued, or none"},
+		}
+	}
+	set := func(exists bool) cli.ActionFunc {
+		return ask(s, func(c *cli.Context, client *api.Client) (api.Tenant, error) { return setTenant(c, client, exists) },
+			func(t api.Tenant) { s.listTenants([]api.Tenant{t}) })
+	}
+	return &cli.Command{Name: "tenant", Usage: "manage tenants and their quotas", Subcommands: []*cli.Command{
+		{Name: "create", Usage: "make a tenant", ArgsUsage: "NAME", Flags: quota(), Action: set(false)},
+		{Name: "set", Usage: "change a tenant's quotas", ArgsUsage: "NAME", Flags: quota(), Action: set(true)},
+		{
+			Name: "list", Usage: "list tenants, and what they use of their quotas",
+			Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Tenant, error) { return client.Tenants(c.Context) }, s.listTenants),
+		},
+		s.usageCommand(),
+		{
+			Name: "remove", Usage: "remove a tenant with its jobs, images and files, and revoke its tokens", ArgsUsage: "NAME",
+			Action: ask(s, func(c *cli.Context, client *api.Client) (api.Tenant, error) {
+				return client.RemoveTenant(c.Context, c.Args().First())
+			}, func(t api.Tenant) { s.line("removed tenant %s", t.Name) }),
+		},
+	}}
+}
+
+func setTenant(c *cli.Context, client *api.Client, shouldExist bool) (tenant api.Tenant, err error) {
+	name := c.Args().First()
+	all, err := client.Tenants(c.Context)
+	i := slices.IndexFunc(all, func(t api.Tenant) bool { return t.Name == name })
+	switch {
+	case err != nil:
+		return tenant, err
+	case i < 0 && shouldExist:
+		return tenant, fmt.Errorf("there is no tenant %q; `pacer tenant create` makes one", name)
+	case i >= 0 && !shouldExist:
+		return tenant, fmt.Errorf("there is a tenant %s already; `pacer tenant set` changes its quotas", name)
+	case i >= 0:
+		tenant = all[i]
+	}
+	if err := errors.Join(
+		parsed(c, "work", &tenant.Quota.Work, limit(parseWork)),
+		parsed(c, "memory", &tenant.Quota.Memory, limit(api.ParseBytes)),
+		parsed(c, "queued", &tenant.Quota.Queued, limit(parseWhole)),
+	); err != nil {
+		return tenant, err
+	}
+	return client.SetTenant(c.Context, name, tenant.Quota)
+}
+
+// limit reads a quota, which is stored as zero if there is none.
+func limit[T api.CPUTime | api.Bytes | int](parse func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (T, error) {
+		if strings.EqualFold(text, "none") {
+			return 0, nil
+		}
+		value, err := parse(text)
+		if err == nil && value <= 0 {
+			err = errors.New("it must be above 0; write none for no limit")
+		}
+		return value, err
+	}
+}
+
+func usedOf[T api.CPUTime | api.Bytes | int](used, quota T) string {
+	if quota == 0 {
+		return fmt.Sprint(used)
+	}
+	return fmt.Sprintf("%v of %v", used, quota)
+}
+
+func (s *session) listTenants(tenants []api.Tenant) {
+	rows := [][]string{{"NAME", "WORK RESERVED", "MEMORY RESERVED", "QUEUED"}}
+	for _, t := range tenants {
+		rows = append(rows, []string{t.Name, usedOf(t.Used.Work, t.Quota.Work), usedOf(t.Used.Memory, t.Quota.Memory), usedOf(t.Used.Queued, t.Quota.Queued)})
+	}
+	s.table(rows)
+}

@@ -1,0 +1,94 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/goccy/go-yaml"
+	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+const roles = "tenant|read-only|operator|join|join-host"
+
+func (s *session) tokenCommand() *cli.Command {
+	return &cli.Command{Name: "token", Usage: "make and revoke credentials", Subcommands: []*cli.Command{
+		{
+			Name: "create", Usage: "make a token, and print its secret this once",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "role", Usage: "give it the role `" + roles + "`", Value: string(api.RoleTenant)},
+				&cli.StringFlag{Name: "tenant", Usage: "hold it to the tenant `NAME`"},
+				&cli.StringFlag{Name: "name", Usage: "show it as `NAME`, in the audit log too"},
+				&cli.StringFlag{Name: "expires", Usage: "end it at `TIME`: 30d from now, or RFC 3339", DefaultText: "never"},
+				&cli.StringFlag{Name: "client-file", Usage: "write it to a new `FILE` for $PACER_CONFIG, and do not print it"},
+			},
+			Action: ask(s, s.createToken, func(t api.Token) {
+				if s.say("made token %s", t.ID); t.Secret != "" {
+					s.line("%s", t.Secret)
+				}
+			}),
+		},
+		{
+			Name: "list", Usage: "list tokens",
+			Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Token, error) { return client.Tokens(c.Context) }, s.listTokens),
+		},
+		{
+			Name: "revoke", Usage: "end a token for good", ArgsUsage: "ID",
+			Action: ask(s, func(c *cli.Context, client *api.Client) (api.Token, error) {
+				return client.RevokeToken(c.Context, c.Args().First())
+			}, func(t api.Token) { s.line("revoked token %s", t.ID) }),
+		},
+	}}
+}
+
+func (s *session) createToken(c *cli.Context, client *api.Client) (token api.Token, err error) {
+	grant := api.Grant{Role: api.Role(strings.ToLower(c.String("role"))), Tenant: c.String("tenant"), Name: c.String("name")}
+	if !slices.Contains(strings.Split(roles, "|"), string(grant.Role)) {
+		return token, fmt.Errorf("--role: %q is not one of %s", grant.Role, roles)
+	}
+	if err := parsed(c, "expires", &grant.ExpiresAt, s.parseDeadline); err != nil {
+		return token, err
+	}
+	if !c.IsSet("client-file") {
+		return client.CreateToken(c.Context, grant)
+	}
+	if grant.Role == api.RoleJoin || grant.Role == api.RoleJoinHost {
+		return token, errors.New("a join token is given to --join, and has no use for a --client-file")
+	}
+	config, err := api.LoadConfig(clientFile())
+	if err != nil {
+		return token, err
+	}
+	file, err := os.OpenFile(c.String("client-file"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return token, err
+	}
+	if token, err = client.CreateToken(c.Context, grant); err != nil {
+		return token, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	config.Token, token.Secret = token.Secret, ""
+	return token, errors.Join(yaml.NewEncoder(file).Encode(config), file.Close())
+}
+
+func (s *session) listTokens(tokens []api.Token) {
+	rows, now := [][]string{{"ID", "ROLE", "TENANT", "STATE", "NAME"}}, time.Now()
+	for _, t := range tokens {
+		state := "good"
+		switch {
+		case !t.RevokedAt.IsZero():
+			state = "revoked"
+		case t.ExpiresAt.After(now):
+			state = "good until " + shortTime(&t.ExpiresAt, now)
+		case !t.ExpiresAt.IsZero():
+			state = "expired"
+		}
+		rows = append(rows, []string{t.ID, string(t.Role), cmp.Or(t.Tenant, "-"), state, t.Name})
+	}
+	s.table(rows)
+}
