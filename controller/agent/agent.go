@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,95 +11,77 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/retry"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
-// driver is what the agent needs of hypervisor.Libvirt.
-type driver interface {
-	Ping(ctx context.Context) error
-	Dir(name string) (string, error)
-	Start(ctx context.Context, spec hypervisor.Spec) error
-	Dial(ctx context.Context, name, port string) (net.Conn, error)
-	Sample(name string) (hypervisor.Sample, error)
-	Check(ctx context.Context, name string) error
-	SetLimits(ctx context.Context, name string, limits hypervisor.Limits) error
-	Save(ctx context.Context, name string) error
-	Restore(ctx context.Context, name string) error
-	PressPower(ctx context.Context, name string) error
-	Stop(ctx context.Context, name string) error
-	Remove(ctx context.Context, name string) error
-	List(ctx context.Context) ([]string, error)
-	Idle() (api.CPUTime, error)
-}
-
-// servers is what it needs of its membership.
+// servers is what the agent needs of its membership.
 type servers interface {
+	attempt.Servers
 	Assignments(ctx context.Context, known agentapi.Assignments) (agentapi.Assignments, error)
 	Report(ctx context.Context, r agentapi.Report) (agentapi.Reply, error)
 	Maintain(ctx context.Context, reply agentapi.Reply) error
-	Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error
-	AppendLog(ctx context.Context, id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error)
-	Show(ctx context.Context, id api.JobID, data []byte) error
-	Keys(ctx context.Context, id api.JobID) ([]byte, error)
-	Store(ctx context.Context, id api.JobID, content *io.SectionReader) (api.Blob, error)
-	Finish(ctx context.Context, r agentapi.Result) error
-}
-
-// host is what the agent shares with its attempts.
-type host struct {
-	Config
-	offer   api.Machine
-	driver  driver
-	servers servers
-	costs   *costs
-	clock   *clock
-	images  *imageCache
-	guest   string      // the path of pacer-guest
-	changed wait.Signal // an attempt has reached a milestone, or freed its memory
-
-	libvirtdAway atomic.Bool // it did not answer the last ping
-	// present ends when the agent leaves whatever is unfinished to the next.
-	present context.Context
 }
 
 // agent is the control loop. It never waits long for anything: each attempt has
-// a goroutine for that, and so has each direction of talk with the servers.
+// a goroutine for that, and so have the reports and the assignments.
 type agent struct {
-	*host
+	Config
+	offer      api.Machine
+	servers    servers
 	controller Controller
-	attempts   []*attempt
-	running    sync.WaitGroup
-	leave      context.CancelFunc // ends present
 
-	metrics   metrics
-	report    atomic.Pointer[agentapi.Report]
-	reportNow wait.Signal
-	heard     chan struct{} // closed when the leader has first told the time
+	env      *attempt.Env
+	attempts []*attempt.Attempt
+	running  sync.WaitGroup // their goroutines
+
+	metrics     metrics
+	report      atomic.Pointer[agentapi.Report]
+	reportNow   wait.Signal
+	clockSynced chan struct{} // closed when the leader has first told the time
 }
 
-func newAgent(h *host) *agent {
-	h.changed = wait.NewSignal()
-	a := &agent{host: h, controller: controller.NewHost(h.offer.CPUs), reportNow: wait.NewSignal(), heard: make(chan struct{}), metrics: newMetrics()}
-	if h.Controller != nil {
-		a.controller = h.Controller(h.offer.CPUs)
+// newAgent takes what env has of the host, and fills in the rest.
+func newAgent(config Config, offer api.Machine, servers servers, env attempt.Env) *agent {
+	env.Dir = config.Dir
+	env.Log = config.Log
+	env.MaxRunTime = config.MaxRunTime
+	env.StopGuests = config.StopGuests
+	env.Accelerator = offer.Accelerator
+	env.Servers = servers
+	env.Changed = wait.NewSignal()
+	a := &agent{
+		Config: config, offer: offer, servers: servers, env: &env, controller: controller.NewHost(offer.CPUs),
+		metrics: newMetrics(), reportNow: wait.NewSignal(), clockSynced: make(chan struct{}),
+	}
+	if config.Controller != nil {
+		a.controller = config.Controller(offer.CPUs)
 	}
 	return a
 }
 
 func (a *agent) run(ctx context.Context) error {
-	records, err := readRecords(a.Dir)
+	records, err := storage.ReadRecords(a.Dir)
 	if err != nil {
 		return fmt.Errorf("taking back guests: %w", err)
 	}
-	a.present, a.leave = context.WithCancel(context.WithoutCancel(ctx))
-	stopPinging := a.startPinging(ctx)
-	defer stopPinging()
+
+	// The attempts outlast ctx while they shut down, and need to know of libvirtd until then.
+	var monitoring sync.WaitGroup
+	defer monitoring.Wait()
+	monitorCtx, stopMonitoring := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopMonitoring()
+	monitoring.Go(func() { a.env.Libvirtd.Monitor(monitorCtx, a.Log, a.env.Changed) })
+
+	attemptsCtx, cancelAttempts := context.WithCancel(context.WithoutCancel(ctx))
+	defer a.shutDown(cancelAttempts)
 	for _, r := range records {
-		a.start(ctx, r)
+		a.start(attemptsCtx, r)
 	}
-	defer a.shutDown()
 	a.publish()
 	stopMetrics, err := a.serveMetrics(ctx)
 	if err != nil {
@@ -109,38 +89,37 @@ func (a *agent) run(ctx context.Context) error {
 	}
 	defer stopMetrics()
 
-	var talk sync.WaitGroup
-	defer talk.Wait()
+	var talking sync.WaitGroup
+	defer talking.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	assignments := make(chan []agentapi.Assignment)
-	talk.Go(func() {
-		if err := persist(ctx, func() error { return a.removeStrays(ctx, records) }); err != nil {
+	talking.Go(func() {
+		if err := retry.WhileTransient(ctx, func() error { return a.removeStrays(ctx, records) }); err != nil {
 			fail(fmt.Errorf("%w: removing stray guests: %w", errNotReady, err))
 			return
 		}
 		a.watchAssignments(ctx, assignments)
 	})
-	talk.Go(func() { fail(a.sendReports(ctx)) })
+	talking.Go(func() { fail(a.sendReports(ctx)) })
 
 	ticker := time.NewTicker(controller.Tick)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
-			switch err := context.Cause(ctx); {
+			err := context.Cause(ctx)
+			switch {
 			case errors.Is(err, ErrRemoved):
-				for _, t := range a.attempts {
-					t.abandon(ErrRemoved)
-				}
+				a.forEach((*attempt.Attempt).HostRemoved)
 				return err
 			case errors.Is(err, errNotReady):
 				return err
 			}
 			return nil
 		case list := <-assignments:
-			a.assign(ctx, list)
-		case <-a.changed:
+			a.assign(attemptsCtx, list)
+		case <-a.env.Changed:
 			a.publish()
 			a.reportNow.Raise()
 		case <-ticker.C:
@@ -154,14 +133,14 @@ func (a *agent) run(ctx context.Context) error {
 }
 
 // removeStrays removes the guests of which an earlier agent left no record.
-func (a *agent) removeStrays(ctx context.Context, records []record) error {
-	guests, err := a.driver.List(ctx)
+func (a *agent) removeStrays(ctx context.Context, records []storage.Record) error {
+	guests, err := a.env.Libvirtd.List(ctx)
 	if err != nil {
 		return err
 	}
 	for _, name := range guests {
-		if !slices.ContainsFunc(records, func(r record) bool { return r.String() == name }) {
-			if err := a.driver.Remove(ctx, name); err != nil {
+		if !slices.ContainsFunc(records, func(r storage.Record) bool { return r.String() == name }) {
+			if err := a.env.Libvirtd.Remove(ctx, name); err != nil {
 				return err
 			}
 		}
@@ -169,76 +148,82 @@ func (a *agent) removeStrays(ctx context.Context, records []record) error {
 	return nil
 }
 
-func (a *agent) start(ctx context.Context, r record) {
-	t := newAttempt(a.host, r)
+func (a *agent) start(ctx context.Context, r storage.Record) {
+	t := attempt.New(ctx, a.env, r)
 	a.attempts = append(a.attempts, t)
-	life, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
-	work, stop := context.WithCancelCause(life)
-	t.abandon, t.stop = abandon, stop
-	a.running.Go(func() {
-		defer close(t.done)
-		t.run(life, work)
-	})
+	a.running.Go(t.Run)
 }
 
-// assign makes the attempts match what the cluster wants. One that has ended
-// is kept until it drops off the list, or a stale list could start it again.
+func (a *agent) forEach(do func(*attempt.Attempt)) {
+	for _, t := range a.attempts {
+		do(t)
+	}
+}
+
+// assign makes the attempts match what the cluster wants.
 func (a *agent) assign(ctx context.Context, list []agentapi.Assignment) {
 	wanted := make(map[agentapi.AttemptID]agentapi.Assignment, len(list))
 	for _, assignment := range list {
 		wanted[assignment.AttemptID] = assignment
 	}
 	for _, t := range a.attempts {
-		if assignment, ok := wanted[t.id]; ok {
-			t.reassign(assignment)
-			delete(wanted, t.id)
+		if assignment, ok := wanted[t.ID]; ok {
+			t.Reassign(assignment)
+			delete(wanted, t.ID)
 		} else {
-			t.abandon(errUnassigned)
+			t.Unassign()
 		}
 	}
 	for _, assignment := range wanted {
-		a.start(ctx, record{Assignment: assignment, Launched: assignment.Begun})
+		a.start(ctx, storage.Record{Assignment: assignment, Launched: assignment.Begun})
 	}
 }
 
-func (a *agent) shutDown() {
-	const handIn = 5 * time.Second // for the news that a guest was stopped
-	abandonAll := func() {
-		for _, t := range a.attempts {
-			t.abandon(errAgentLeaving)
-		}
+// shutDown gives the attempts a few seconds to finish what they can, and leaves the rest
+// to the next agent.
+func (a *agent) shutDown(cancelAttempts context.CancelFunc) {
+	if a.StopGuests {
+		a.forEach((*attempt.Attempt).ShutDown)
+	} else {
+		a.forEach((*attempt.Attempt).Leave)
 	}
-	if !a.StopGuests {
-		abandonAll()
-	}
-	for _, t := range a.attempts {
-		t.stop(errHostStopping)
-	}
-	deadline := time.After(handIn)
-	for _, t := range a.attempts {
-		select {
-		case <-t.settled:
-			continue
-		case <-deadline:
-		}
-		break
-	}
-	abandonAll()
-	a.leave()
+	a.awaitAttempts(5 * time.Second)
+	a.forEach((*attempt.Attempt).Leave)
+	cancelAttempts()
 	a.running.Wait()
+}
+
+// awaitAttempts returns when no attempt has anything left to do, or after a timeout.
+func (a *agent) awaitAttempts(timeout time.Duration) {
+	busy := func(t *attempt.Attempt) bool {
+		state := t.Snapshot().State
+		return state != attempt.Finished && state != attempt.Done
+	}
+	expired := time.After(timeout)
+	for slices.ContainsFunc(a.attempts, busy) {
+		select {
+		case <-a.env.Changed:
+		case <-expired:
+			return
+		}
+	}
 }
 
 // publish leaves the latest report for sendReports.
 func (a *agent) publish() {
 	report := agentapi.Report{
-		Machine: a.offer, Costs: a.costs.current(), Delivered: a.controller.Delivered(), Images: a.images.list(), Withdrawn: map[api.JobID]uint64{},
-		Fault: a.fault(),
+		Machine: a.offer, Costs: a.env.Costs.Current(), Delivered: a.controller.Delivered(), Images: a.env.Images.List(),
+		Withdrawn: map[api.JobID]uint64{},
+	}
+	if a.env.Libvirtd.Unreachable() {
+		report.Fault = hypervisor.ErrUnreachable.Error()
 	}
 	for _, t := range a.attempts {
-		if s := t.snapshot(); s.Launched {
-			report.Attempts = append(report.Attempts, s.status(a.clock))
-		} else if s.yielded != 0 {
-			report.Withdrawn[s.Job] = s.yielded
+		s := t.Snapshot()
+		if s.Launched {
+			report.Attempts = append(report.Attempts, s.Status(a.env.Clock))
+		} else if withdrawal := s.ConfirmedWithdrawal(); withdrawal != 0 {
+			report.Withdrawn[s.Job] = withdrawal
 		}
 	}
 	a.report.Store(&report)

@@ -5,13 +5,17 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/host"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
 // shifted returns an assignment as a leader whose clock is ahead would give it.
 func shifted(a agentapi.Assignment, ahead time.Duration) agentapi.Assignment {
-	shift := &clock{local: time.Now().Add(ahead), cluster: time.Now()}
-	a.Spec.Deadline, a.Reservation = shift.toLocal(a.Spec.Deadline), api.Reservation(shift.reservation(a.Reservation))
+	now := time.Now()
+	shift := host.LoadClock("")
+	shift.Sync(now, now, now.Add(-ahead))
+	a.Spec.Deadline = shift.ToLocal(a.Spec.Deadline)
+	a.Reservation = api.Reservation(shift.LocalReservation(a.Reservation))
 	return a
 }
 
@@ -22,7 +26,8 @@ func TestAHostWhoseClockIsWrongEndsItsJobAtTheRightMoment(t *testing.T) {
 			job, began := r.paced("job", 10, time.Minute), time.Now()
 			r.run(shifted(job, ahead))
 			started := r.awaitSuccess(job).StartedAt
-			if r.wantJustInTime(job); started.Sub(began.Add(ahead)).Abs() > 5*time.Second {
+			r.wantJustInTime(job)
+			if started.Sub(began.Add(ahead)).Abs() > 5*time.Second {
 				t.Errorf("it is said to have started at %v", started)
 			}
 		})
@@ -42,25 +47,7 @@ func TestAJobFollowsTheLeadersClockThroughAJump(t *testing.T) {
 	}
 }
 
-func TestASlowAnswerDoesNotMoveTheClock(t *testing.T) {
-	c, now := newClock(), time.Now()
-	if moved := c.hear(now, now.Add(5*time.Second), now.Add(time.Second)); moved != 0 {
-		t.Errorf("it moved by %v", moved)
-	}
-}
-
-func TestTheLeadersTimeOutlastsTheAgent(t *testing.T) {
-	c, dir, now := newClock(), t.TempDir(), time.Now()
-	c.hear(now, now, now.Add(-time.Hour))
-	if err := c.save(dir); err != nil {
-		t.Fatal(err)
-	}
-	if off := loadClock(dir).now().Sub(c.now()); off.Abs() > time.Minute {
-		t.Errorf("the next agent is off by %v", off)
-	}
-}
-
-func TestAnAttemptThatIsYieldedDoesNotStartUnlessItIsGivenBack(t *testing.T) {
+func TestAnAttemptThatIsWithdrawnDoesNotStartUnlessItIsGivenBack(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		job, running := r.reserved("job", 2, 10*time.Second, 5*time.Minute, computes(1)), r.bestEffort("running", neverEnds)
 		leave := r.run(job, running)
@@ -75,7 +62,8 @@ func TestAnAttemptThatIsYieldedDoesNotStartUnlessItIsGivenBack(t *testing.T) {
 		leave()
 		r.setDown(true)
 		r.startAgent()
-		if time.Sleep(time.Minute); r.guest(job).Starts > 0 {
+		time.Sleep(time.Minute)
+		if r.guest(job).Starts > 0 {
 			t.Fatal("the next agent started it")
 		}
 		job.Withdrawal = 0

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
@@ -53,7 +55,7 @@ func (r *rig) refuseLogs(status int64) *logStore {
 func (r *rig) awaitNoFiles() {
 	r.t.Helper()
 	r.await("the removal of every attempt's files", func() bool {
-		left, err := os.ReadDir(attemptDir(r.config.Dir, ""))
+		left, err := os.ReadDir(storage.AttemptDir(r.config.Dir, ""))
 		return err == nil && len(left) == 0
 	})
 }
@@ -105,7 +107,7 @@ func TestLastLogsOutlastARefusalAndTheAgentButNotTheirGuest(t *testing.T) {
 }
 
 func TestLastLogsAreNotKeptForEver(t *testing.T) {
-	for status, kept := range map[int64]time.Duration{http.StatusNotFound: 0, http.StatusInternalServerError: longestShipping} {
+	for status, kept := range map[int64]time.Duration{http.StatusNotFound: 0, http.StatusInternalServerError: attempt.LongestShipping} {
 		onRig(t, func(_ *testing.T, r *rig) {
 			r.refuseLogs(status)
 			job := r.bestEffort("job", talkative)
@@ -121,7 +123,7 @@ func TestLastLogsAreNotKeptForEver(t *testing.T) {
 }
 
 func TestAStoppedGuestThatPrintsOnIsCutOffAndSoonIfItsMemoryIsNeeded(t *testing.T) {
-	for needed, stays := range map[bool]time.Duration{false: longestDrain, true: lastLogs} {
+	for needed, stays := range map[bool]time.Duration{false: attempt.LongestDrain, true: 2 * time.Second} {
 		onRig(t, func(_ *testing.T, r *rig) {
 			r.roomForOneGuest()
 			job := r.reserved("job", 50, 0, time.Hour, func(g *guest) {

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/guestlink"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
@@ -22,14 +24,14 @@ func TestAGuestThatFailsIsExplainedAndRemoved(t *testing.T) {
 		ending agentapi.Ending
 		reason string
 	}{
-		"never boots": {(*guest).hang, silenceLimit, agentapi.Crashed, "its guest did not boot in 1m"},
+		"never boots": {(*guest).hang, attempt.SilenceLimit, agentapi.Crashed, "its guest did not boot in 1m"},
 		"spins and never boots": {
 			func(g *guest) { g.Compute(1e5) },
-			silenceLimit, agentapi.Crashed, "its guest did not boot in 1m",
+			attempt.SilenceLimit, agentapi.Crashed, "its guest did not boot in 1m",
 		},
 		"goes silent": {
 			func(g *guest) { starts(g); g.beat(); g.hang() },
-			2*time.Second + silenceLimit, agentapi.Crashed, "its guest sent no heartbeat for 1m",
+			2*time.Second + attempt.SilenceLimit, agentapi.Crashed, "its guest sent no heartbeat for 1m",
 		},
 		"panics": {
 			func(g *guest) { starts(g); g.panics("not syncing: Attempted to kill init!") },
@@ -38,14 +40,14 @@ func TestAGuestThatFailsIsExplainedAndRemoved(t *testing.T) {
 		"panics after filling its console": {
 			func(g *guest) {
 				starts(g)
-				g.say(hypervisor.Console, strings.Repeat("noise\n", consoleKept/2))
+				g.say(hypervisor.Console, strings.Repeat("noise\n", guestlink.ConsoleKept/2))
 				g.panics("out of memory")
 			},
 			2 * time.Second, agentapi.Crashed, "its guest crashed: Kernel panic - out of memory",
 		},
 		"panics and hangs": {
 			func(g *guest) { g.panics("no init found"); g.hang() },
-			silenceLimit, agentapi.Crashed, "did not boot in 1m: Kernel panic - no init found",
+			attempt.SilenceLimit, agentapi.Crashed, "did not boot in 1m: Kernel panic - no init found",
 		},
 		"stops while booting": {
 			func(*guest) { time.Sleep(time.Second) },
@@ -71,7 +73,7 @@ func TestAGuestThatIsStarvedOfCPUIsNotTakenForDead(t *testing.T) {
 		hog.Spec.CPUs = r.offer.CPUs
 		began := time.Now()
 		r.run(starved, hog)
-		if boot := r.awaitSuccess(starved).StartedAt.Sub(began); boot < silenceLimit {
+		if boot := r.awaitSuccess(starved).StartedAt.Sub(began); boot < attempt.SilenceLimit {
 			t.Errorf("it booted in %v, so it was not starved", boot)
 		}
 	})
@@ -84,7 +86,7 @@ func TestGuestsThatSpinOnMoreVCPUsThanThereAreCPUsAreStillGivenUpOn(t *testing.T
 		one.Spec.CPUs, other.Spec.CPUs = r.offer.CPUs, r.offer.CPUs
 		r.run(one, other)
 		r.awaitEnd(one, agentapi.Crashed, "its guest did not boot in 1m")
-		r.wantElapsed(began, 2*silenceLimit) // each vCPU waits for half of the time
+		r.wantElapsed(began, 2*attempt.SilenceLimit) // each vCPU waits for half of the time
 	})
 }
 
@@ -116,7 +118,7 @@ func TestEndlessGarbageEndsTheJob(t *testing.T) {
 		onRig(t, func(_ *testing.T, r *rig) {
 			job := r.bestEffort("job", func(g *guest) {
 				g.beat()
-				g.say(port, strings.Repeat("garbage\n", garbageLines+1))
+				g.say(port, strings.Repeat("garbage\n", guestlink.GarbageLines+1))
 				g.hang()
 			})
 			r.run(job)
@@ -128,7 +130,7 @@ func TestEndlessGarbageEndsTheJob(t *testing.T) {
 
 func TestAFloodOfHeartbeatsIsSlowedAndLeavesItsNeighbourOnTime(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
-		const seconds, most = 30, (30 + 1) * statusesPerSecond
+		const seconds, most = 30, (30 + 1) * guestlink.StatusesPerSecond
 		var taken atomic.Int64
 		flooder := r.bestEffort("flooder", func(g *guest) {
 			// With no bound, a flood that was read would stop virtual time.

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
@@ -26,7 +27,7 @@ func FuzzAGuest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, control, log, console string, outbox []byte) {
 		onRig(t, func(t *testing.T, r *rig) {
 			a := r.reserved("a", 2, 0, 10*time.Second, func(g *guest) {
-				if err := os.WriteFile(filepath.Join(g.Dir, outboxFile), outbox, 0o600); err != nil {
+				if err := os.WriteFile(filepath.Join(g.Dir, storage.OutboxFile), outbox, 0o600); err != nil {
 					t.Error(err)
 				}
 				for port, text := range map[string]string{protocol.ControlPort: control, protocol.LogPort: log, hypervisor.Console: console} {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/hypervisor/fake"
 	"github.com/pacer-vm/pacer/internal/wait"
@@ -129,7 +130,7 @@ func (g *guest) exit(exit protocol.Exit, outputs ...entry) {
 	if len(outputs) > 0 {
 		archive := pack(g.t, outputs...)
 		seal.Archive = int64(len(archive))
-		if err := os.WriteFile(filepath.Join(g.Dir, outboxFile), archive, 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(g.Dir, storage.OutboxFile), archive, 0o600); err != nil {
 			g.t.Error(err)
 		}
 	}

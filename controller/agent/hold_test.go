@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor/fake"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
@@ -78,16 +79,16 @@ func TestCPUTimeAndTheClockAreRightWhereverTheAgentDiesInTwoSaves(t *testing.T) 
 				var passed atomic.Int64
 				r.roomForOneGuest()
 				visitor := r.bestEffort("visitor", holdable(work, &clockLags))
-				dir, dying := attemptDir(r.config.Dir, visitor.String()), make(chan record, 1)
+				dir, dying := storage.AttemptDir(r.config.Dir, visitor.String()), make(chan storage.Record, 1)
 				r.libvirt = mortal{r.driver, func() bool {
 					if passed.Add(1) != fatal {
 						return false
 					}
-					last, err := readRecord(filepath.Join(dir, recordFile))
+					records, err := storage.ReadRecords(r.config.Dir)
 					if err != nil {
 						t.Error(err)
 					}
-					dying <- last
+					dying <- records[slices.IndexFunc(records, func(r storage.Record) bool { return r.Job == visitor.Job })]
 					time.Sleep(time.Second) // in which the agent is told to leave
 					return true
 				}, &clockLags}
@@ -101,7 +102,7 @@ func TestCPUTimeAndTheClockAreRightWhereverTheAgentDiesInTwoSaves(t *testing.T) 
 					r.await("the fatal point", func() bool { return len(dying) > 0 })
 					last := <-dying
 					leave()
-					if err := last.write(dir); err != nil { // a dead agent would have written no more
+					if err := last.Write(dir); err != nil { // a dead agent would have written no more
 						t.Fatal(err)
 					}
 					r.startAgent()

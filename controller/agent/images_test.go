@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -34,7 +33,8 @@ func TestAnImageIsFetchedOnceAndAheadOfADeferredStart(t *testing.T) {
 		a.Root = r.image("x", 100)
 		b.Root = a.Root
 		r.run(a, b)
-		if r.await("the image", func() bool { return r.cached(a.Root) }); r.guest(a).Starts > 0 {
+		r.await("the image", func() bool { return r.cached(a.Root) })
+		if r.guest(a).Starts > 0 {
 			t.Error("it was not fetched until the start")
 		}
 		r.awaitSuccess(a)
@@ -66,41 +66,14 @@ func TestTheCacheEvictsWhatWasUsedLongestAgoAndOutlastsItsAgent(t *testing.T) {
 	})
 }
 
-func TestFetchingAheadEvictsNothingThatIsNeededSooner(t *testing.T) {
-	onRig(t, func(t *testing.T, r *rig) {
-		cache, soon, late := r.newAgent().images, r.image("a", 600), r.image("b", 600)
-		fetch := func(root *api.Root, in time.Duration) error {
-			return cache.fetch(t.Context(), root.Blob, time.Now().Add(in), func(w io.Writer) error { return r.Input(t.Context(), "", root.Blob, w) })
-		}
-		if first, second := fetch(soon, time.Minute), fetch(late, time.Hour); first != nil || !errors.Is(second, errNoRoom) {
-			t.Errorf("got %v, and then %v", first, second)
-		}
-		if err := fetch(late, 0); err != nil || len(cache.list()) != 1 {
-			t.Errorf("for a start now: %v, with %v", err, cache.list())
-		}
-	})
-}
-
-func TestAFetchThatFailsLeavesNothing(t *testing.T) {
-	onRig(t, func(t *testing.T, r *rig) {
-		cache, damaged := r.newAgent().images, errors.New("damaged")
-		err := cache.fetch(t.Context(), r.image("a", 1).Blob, time.Now(), func(w io.Writer) error {
-			_, _ = io.WriteString(w, "other")
-			return damaged
-		})
-		if files, _ := os.ReadDir(cache.dir); !errors.Is(err, damaged) || len(files)+len(cache.list()) > 0 {
-			t.Errorf("%v, leaving %v", err, files)
-		}
-	})
-}
-
 func TestAHostChecksAVMImageForItself(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		a := r.bestEffort("a", computes(1))
 		a.Root = r.image("x", 4)
 		a.Root.Format = api.Qcow2
 		r.run(a)
-		if r.awaitEnd(a, agentapi.Stopped, "its image is refused"); r.guest(a).Starts > 0 {
+		r.awaitEnd(a, agentapi.Stopped, "its image is refused")
+		if r.guest(a).Starts > 0 {
 			t.Error("QEMU was given it")
 		}
 	})

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/host"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/hypervisor/fake"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
@@ -74,7 +76,7 @@ func TestAResultIsHandedInWhileLibvirtdIsAway(t *testing.T) {
 		if !near(got.CPUTime, 100) {
 			t.Errorf("it used %v", got.CPUTime)
 		}
-		time.Sleep(2 * longestCall)
+		time.Sleep(2 * host.LongestCall)
 		comeBack()
 		r.awaitNoGuests()
 	})
@@ -87,8 +89,8 @@ func TestAnAttemptThatHasNotStartedWaitsForLibvirtdAndCanBeMoved(t *testing.T) {
 		time.Sleep(time.Second)
 		comeBack := goAway()
 		r.assign(job)
-		time.Sleep(2 * longestCall)
-		r.awaitYield(job)
+		time.Sleep(2 * host.LongestCall)
+		r.awaitWithdrawal(job)
 		r.assign(job)
 		comeBack()
 		r.awaitSuccess(job)
@@ -136,12 +138,12 @@ func TestAStartOutlastsALibvirtdThatGoesAwayAtThatMoment(t *testing.T) {
 		var once sync.Once
 		r.onCalls(func(point string) {
 			if point == "before start" {
-				once.Do(func() { time.AfterFunc(longestCall+time.Minute, goAway()) })
+				once.Do(func() { time.AfterFunc(host.LongestCall+time.Minute, goAway()) })
 			}
 		})
 		job := r.bestEffort("job", computes(1))
 		r.run(job)
-		time.Sleep(longestCall)
+		time.Sleep(host.LongestCall)
 		r.awaitSuccess(job)
 		if starts := r.guest(job).Starts; starts != 1 {
 			t.Errorf("it started %d times", starts)
@@ -154,10 +156,10 @@ func TestTimeInWhichTheAgentCouldNotListenIsNotTheGuestsSilence(t *testing.T) {
 		var stall atomic.Bool
 		r.onCalls(func(string) {
 			if stall.Swap(false) {
-				time.Sleep(2 * silenceLimit)
+				time.Sleep(2 * attempt.SilenceLimit)
 			}
 		})
-		job := r.bestEffort("job", computes(api.CPUTime(3*silenceLimit.Seconds())))
+		job := r.bestEffort("job", computes(api.CPUTime(3*attempt.SilenceLimit.Seconds())))
 		r.run(job)
 		r.awaitStart(job)
 		stall.Store(true)

@@ -32,8 +32,8 @@ type identityFile struct {
 	agentapi.Identity
 }
 
-// enter reads the host's identity from a directory. If there is none, it joins.
-func enter(ctx context.Context, dir, joinToken string) (*membership, error) {
+// openMembership reads the host's identity from a directory. If there is none, it joins.
+func openMembership(ctx context.Context, dir, joinToken string) (*membership, error) {
 	m := &membership{path: filepath.Join(dir, "identity.json")}
 	token, tokenErr := join.Parse(joinToken)
 	var stored identityFile
@@ -59,10 +59,10 @@ func enter(ctx context.Context, dir, joinToken string) (*membership, error) {
 	if m.Client, err = agentapi.NewClient(stored.Identity); err != nil {
 		return nil, err
 	}
-	return m, m.keep(stored.Identity)
+	return m, m.store(stored.Identity)
 }
 
-func (m *membership) keep(id agentapi.Identity) error {
+func (m *membership) store(id agentapi.Identity) error {
 	if reflect.DeepEqual(id, m.identity) {
 		return nil
 	}
@@ -80,5 +80,5 @@ func (m *membership) Maintain(ctx context.Context, reply agentapi.Reply) error {
 		id.Addresses = reply.Servers
 		m.SetAddresses(id.Addresses)
 	}
-	return errors.Join(err, m.keep(id))
+	return errors.Join(err, m.store(id))
 }

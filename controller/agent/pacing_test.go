@@ -6,6 +6,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
@@ -106,7 +107,7 @@ func TestAStuckCallOnOneGuestDoesNotDelayTheOthersLimits(t *testing.T) {
 		for time.Until(job.Spec.Deadline) > 5*time.Second {
 			before, since := r.guest(job).Limits, time.Now()
 			r.await("new limits", func() bool { return r.guest(job).Limits != before })
-			if gap := time.Since(since); gap > controller.Tick+2*samplePatience {
+			if gap := time.Since(since); gap > controller.Tick+2*sampleTimeout {
 				t.Fatalf("its limits stood for %v", gap)
 			}
 		}
@@ -131,7 +132,7 @@ func TestOnLateKillStopsAJobAtItsDeadlineAndOthersRunOn(t *testing.T) {
 		r.run(killed, late)
 
 		got := r.awaitEnd(killed, agentapi.Stopped, "killed at its deadline")
-		r.wantElapsed(began, 20*time.Second+stopLimit) // its guest pays no heed to being asked
+		r.wantElapsed(began, 20*time.Second+attempt.StopLimit) // its guest pays no heed to being asked
 		if log := r.content(got.Logs[api.Stdout]); log != "so far\n" || got.CPUTime < 18 || r.guest(killed).Running {
 			t.Errorf("the result is %+v with log %q, and the guest %+v", got, log, r.guest(killed))
 		}
@@ -161,9 +162,9 @@ func TestMaxRunTimeStopsOnlyJobsWithNoReservation(t *testing.T) {
 		began := time.Now()
 		r.run(endless, promised, late)
 
-		r.wantElapsed(r.awaitEnd(endless, agentapi.Stopped, "longest run time of 10s").StartedAt, 10*time.Second+stopLimit)
+		r.wantElapsed(r.awaitEnd(endless, agentapi.Stopped, "longest run time of 10s").StartedAt, 10*time.Second+attempt.StopLimit)
 		r.awaitEnd(late, agentapi.Stopped, "longest run time of 10s")
-		r.wantElapsed(began, 20*time.Second+stopLimit)
+		r.wantElapsed(began, 20*time.Second+attempt.StopLimit)
 		r.awaitSuccess(promised)
 	})
 }

@@ -12,11 +12,16 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/guestlink"
+	"github.com/pacer-vm/pacer/controller/agent/host"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
 // A guest boots in about a second under KVM. Where KVM is broken it hangs.
-const kvmPatience = 15 * time.Second
+const kvmBootTimeout = 15 * time.Second
 
 // Probe is what booting a guest on this machine showed.
 type Probe struct {
@@ -40,7 +45,7 @@ func LastProbe(cache string) (Probe, bool) {
 }
 
 // probe finds how guests can run here, and what a boot costs.
-func probe(ctx context.Context, h driver, cache, guestKernel string, whyNotKVM error) (Probe, error) {
+func probe(ctx context.Context, h host.Driver, cache, guestKernel string, whyNotKVM error) (Probe, error) {
 	hostKernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
 	if err != nil {
 		return Probe{}, err
@@ -59,22 +64,22 @@ func probe(ctx context.Context, h driver, cache, guestKernel string, whyNotKVM e
 }
 
 // tryAccelerators tries KVM unless it is given a reason not to.
-func tryAccelerators(ctx context.Context, h driver, whyNotKVM error) (Probe, error) {
+func tryAccelerators(ctx context.Context, h host.Driver, whyNotKVM error) (Probe, error) {
 	if whyNotKVM == nil {
-		boot, err := bootOnce(ctx, h, api.KVM, kvmPatience)
+		boot, err := bootOnce(ctx, h, api.KVM, kvmBootTimeout)
 		if err == nil || ctx.Err() != nil {
 			return Probe{Accelerator: api.KVM, Boot: boot}, err
 		}
 		whyNotKVM = fmt.Errorf("a guest did not boot under KVM: %w", err)
 	}
-	boot, err := bootOnce(ctx, h, api.Emulation, longestBoot)
+	boot, err := bootOnce(ctx, h, api.Emulation, attempt.LongestBoot)
 	if err != nil {
 		return Probe{}, fmt.Errorf("booting a trial guest: %w", err)
 	}
 	return Probe{Accelerator: api.Emulation, WhyNotKVM: whyNotKVM.Error(), Boot: boot}, nil
 }
 
-func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patience time.Duration) (boot api.CPUTime, err error) {
+func bootOnce(ctx context.Context, h host.Driver, accelerator api.Accelerator, timeout time.Duration) (boot api.CPUTime, err error) {
 	const name = "probe"
 	remove := func() error {
 		return uninterrupted(ctx, func(ctx context.Context) error { return h.Remove(ctx, name) })
@@ -85,7 +90,11 @@ func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patien
 	defer func() { err = errors.Join(err, remove()) }()
 
 	trial := agentapi.Assignment{Spec: api.JobSpec{Command: []string{"true"}}.WithDefaults()}
-	spec, err := makeDisks(ctx, h, name, trial, supplies{})
+	dir, err := h.Dir(name)
+	if err != nil {
+		return 0, err
+	}
+	spec, err := storage.MakeDisks(ctx, dir, name, trial, storage.Sources{})
 	if err != nil {
 		return 0, err
 	}
@@ -93,19 +102,19 @@ func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patien
 	if err := uninterrupted(ctx, func(ctx context.Context) error { return h.Start(ctx, spec) }); err != nil {
 		return 0, err
 	}
-	l, err := connect(ctx, h, name, nil)
+	l, err := guestlink.Connect(ctx, h, name, func(protocol.Chunk) error { return nil })
 	if err != nil {
 		return 0, err
 	}
-	defer l.close()
+	defer l.Close()
 	select {
-	case <-l.statuses:
+	case <-l.Statuses:
 		sample, err := h.Sample(name)
 		return sample.CPU, err
-	case <-l.broken: //nolint:errcheck // the console says why
-		return 0, errors.New(l.lastWords("it stopped"))
-	case <-time.After(patience):
-		return 0, errors.New(l.lastWords(fmt.Sprint("it had not started after ", patience)))
+	case <-l.Broken: //nolint:errcheck // the console says why
+		return 0, errors.New(l.WithCrash("it stopped"))
+	case <-time.After(timeout):
+		return 0, errors.New(l.WithCrash(fmt.Sprint("it had not started after ", timeout)))
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
@@ -114,7 +123,7 @@ func bootOnce(ctx context.Context, h driver, accelerator api.Accelerator, patien
 // uninterrupted makes a call that must not be cut off when ctx ends: libvirt would
 // carry on without us, and leave a guest that nobody knows of.
 func uninterrupted(ctx context.Context, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestCall)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), host.LongestCall)
 	defer cancel()
 	return call(ctx)
 }

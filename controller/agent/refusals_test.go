@@ -185,7 +185,7 @@ func TestARefusedFetchCostsNoAttemptAndHoldsUpNoOther(t *testing.T) {
 				r.assign(job, owner)
 				r.await("the reserved start", func() bool { return r.guest(owner).Running })
 				r.wantElapsed(owner.Reservation.Start, 0)
-				r.awaitYield(job)
+				r.awaitWithdrawal(job)
 
 				store.status.Store(0)
 				r.assign(job)
@@ -195,13 +195,13 @@ func TestARefusedFetchCostsNoAttemptAndHoldsUpNoOther(t *testing.T) {
 	}
 }
 
-// awaitYield recalls an attempt, and waits for word that it has not been started.
-func (r *rig) awaitYield(a agentapi.Assignment) {
+// awaitWithdrawal withdraws an attempt, and waits for word that it has not been started.
+func (r *rig) awaitWithdrawal(a agentapi.Assignment) {
 	r.t.Helper()
 	a.Withdrawal = 7
 	r.assign(a)
-	r.await("it to yield", func() (yielded bool) {
-		r.locked(func() { yielded = r.report.Withdrawn[a.Job] == a.Withdrawal })
-		return yielded
+	r.await("its confirmation", func() (confirmed bool) {
+		r.locked(func() { confirmed = r.report.Withdrawn[a.Job] == a.Withdrawal })
+		return confirmed
 	})
 }

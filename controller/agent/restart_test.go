@@ -10,6 +10,8 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/wait"
@@ -50,7 +52,7 @@ func TestAJobThatEndsWithNoAgentLosesNothing(t *testing.T) {
 		leave := r.run(job)
 		r.awaitStart(job)
 		leave()
-		time.Sleep(2 * silenceLimit)
+		time.Sleep(2 * attempt.SilenceLimit)
 
 		r.startAgent()
 		got := r.awaitSuccess(job)
@@ -114,7 +116,7 @@ func TestAnAttemptThatHasBegunAndHasNoRecordIsNotStartedAgain(t *testing.T) {
 func TestAGuestWithNoRecordIsRemoved(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		stray := r.bestEffort("stray", (*guest).hang)
-		halfMade := attemptDir(r.config.Dir, stray.String())
+		halfMade := storage.AttemptDir(r.config.Dir, stray.String())
 		if err := errors.Join(r.driver.Start(t.Context(), hypervisor.Spec{Name: stray.String(), CPUs: 1}), os.MkdirAll(halfMade, 0o700)); err != nil {
 			t.Fatal(err)
 		}
@@ -132,7 +134,7 @@ func TestARecordOfANewerVersionIsRefusedAndItsGuestLeftAlone(t *testing.T) {
 		leave := r.run(job)
 		r.awaitStart(job)
 		leave()
-		path := filepath.Join(attemptDir(r.config.Dir, job.String()), recordFile)
+		path := filepath.Join(storage.AttemptDir(r.config.Dir, job.String()), "record.json")
 		if err := os.WriteFile(path, []byte(`{"v":99,"attempt":"in a new form"}`), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -168,7 +170,7 @@ type slowCurve struct {
 
 func (c slowCurve) Curve(id api.JobID, total api.CPUTime) controller.Curve {
 	c.asked.Raise()
-	time.Sleep(samplePatience)
+	time.Sleep(sampleTimeout)
 	return c.Controller.Curve(id, total)
 }
 
@@ -180,7 +182,7 @@ func TestAGuestIsNotReleasedUntilItsResultIsRecorded(t *testing.T) {
 		r.run(job)
 		<-asked
 		r.await("its end", func() bool { return !r.guest(job).Running })
-		if records, err := readRecords(r.config.Dir); err != nil || len(records) != 1 || records[0].Outcome == nil {
+		if records, err := storage.ReadRecords(r.config.Dir); err != nil || len(records) != 1 || records[0].Outcome == nil {
 			t.Errorf("its guest has powered off, and the next agent would find no result: %v", err)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 	"github.com/pacer-vm/pacer/internal/programs"
 	"github.com/pacer-vm/pacer/vmimages/protocol"
@@ -60,7 +61,7 @@ func TestAGuestFindsItsTaskAndInputsOnItsDisk(t *testing.T) {
 		job := r.bestEffort("job", func(g *guest) {
 			g.boot()
 			for _, name := range []string{"work/data", "task.json"} {
-				text, err := programs.Output(t.Context(), "", "debugfs", "-R", "cat "+name, filepath.Join(g.Dir, scratchFile))
+				text, err := programs.Output(t.Context(), "", "debugfs", "-R", "cat "+name, filepath.Join(g.Dir, storage.ScratchFile))
 				if err != nil {
 					t.Error(err)
 				}
@@ -149,7 +150,7 @@ func TestAnAttemptThatIsNoLongerWantedLeavesNothingBehind(t *testing.T) {
 		r.awaitStart(job)
 		r.assign()
 		r.awaitNoGuests()
-		if left, err := os.ReadDir(attemptDir(r.config.Dir, "")); err != nil || len(left) > 0 {
+		if left, err := os.ReadDir(storage.AttemptDir(r.config.Dir, "")); err != nil || len(left) > 0 {
 			t.Errorf("left %v, %v", left, err)
 		}
 		if result, ok := r.result(job); ok {

@@ -13,6 +13,9 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/host"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor/fake"
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
@@ -25,9 +28,9 @@ type rig struct {
 	offer   api.Machine
 	probed  api.CPUTime // what the trial guest's boot cost
 	driver  *fake.Hypervisor
-	servers servers  // the cluster, unless a test puts something in front of it
-	libvirt driver   // likewise the fake hypervisor
-	scripts sync.Map // by guest
+	servers servers     // the cluster, unless a test puts something in front of it
+	libvirt host.Driver // likewise the fake hypervisor
+	scripts sync.Map    // by guest
 }
 
 func onRig(t *testing.T, test func(*testing.T, *rig)) {
@@ -49,13 +52,15 @@ func onRig(t *testing.T, test func(*testing.T, *rig)) {
 }
 
 func (r *rig) newAgent() *agent {
-	images, err := openImageCache(filepath.Join(r.config.Dir, "images"), r.offer.ImageCache)
+	images, err := storage.OpenImageCache(filepath.Join(r.config.Dir, "images"), r.offer.ImageCache)
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	clock := newClock()
-	clock.set.Store(true)
-	return newAgent(&host{Config: r.config, offer: r.offer, driver: r.libvirt, servers: r.servers, costs: newCosts(r.probed), images: images, clock: clock})
+	clock := host.LoadClock(r.t.TempDir())
+	now := time.Now()
+	clock.Sync(now, now, now)
+	env := attempt.Env{Libvirtd: &host.Libvirtd{Driver: r.libvirt}, Costs: host.NewCosts(r.probed), Images: images, Clock: clock}
+	return newAgent(r.config, r.offer, r.servers, env)
 }
 
 // startAgent runs an agent until leave is called or the test ends.

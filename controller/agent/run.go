@@ -3,6 +3,8 @@
 //
 // It needs the cluster only to learn of work and to hand in results. Its guests
 // outlive it, and the next agent on the same directory adopts them.
+//
+// This package is the control loop. The life of each attempt is in package attempt.
 package agent
 
 import (
@@ -25,6 +27,9 @@ import (
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/host"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor"
 	"github.com/pacer-vm/pacer/vmimages"
 )
@@ -79,11 +84,12 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	lock := flock.New(filepath.Join(config.Dir, "lock"))
-	if locked, err := lock.TryLock(); !locked {
+	locked, err := lock.TryLock()
+	if !locked {
 		return cmp.Or(err, fmt.Errorf("another agent is using %s", config.Dir))
 	}
 	defer lock.Close()
-	member, err := enter(ctx, config.Dir, config.Join)
+	member, err := openMembership(ctx, config.Dir, config.Join)
 	if err != nil {
 		return err
 	}
@@ -117,14 +123,15 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	images, err := openImageCache(libvirt.ImageDir(), machine.ImageCache)
+	images, err := storage.OpenImageCache(libvirt.ImageDir(), machine.ImageCache)
 	if err != nil {
 		return fmt.Errorf("opening the image cache: %w", err)
 	}
-	return newAgent(&host{
-		Config: config, offer: machine, driver: libvirt, servers: member, clock: loadClock(config.Dir),
-		costs: newCosts(probed.Boot), images: images, guest: boot.Guest,
-	}).run(ctx)
+	env := attempt.Env{
+		GuestBinary: boot.Guest, Libvirtd: &host.Libvirtd{Driver: libvirt}, Clock: host.LoadClock(config.Dir),
+		Costs: host.NewCosts(probed.Boot), Images: images,
+	}
+	return newAgent(config, machine, member, env).run(ctx)
 }
 
 // ownerMark returns the name that marks this directory's domains as its own.

@@ -4,47 +4,44 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/controller/agent/attempt"
 )
 
-// samplePatience is how long a tick waits for samples. A guest that has not
+// sampleTimeout is how long a tick waits for samples. A guest that has not
 // been sampled by then is steered on its last reading.
-const samplePatience = 50 * time.Millisecond
+const sampleTimeout = 50 * time.Millisecond
 
 // steer is one turn of the loop: sample, decide, actuate.
 func (a *agent) steer() {
 	a.sampleAll()
-	var steered []*attempt
+	var steered []*attempt.Attempt
 	var guests []controller.Guest
 	for _, t := range a.attempts {
-		if s := t.snapshot(); s.steerable {
-			steered, guests = append(steered, t), append(guests, controller.Guest{Job: s.job(a.clock), Reading: s.reading})
+		if s := t.Snapshot(); s.Steerable() {
+			steered = append(steered, t)
+			guests = append(guests, s.Guest(a.env.Clock))
 		}
 	}
-	idle, err := a.driver.Idle()
+	idle, err := a.env.Libvirtd.Idle()
 	if err != nil {
 		a.Log.Warn("reading the host's idle time", "error", err)
 		return
 	}
 	for i, setting := range a.controller.Step(time.Now(), idle, guests) {
-		if steered[i].set(setting) {
-			a.changed.Raise()
-		}
+		steered[i].Steer(setting)
 	}
 }
 
 func (a *agent) sampleAll() {
-	sampled, asked := make(chan struct{}, len(a.attempts)), 0
+	sampled := make(chan struct{}, len(a.attempts))
+	asked := 0
 	for _, t := range a.attempts {
-		if !t.snapshot().steerable {
-			continue
-		}
-		select {
-		case t.polls <- sampled:
+		accepted := t.RequestSample(sampled)
+		if accepted {
 			asked++
-		default: // it is stuck, and has yet to take the last request
 		}
 	}
-	timeout := time.NewTimer(samplePatience)
+	timeout := time.NewTimer(sampleTimeout)
 	defer timeout.Stop()
 	for range asked {
 		select {

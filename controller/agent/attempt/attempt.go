@@ -1,0 +1,236 @@
+// Package attempt takes one attempt from its assignment to the removal of its files.
+//
+// Its life is the state machine in machine.go. The agent's control loop feeds that events
+// through the methods in this file, none of which waits for I/O. The attempt's own goroutine
+// carries out the effect of each state (effects.go), and feeds in what comes of it.
+package attempt
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/controller/agent/guestlink"
+	"github.com/pacer-vm/pacer/controller/agent/host"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/wait"
+)
+
+// Servers is what an attempt needs of the cluster.
+type Servers interface {
+	guestlink.ConsoleServer
+	Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error
+	AppendLog(ctx context.Context, id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error)
+	Store(ctx context.Context, id api.JobID, content *io.SectionReader) (api.Blob, error)
+	Finish(ctx context.Context, r agentapi.Result) error
+}
+
+// Env is what an agent shares with all its attempts.
+type Env struct {
+	Dir         string // the agent's
+	GuestBinary string // the path of pacer-guest
+	Accelerator api.Accelerator
+	MaxRunTime  time.Duration // for a job with no reservation; zero for no limit
+	StopGuests  bool          // no guest is left running for the next agent
+
+	Log      *slog.Logger
+	Servers  Servers
+	Libvirtd *host.Libvirtd
+	Clock    *host.Clock
+	Costs    *host.Costs
+	Images   *storage.ImageCache
+
+	// Changed is raised when an attempt has news for the leader, has freed its memory,
+	// or wants its curve.
+	Changed wait.Signal
+}
+
+// Attempt is one run of a task on this host.
+type Attempt struct {
+	ID   agentapi.AttemptID
+	env  *Env
+	name string // of its guest
+	dir  string
+	log  *slog.Logger
+
+	polls      chan chan<- struct{}         // asks for a sample, and says where to announce it
+	wantsCurve chan chan<- controller.Curve // asks the control loop, which owns the controller
+	wake       wait.Signal                  // current has changed
+
+	agentCtx   context.Context // ends when the agent will wait no longer for its attempts
+	activeCtx  context.Context // ends when the state is no longer Active
+	deactivate context.CancelFunc
+
+	mu        sync.Mutex
+	current   Snapshot
+	interrupt context.CancelCauseFunc // ends the effect that is under way
+
+	// The rest belongs to the attempt's goroutine.
+	logs         *storage.Logs    // nil if they could not be opened
+	guest        *hypervisor.Spec // nil until its disks are made
+	justStarted  bool             // this agent has started the guest, and has yet to listen to it
+	guestRemoved bool
+}
+
+// New returns the attempt that a record describes, for the caller to Run. Once ctx has ended
+// it no longer waits for the servers, its guest, or a libvirtd that does not answer.
+func New(ctx context.Context, env *Env, r storage.Record) *Attempt {
+	name := r.String()
+	guestRuns := false
+	if r.Saved {
+		_, err := env.Libvirtd.Sample(name)
+		guestRuns = err == nil
+	}
+	t := &Attempt{
+		ID: r.AttemptID, env: env, name: name, dir: storage.AttemptDir(env.Dir, name),
+		log:   env.Log.With("job", r.Job, "attempt", r.Number),
+		polls: make(chan chan<- struct{}, 1), wantsCurve: make(chan chan<- controller.Curve, 1), wake: wait.NewSignal(),
+		agentCtx: ctx, current: newSnapshot(r, initialState(r, guestRuns)), interrupt: func(error) {},
+	}
+	t.activeCtx, t.deactivate = context.WithCancel(ctx)
+	if !t.current.State.Active() {
+		t.deactivate()
+	}
+	return t
+}
+
+// Snapshot returns the attempt as it is now.
+func (t *Attempt) Snapshot() Snapshot {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.current
+}
+
+func (t *Attempt) update(change func(*Snapshot)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change(&t.current)
+}
+
+// fire feeds an event to the state machine.
+func (t *Attempt) fire(e event) { t.fireBecause(e, nil) }
+
+// fireBecause is fire for an event that ends the attempt for a reason.
+func (t *Attempt) fireBecause(e event, reason error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.transition(e, reason)
+}
+
+// errInterrupted ends an effect whose state has been left.
+var errInterrupted = errors.New("the attempt has moved on")
+
+// transition is the only place where the state changes. t.mu must be held.
+func (t *Attempt) transition(e event, reason error) {
+	from := t.current.State
+	to := from.next(e)
+	if to == from {
+		return
+	}
+	t.log.Debug("changing state", "from", from, "on", e, "to", to)
+	t.current.State = to
+	t.current.enteredAt = time.Now()
+	if reason != nil {
+		t.current.endReason = reason
+	}
+	if effectOf[to] != effectOf[from] {
+		t.interrupt(errInterrupted)
+	}
+	if !to.Active() {
+		t.deactivate()
+	}
+	if !to.Active() || from.Resident() && !to.Resident() {
+		t.env.Changed.Raise()
+	}
+	t.wake.Raise()
+}
+
+// Reassign takes the latest form of the attempt's assignment.
+func (t *Attempt) Reassign(latest agentapi.Assignment) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	latest.Earlier = t.current.Earlier // the controller has already built on those runs
+	latest.Begun = t.current.Begun
+	if reflect.DeepEqual(t.current.Assignment, latest) {
+		return
+	}
+	t.current.Assignment = latest
+	t.current.dirty = true
+	t.wake.Raise()
+	if latest.Withdrawal != 0 {
+		t.transition(withdrawn, nil)
+	} else {
+		t.transition(reinstated, nil)
+	}
+}
+
+// Admit says that the attempt has its memory.
+func (t *Attempt) Admit() { t.fire(admitted) }
+
+// Evict asks the attempt to give up its memory. It must be repeated until that has happened.
+func (t *Attempt) Evict(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.current.defersEviction(now, t.env.Libvirtd.Unreachable()) {
+		t.transition(admitted, nil)
+	} else {
+		t.transition(evicted, nil)
+	}
+}
+
+// Unassign says that the cluster no longer wants the attempt.
+func (t *Attempt) Unassign() { t.fire(unassigned) }
+
+// HostRemoved says that the cluster will take nothing more from this host.
+func (t *Attempt) HostRemoved() { t.fireBecause(hostRemoved, errHostRemoved) }
+
+// ShutDown ends the attempt, if it has started, so that its job can be tried elsewhere.
+func (t *Attempt) ShutDown() { t.fireBecause(shutDown, errHostShutDown) }
+
+// Leave leaves the attempt to the next agent.
+func (t *Attempt) Leave() { t.fire(agentLeaves) }
+
+// RequestSample has the guest sampled, and done told of that. It reports false if the
+// attempt has no guest to sample, or is stuck and has yet to take the last request.
+func (t *Attempt) RequestSample(done chan<- struct{}) bool {
+	if !t.Snapshot().State.Supervised() {
+		return false
+	}
+	select {
+	case t.polls <- done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Steer passes on the controller's setting.
+func (t *Attempt) Steer(setting controller.Setting) {
+	t.update(func(s *Snapshot) {
+		if setting.Limits != s.setting.Limits {
+			t.wake.Raise()
+		}
+		if setting.AtRisk != s.setting.AtRisk {
+			t.env.Changed.Raise()
+		}
+		s.setting = setting
+	})
+}
+
+// OfferCurve calls curveOf if the attempt's program has just ended, and its result needs its curve.
+func (t *Attempt) OfferCurve(curveOf func(id api.JobID, total api.CPUTime) controller.Curve) {
+	select {
+	case answer := <-t.wantsCurve:
+		s := t.Snapshot()
+		answer <- curveOf(s.controllerID(), s.used())
+	default:
+	}
+}

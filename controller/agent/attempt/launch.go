@@ -1,0 +1,153 @@
+package attempt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller/agent/retry"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+)
+
+// This file has the effects that bring a guest into memory and take it out again.
+//
+// A download goes by activeCtx and not by its effect's context. So an attempt that gains
+// or loses its memory in the middle of one does not have to begin it again.
+
+// prefetchImage gets the image ahead of the attempt's turn. If that fails, stage
+// tries again and says why.
+func (t *Attempt) prefetchImage(ctx context.Context) {
+	s := t.Snapshot()
+	if s.Root == nil {
+		return
+	}
+	t.storeIfDirty()
+	_ = retry.WhileTransient(ctx, func() error { return t.fetchImage(t.env.Clock.ToLocal(s.Reservation.Start)) })
+}
+
+// fetchImage gets the attempt's image into the cache, for use at a time.
+func (t *Attempt) fetchImage(needed time.Time) error {
+	image := t.Snapshot().Root.Blob
+	return t.env.Images.Fetch(t.activeCtx, image, needed, func(w io.Writer) error {
+		began := time.Now()
+		err := t.env.Servers.Input(t.activeCtx, t.ID.Job, image, w)
+		if err == nil {
+			t.env.Costs.ObserveStaging(image.Size, time.Since(began))
+		}
+		return err
+	})
+}
+
+// stage makes the guest's disks, and sees that libvirtd is there to start it. It waits out
+// transient failures here, where the attempt can still be moved to another host.
+func (t *Attempt) stage(ctx context.Context) error {
+	failures := retry.NewFailureLog(t.log, "getting ready to start")
+	err := retry.WhileTransient(ctx, func() error {
+		t.storeIfDirty()
+		err := t.makeDisks()
+		if err == nil {
+			err = t.env.Libvirtd.Ping(ctx)
+		}
+		if ctx.Err() == nil && (err == nil || retry.Transient(err)) {
+			failures.Note(err)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	t.fire(staged)
+	return nil
+}
+
+// makeDisks fetches the image and the inputs and makes the guest's disks of them, unless that is done.
+func (t *Attempt) makeDisks() error {
+	if t.guest != nil {
+		return nil
+	}
+	dir, err := t.env.Libvirtd.Dir(t.name)
+	if err != nil {
+		return fmt.Errorf("making its disks: %w", err)
+	}
+	assignment := t.Snapshot().Assignment
+	began := time.Now()
+	guest, err := storage.MakeDisks(t.activeCtx, dir, t.name, assignment, storage.Sources{
+		GuestBinary: t.env.GuestBinary,
+		Input:       func(blob api.Blob, w io.Writer) error { return t.env.Servers.Input(t.activeCtx, t.ID.Job, blob, w) },
+		Image: func(path string) error {
+			err := t.env.Images.Link(assignment.Root.Digest, path, func() error { return t.fetchImage(time.Now()) })
+			began = time.Now() // the image's download is measured on its own
+			return err
+		},
+	})
+	if errors.Is(err, storage.ErrImageRefused) {
+		return stoppedBecause(err.Error())
+	}
+	if err != nil {
+		return fmt.Errorf("making its disks: %w", err)
+	}
+	t.env.Costs.ObserveStaging(assignment.Spec.InputSize(), time.Since(began))
+	guest.Accelerator = t.env.Accelerator
+	t.guest = &guest
+	return nil
+}
+
+func (t *Attempt) start() error {
+	if err := t.commit(func(s *Snapshot) { s.Launched = true }); err != nil {
+		return fmt.Errorf("recording its start: %w", err)
+	}
+	if err := t.ensureRunning(func(ctx context.Context) error { return t.env.Libvirtd.Start(ctx, *t.guest) }); err != nil {
+		return fmt.Errorf("starting its guest: %w", err)
+	}
+	t.justStarted = true
+	t.fire(started)
+	return nil
+}
+
+// ensureRunning starts or restores the guest, unless it is running: an earlier try, or an
+// earlier agent, may have got further than it knew.
+func (t *Attempt) ensureRunning(start func(context.Context) error) error {
+	return t.callLibvirt(func(ctx context.Context, name string) error {
+		if err := t.env.Libvirtd.Check(ctx, name); !errors.Is(err, hypervisor.ErrGone) {
+			return err
+		}
+		return start(ctx)
+	})
+}
+
+func (t *Attempt) save() error {
+	err := t.commit(func(s *Snapshot) {
+		s.Saved = true
+		s.SavedCPU, s.SavedWaited = s.reading.CPU, s.reading.Waited
+	})
+	if err == nil {
+		err = t.callLibvirt(t.env.Libvirtd.Save)
+	}
+	if err != nil {
+		return ending{agentapi.Vanished, "it was evicted for a reserved job, and could not be saved: " + err.Error()}
+	}
+	t.fire(freed)
+	return nil
+}
+
+func (t *Attempt) restore() error {
+	err := t.ensureRunning(func(ctx context.Context) error {
+		if err := t.commit(func(s *Snapshot) { s.BaseCPU, s.BaseWaited = s.SavedCPU, s.SavedWaited }); err != nil {
+			return err
+		}
+		return t.env.Libvirtd.Restore(ctx, t.name)
+	})
+	if err != nil {
+		return ending{agentapi.Vanished, "its saved guest could not be restored: " + err.Error()}
+	}
+	if err := t.commit(func(s *Snapshot) { s.Saved = false }); err != nil {
+		return err
+	}
+	t.fire(started)
+	return nil
+}

@@ -1,0 +1,156 @@
+package attempt
+
+import (
+	"slices"
+
+	"github.com/pacer-vm/pacer/controller/agent/storage"
+)
+
+// State is where an attempt is in its life. effectOf says what is done in each.
+type State string
+
+// The states, in their usual order.
+const (
+	Waiting   State = "waiting"   // for its time and its memory
+	Withdrawn State = "withdrawn" // the leader wants to move it, so it must not start
+	Staging   State = "staging"   // its guest's disks are being made
+	Starting  State = "starting"  // its guest is being started; it can no longer be moved
+	Running   State = "running"   // its guest is booting, working, or packing its outputs
+
+	Holding   State = "holding"   // its memory is needed, so its program is being paused
+	Saving    State = "saving"    // its guest is being written to disk
+	Saved     State = "saved"     // its guest is on disk, and waits for memory
+	Restoring State = "restoring" // its guest is being read back
+
+	Stopping   State = "stopping"   // it has ended; its guest is being stopped while its result is delivered
+	Delivering State = "delivering" // its guest has stopped, and its result is still being delivered
+	Finished   State = "finished"   // it is remembered, so that a stale list cannot start it again
+
+	Draining   State = "draining"   // it is unassigned, and its guest is sending the last of its logs
+	Destroying State = "destroying" // its guest is being removed while those logs are shipped
+	Discarding State = "discarding" // its guest is out of memory; its logs are shipped and its files removed
+
+	Leaving State = "leaving" // it is being left to the next agent
+	Done    State = "done"    // this agent has no more to do with it
+)
+
+// event is something that has happened to an attempt.
+type event string
+
+// These come from the control loop.
+const (
+	admitted    event = "admitted"     // it may be in memory
+	evicted     event = "evicted"      // it may not
+	withdrawn   event = "withdrawn"    // its assignment has a withdrawal
+	reinstated  event = "reinstated"   // it has none
+	unassigned  event = "unassigned"   // the cluster no longer wants it
+	hostRemoved event = "host removed" // the cluster no longer wants this host
+	shutDown    event = "shut down"    // the agent is stopping, and its guests with it
+	agentLeaves event = "agent leaves" // whatever is unfinished is the next agent's
+)
+
+// These come from the effects. The control loop also ends an attempt that is out of time.
+const (
+	staged    event = "staged"
+	started   event = "started" // its guest has been started or restored
+	held      event = "held"    // its program is paused, or has had its chance to be
+	ended     event = "ended"   // it has a result, has failed, or has sent its last logs
+	freed     event = "freed"   // its guest is out of memory
+	delivered event = "delivered"
+	cleanedUp event = "cleaned up"
+)
+
+type states []State
+
+// transitions is the whole life of an attempt. An event that has no row for the
+// state that it finds changes nothing.
+var transitions = []struct {
+	from states
+	on   event
+	to   State
+}{
+	// It starts. Past Staging it cannot be withdrawn, and it never returns there.
+	{states{Waiting}, admitted, Staging},
+	{states{Staging}, evicted, Waiting},
+	{states{Waiting, Staging}, withdrawn, Withdrawn},
+	{states{Withdrawn}, reinstated, Waiting},
+	{states{Staging}, staged, Starting},
+	{states{Starting, Restoring}, started, Running},
+
+	// It makes room for a reserved job, and comes back.
+	{states{Running}, evicted, Holding},
+	{states{Holding}, admitted, Running},
+	{states{Holding}, held, Saving},
+	{states{Saving}, freed, Saved},
+	{states{Saved}, admitted, Restoring},
+
+	// It ends with a result. Its memory does not wait for a server, nor its result for libvirtd.
+	{states{Starting, Running, Holding, Saving, Restoring}, ended, Stopping},
+	{states{Starting, Running, Holding, Saving, Restoring}, shutDown, Stopping},
+	{states{Waiting, Withdrawn, Staging, Saved}, ended, Delivering},
+	{states{Saved}, shutDown, Delivering},
+	{states{Stopping}, freed, Delivering},
+	{states{Stopping, Delivering}, delivered, Finished},
+
+	// The cluster takes it away, and will take no result.
+	{states{Running, Holding, Restoring}, unassigned, Draining},
+	{states{Starting, Saving, Stopping}, unassigned, Destroying},
+	{states{Waiting, Withdrawn, Staging, Saved, Delivering, Finished}, unassigned, Discarding},
+	{states{Starting, Running, Holding, Saving, Restoring, Stopping, Draining}, hostRemoved, Destroying},
+	{states{Waiting, Withdrawn, Staging, Saved, Delivering, Finished}, hostRemoved, Discarding},
+	{states{Draining}, ended, Destroying},
+	{states{Draining}, evicted, Destroying},
+	{states{Destroying}, freed, Discarding},
+
+	// The agent goes. An attempt that has not started is not used up by that.
+	{states{Waiting, Withdrawn, Staging}, shutDown, Leaving},
+	{states{Waiting, Withdrawn, Staging, Starting, Running, Holding, Saving, Saved, Restoring, Stopping, Delivering, Finished}, agentLeaves, Leaving},
+	{states{Destroying, Discarding, Leaving}, cleanedUp, Done},
+}
+
+// next returns the state after an event.
+func (s State) next(e event) State {
+	for _, t := range transitions {
+		if t.on == e && slices.Contains(t.from, s) {
+			return t.to
+		}
+	}
+	return s
+}
+
+// initialState is where an attempt begins, or where an earlier agent left it. That agent
+// may have died just before saving a guest or just after restoring it, so a record that
+// says Saved is checked against whether the guest is running.
+func initialState(r storage.Record, guestRuns bool) State {
+	onDisk := r.Saved && !guestRuns
+	switch {
+	case r.Outcome != nil && (!r.Launched || onDisk):
+		return Delivering
+	case r.Outcome != nil:
+		return Stopping
+	case !r.Launched && r.Withdrawal != 0:
+		return Withdrawn
+	case !r.Launched:
+		return Waiting
+	case onDisk:
+		return Saved
+	case r.Saved:
+		return Restoring
+	}
+	return Running
+}
+
+func (s State) in(list ...State) bool { return slices.Contains(list, s) }
+
+// Supervised reports whether the agent is listening to the attempt's guest.
+func (s State) Supervised() bool { return s.in(Running, Holding, Draining) }
+
+// Active reports whether the attempt has or is yet to have a guest that needs memory.
+func (s State) Active() bool {
+	return s.Supervised() || s.in(Waiting, Withdrawn, Staging, Starting, Saving, Saved, Restoring)
+}
+
+// Resident reports whether the attempt's memory is in use, or is set aside for it.
+func (s State) Resident() bool {
+	return s.Supervised() || s.in(Staging, Starting, Saving, Restoring, Stopping, Destroying)
+}

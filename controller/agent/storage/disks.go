@@ -1,0 +1,141 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/hypervisor"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/diskformat"
+	"github.com/pacer-vm/pacer/vmimages"
+	"github.com/pacer-vm/pacer/vmimages/protocol"
+)
+
+// The files in a guest's directory.
+const (
+	ScratchFile = "scratch"
+	OutboxFile  = "outbox"
+	imageFile   = "image"
+	overlayFile = "overlay"
+	seedFile    = "seed"
+)
+
+// ErrImageRefused is in the error for a VM image that is not safe to give to QEMU.
+var ErrImageRefused = errors.New("its image is refused")
+
+// LaunchLimits hold for the moment before the controller has seen a guest. They
+// let QEMU start promptly, without crowding a reservation.
+var LaunchLimits = hypervisor.Limits{Shares: 1000}
+
+// Sources are where the content of a guest's disks comes from.
+type Sources struct {
+	GuestBinary string // the path of pacer-guest
+	Input       func(api.Blob, io.Writer) error
+	Image       func(path string) error // puts the image there
+}
+
+// MakeDisks writes a guest's disks in dir, and returns the guest that uses them.
+func MakeDisks(ctx context.Context, dir, name string, a agentapi.Assignment, from Sources) (hypervisor.Spec, error) {
+	spec := hypervisor.Spec{
+		Name: name, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: LaunchLimits, Network: a.Spec.Network, Tenant: a.Tenant,
+		Ports: []string{protocol.ControlPort, protocol.LogPort}, OwnKernel: a.OwnKernel(), MayReboot: a.OwnKernel() && a.Lease != nil,
+	}
+	if a.Root != nil {
+		root, err := makeRoot(ctx, dir, a, from)
+		if err != nil {
+			return spec, err
+		}
+		spec.Disks = root
+	}
+	var inputs []vmimages.Input
+	for _, f := range a.Spec.Inputs {
+		inputs = append(inputs, vmimages.Input{
+			Name: f.Name, Size: int64(f.Size), Executable: f.Executable, Directory: f.Directory, Link: f.Link, Stdin: f.Name == a.Spec.Stdin,
+			Fetch: func(w io.Writer) error { return from.Input(f.Blob, w) },
+		})
+	}
+	spec.Disks = append(spec.Disks, hypervisor.Disk{File: ScratchFile, Serial: protocol.ScratchDisk})
+	if err := vmimages.MakeScratch(ctx, filepath.Join(dir, ScratchFile), taskOf(a), inputs, int64(a.Spec.ScratchSize())); err != nil {
+		return spec, err
+	}
+	if len(a.Spec.Outputs) == 0 {
+		return spec, nil
+	}
+	const headers = api.MaxFiles * 3 * api.KiB // of the archive
+	spec.Disks = append(spec.Disks, hypervisor.Disk{File: OutboxFile, Serial: protocol.OutboxDisk})
+	return spec, vmimages.MakeBlank(filepath.Join(dir, OutboxFile), int64(a.Spec.ScratchSize()+a.Spec.InputSize()+2*protocol.MaxLog+headers))
+}
+
+// makeRoot returns the disks that bring a guest its image.
+func makeRoot(ctx context.Context, dir string, a agentapi.Assignment, from Sources) ([]hypervisor.Disk, error) {
+	if err := from.Image(filepath.Join(dir, imageFile)); err != nil {
+		return nil, fmt.Errorf("fetching its image: %w", err)
+	}
+	if !a.OwnKernel() {
+		return []hypervisor.Disk{{File: imageFile, Serial: protocol.ImageDisk, ReadOnly: true}}, nil
+	}
+	file, content, err := OpenWhole(filepath.Join(dir, imageFile))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	// The servers have checked too, but it is this host's files that an image could name.
+	disk, err := diskformat.Check(content, a.Root.Format)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrImageRefused, err)
+	}
+	seed := vmimages.Seed{Instance: a.String(), Guest: from.GuestBinary, Network: a.Spec.Network != ""}
+	if a.Lease != nil {
+		seed.SSHKeys = a.Lease.SSHKeys
+		seed.Console = true
+	}
+	if err := vmimages.MakeSeed(filepath.Join(dir, seedFile), seed); err != nil {
+		return nil, err
+	}
+	disks := []hypervisor.Disk{
+		{File: overlayFile, Serial: protocol.ImageDisk, Base: &hypervisor.Base{File: imageFile, Format: disk.Format}},
+		{File: seedFile, Serial: protocol.SeedDisk, ReadOnly: true},
+	}
+	return disks, vmimages.MakeOverlay(ctx, filepath.Join(dir, overlayFile), imageFile, string(disk.Format), int64(disk.Size+a.Spec.ScratchSize()))
+}
+
+// OpenWhole opens a file, and returns a reader of all that it holds now.
+func OpenWhole(path string) (*os.File, *io.SectionReader, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	return file, io.NewSectionReader(file, 0, size), err
+}
+
+// isPartitioned reports whether a task's outputs are shared out among later tasks,
+// which could separate a link from its target.
+func isPartitioned(spec api.JobSpec) bool {
+	return cmp.Or(spec.Env["PACER_PARTITIONS"], "1") != "1"
+}
+
+func taskOf(a agentapi.Assignment) protocol.Task {
+	spec, image := a.Spec, cmp.Or(a.Root, &api.Root{}).Config
+	task := protocol.Task{
+		Command: image.Argv(spec), Env: slices.Clone(image.Env), Outputs: spec.Outputs,
+		ProgressInput: spec.Progress.Input(), ProgressRegex: spec.Progress.Regex(),
+		Network: spec.Network != "", Lease: a.Lease != nil, Stdin: spec.Stdin != "", CopyLinks: isPartitioned(spec),
+	}
+	if a.Root != nil && !a.OwnKernel() {
+		task.Container = &protocol.Container{User: image.User, WorkingDir: image.WorkingDir, StopSignal: image.StopSignal}
+	}
+	for _, key := range slices.Sorted(maps.Keys(spec.Env)) {
+		task.Env = append(task.Env, key+"="+spec.Env[key])
+	}
+	task.Env = append(task.Env, fmt.Sprint("PACER_TASK_INDEX=", a.Index), fmt.Sprint("PACER_TASK_COUNT=", max(1, spec.Tasks)))
+	return task
+}
