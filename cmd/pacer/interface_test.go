@@ -21,6 +21,7 @@ import (
 	"github.com/pacer-vm/pacer/admission/predict"
 	"github.com/pacer-vm/pacer/cluster/simulator/replay"
 	"github.com/pacer-vm/pacer/cmd/pacer/internal/commands"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/doctor"
 	"github.com/pacer-vm/pacer/internal/clustertest"
 	"github.com/pacer-vm/pacer/internal/rest"
 )
@@ -152,14 +153,14 @@ func (l lines) routeLines(t *testing.T, c *clustertest.Cluster) {
 // here, and a command that prints a map has to be run.
 func (l lines) answerLines(t *testing.T, c *clustertest.Cluster) {
 	for prefix, value := range map[string]any{
-		"completion ":      commands.CompletionScript{},
-		"dev ":             commands.Readiness{},
-		"doctor .checks[]": commands.Finding{},
-		"history import ":  commands.Imported{},
-		"history score ":   predict.Score{},
-		"server ":          commands.Readiness{},
-		"simulate ":        replay.Report{},
-		"version ":         commands.About{},
+		"completion ":     commands.CompletionScript{},
+		"dev ":            commands.Readiness{},
+		"doctor ":         doctor.Report{},
+		"history import ": commands.Imported{},
+		"history score ":  predict.Score{},
+		"server ":         commands.Readiness{},
+		"simulate ":       replay.Report{},
+		"version ":        commands.About{},
 	} {
 		l.fieldLines("answer pacer "+prefix, reflect.TypeOf(value))
 	}

@@ -56,6 +56,27 @@ func (v Value) Word() (string, error) {
 	return v.Text, nil
 }
 
+// WithText passes on the text of a single value, and gives any error v's line.
+func (v Value) WithText(use func(string) error) error {
+	text, err := v.Word()
+	if err != nil {
+		return err
+	}
+	if err := use(text); err != nil {
+		return v.Errorf("%w", err)
+	}
+	return nil
+}
+
+// EachText calls WithText on each of Items, and returns every error.
+func (v Value) EachText(use func(string) error) error {
+	var faults []error
+	for _, item := range v.Items() {
+		faults = append(faults, item.WithText(use))
+	}
+	return errors.Join(faults...)
+}
+
 // Items returns the items of a list. A Null has none, and any other value
 // stands for a list of itself.
 func (v Value) Items() []Value {

@@ -118,13 +118,15 @@ func TestArm64Compiles(t *testing.T) {
 	w := newWorkshop(t)
 	w.copySource(t)
 	control := w.sh(t, `GOARCH=arm64 make -sC source dist && dpkg-deb -x source/dist/*_arm64.deb root && dpkg-deb -f source/dist/*.deb`)
-	if contains(t, control, "Architecture: arm64"); strings.Contains(control, "qemu") {
+	contains(t, control, "Architecture: arm64")
+	if strings.Contains(control, "qemu") {
 		t.Errorf("it cannot be a host, and yet:\n%s", control)
 	}
 	for _, name := range []string{"pacer", "pacer-guest"} {
 		program, err := elf.Open(filepath.Join(w.dir, "root/usr/bin", name))
 		check(t, err)
-		if program.Close(); program.Machine != elf.EM_AARCH64 {
+		program.Close()
+		if program.Machine != elf.EM_AARCH64 {
 			t.Errorf("%s is for %v", name, program.Machine)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/render"
 )
 
 // Exit codes, beside 0 and a failed job's own.
@@ -30,9 +32,15 @@ type session struct {
 	*console
 }
 
+type console = render.Console
+
+func newSession(stdout, stderr io.Writer) *session {
+	return &session{began: time.Now(), console: &console{Stdout: stdout, Stderr: stderr}}
+}
+
 // Run runs the command that args name, and returns the exit code. args[0] is the program's name.
 func Run(args []string, stdout, stderr io.Writer) int {
-	s := &session{time.Now(), newConsole(stdout, stderr)}
+	s := newSession(stdout, stderr)
 	ctx, stop := untilSignal()
 	defer stop()
 	return s.main(ctx, args)
@@ -40,7 +48,7 @@ func Run(args []string, stdout, stderr io.Writer) int {
 
 // Tree returns every command and its flags.
 func Tree() *cli.App {
-	return (&session{console: newConsole(io.Discard, io.Discard)}).app()
+	return newSession(io.Discard, io.Discard).app()
 }
 
 func (s *session) main(ctx context.Context, args []string) int {
@@ -48,16 +56,16 @@ func (s *session) main(ctx context.Context, args []string) int {
 	if s.completed(app, args) {
 		return 0
 	}
-	args, s.json = arrange(app.Commands, args)
+	args, s.JSON = arrange(app.Commands, args)
 	err := app.RunContext(ctx, args)
-	if code, said := errors.AsType[exitCode](err); said || err == nil {
+	if code, reported := errors.AsType[exitCode](err); reported || err == nil {
 		return int(code)
 	}
 	if ctx.Err() != nil {
-		s.fail(errors.New("interrupted"))
+		s.Fail(errors.New("interrupted"))
 		return exitInterrupted
 	}
-	s.fail(err)
+	s.Fail(err)
 	return exitError
 }
 
@@ -76,10 +84,10 @@ func (s *session) app() *cli.App {
 		ExitErrHandler:            func(*cli.Context, error) {},
 		DisableSliceFlagSeparator: true,
 		HideVersion:               true,
-		Writer:                    s.stdout,
-		ErrWriter:                 s.stderr,
+		Writer:                    s.Stdout,
+		ErrWriter:                 s.Stderr,
 	}
-	s.finish(app.Commands)
+	s.addCommon(app.Commands)
 	return app
 }
 

@@ -18,12 +18,14 @@ func jsonFlag() cli.Flag {
 	return switchFlag("json", "print one JSON value on stdout, and nothing else there")
 }
 
-// finish gives every command what they all have.
-func (s *session) finish(commands []*cli.Command) {
+// addCommon gives every command --json, and checks of its usage.
+func (s *session) addCommon(commands []*cli.Command) {
 	for _, c := range commands {
 		c.Flags = append(c.Flags, jsonFlag())
-		c.OnUsageError, c.HideHelpCommand = parserError, true
-		if s.finish(c.Subcommands); c.Subcommands != nil {
+		c.OnUsageError = parserError
+		c.HideHelpCommand = true
+		s.addCommon(c.Subcommands)
+		if c.Subcommands != nil {
 			c.Action = s.needsSubcommand
 		} else if c.ArgsUsage != commandArgs {
 			c.Before = chain(countArguments, c.Before)
@@ -45,14 +47,14 @@ func switchFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
 
-// plainer rewords the parser's errors, which spell every flag with one dash.
-var plainer = strings.NewReplacer(
+// parserWording rewords the parser's errors, which spell every flag with one dash.
+var parserWording = strings.NewReplacer(
 	"flag provided but not defined: -", "there is no flag --", "flag needs an argument: -", "a value is missing after --",
 	" for flag -", " for --", ": parse error", "",
 )
 
 func parserError(c *cli.Context, err error, _ bool) error {
-	return usageError(c, errors.New(shortFlag.ReplaceAllString(plainer.Replace(err.Error()), " -$1")))
+	return usageError(c, errors.New(shortFlag.ReplaceAllString(parserWording.Replace(err.Error()), " -$1")))
 }
 
 var shortFlag = regexp.MustCompile(` --(\w)$`)
@@ -65,7 +67,7 @@ func (s *session) needsSubcommand(c *cli.Context) error {
 	if c.NArg() > 0 {
 		return usageError(c, fmt.Errorf("there is no command %q", c.Args().First()))
 	}
-	if s.json {
+	if s.JSON {
 		return usageError(c, errors.New("a command is missing"))
 	}
 	if c.Command.Name == c.App.Name {
@@ -77,7 +79,8 @@ func (s *session) needsSubcommand(c *cli.Context) error {
 // countArguments holds a command to its ArgsUsage, where [] marks the optional.
 func countArguments(c *cli.Context) error {
 	names := strings.Fields(c.Command.ArgsUsage)
-	switch n := c.NArg(); {
+	n := c.NArg()
+	switch {
 	case n > len(names):
 		return usageError(c, fmt.Errorf("did not expect %q", c.Args().Get(len(names))))
 	case n < len(names) && !strings.HasPrefix(names[n], "["):

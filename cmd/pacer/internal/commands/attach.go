@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/render"
 )
 
 const detachKey = 0x1d // Ctrl-]
@@ -27,40 +26,38 @@ func (s *session) attach(c *cli.Context, client *api.Client, lease api.Lease) er
 	if lease.State.Final() {
 		return fmt.Errorf("lease %s has ended", lease.ID)
 	}
-	screen := s.stdout
-	if s.json {
-		screen = s.stderr
+	screen := s.Stdout
+	if s.JSON {
+		screen = s.Stderr
 	}
-	if width(screen) > 0 {
-		screen = &screenWriter{terminal: screen}
-	}
-	s.say("%s; Ctrl-] detaches", leaseSummary(lease))
-	if err := relay(c.Context, client, lease.ID, screen); !errors.Is(err, errDetached) {
+	s.Say("%s; Ctrl-] detaches", render.LeaseSummary(lease))
+	if err := relay(c.Context, client, lease.ID, render.GuestScreen(screen)); !errors.Is(err, errDetached) {
 		return err
 	}
 	lease, err := client.Lease(c.Context, lease.ID)
 	if err != nil {
 		return err
 	}
-	s.say("\n%s", leaseSummary(lease))
-	return answer(s.console, lease, nil)
+	s.Say("\n%s", render.LeaseSummary(lease))
+	return s.Answer(lease, nil)
 }
 
 func relay(ctx context.Context, client *api.Client, id api.JobID, screen io.Writer) error {
-	if before, err := term.MakeRaw(int(os.Stdin.Fd())); err == nil { // or it is not a terminal
+	if before, err := term.MakeRaw(int(os.Stdin.Fd())); err == nil { // it fails if stdin is not a terminal
 		defer func() { _ = term.Restore(int(os.Stdin.Fd()), before) }()
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	shown := make(chan struct{}, 1)
-	go func() { stop(typeKeys(ctx, client, id, shown)) }() // a read of stdin cannot be called off, so it ends with the program
+	go func() { stop(typeKeys(ctx, client, id, shown)) }() // a read of stdin cannot be cancelled, so it ends with the program
 
 	for offset := int64(0); ; {
-		next, err := api.Retry(ctx, longer, func() (api.Screen, error) { return client.Screen(ctx, id, offset) })
+		next, err := api.Retry(ctx, remote.LongRetryWindow, func() (api.Screen, error) { return client.Screen(ctx, id, offset) })
 		if err == nil {
 			_, err = screen.Write(next.Data)
 		}
-		switch offset = next.Next; {
+		offset = next.Next
+		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err != nil:
@@ -75,8 +72,8 @@ func relay(ctx context.Context, client *api.Client, id api.JobID, screen io.Writ
 	}
 }
 
-// typeKeys sends stdin to the console. At its end, as of a pipe, it waits for the
-// console to fall quiet.
+// typeKeys sends stdin to the console. When stdin ends, as a pipe does, it waits for
+// the console to stop printing and then detaches.
 func typeKeys(ctx context.Context, client *api.Client, id api.JobID, shown <-chan struct{}) error {
 	const quiet = 2 * time.Second
 	for buffer := make([]byte, 4096); ; {
@@ -98,43 +95,4 @@ func typeKeys(ctx context.Context, client *api.Client, id api.JobID, shown <-cha
 			return errDetached
 		}
 	}
-}
-
-var (
-	// sequence is what a terminal takes as one command, or the start of one: a
-	// control sequence, a string such as a title, or a short escape.
-	sequence = regexp.MustCompile(`^\x1b(\[[0-?]*[ -/]*([@-~]|$)|[]PX^_][^\x07\x1b]*(\x07|\x1b\\|\x1b?$)|[ -/]*([0-~]|$))`)
-	// unfinished is such a start.
-	unfinished = regexp.MustCompile(`^\x1b(\[[0-?]*[ -/]*|[]PX^_][^\x07\x1b]*\x1b?|[ -/]*)$`)
-	// drawing are the commands that only move the cursor and draw.
-	drawing = regexp.MustCompile(`^\x1b(\[[0-9;:]*[@A-HJ-MPSTXdfmr]|\[\?(1|7|25|1049)[hl]|[78DEM=>]|\([B0])$`)
-)
-
-// screenWriter shows an interactive guest on a terminal. It may draw there, but
-// whatever could make the terminal answer, or reach its title or clipboard, is
-// left out.
-type screenWriter struct {
-	terminal io.Writer
-	held     []byte // the start of a command or a character
-}
-
-func (w *screenWriter) Write(data []byte) (int, error) {
-	const longest = 256 // of a command worth waiting for
-	var out bytes.Buffer
-	rest := slices.Concat(w.held, data)
-	for utf8.FullRune(rest) && (rest[0] != '\x1b' || len(rest) > longest || !unfinished.Match(rest)) {
-		if command := sequence.Find(rest); command != nil {
-			out.Write(drawing.Find(command))
-			rest = rest[len(command):]
-			continue
-		}
-		r, size := utf8.DecodeRune(rest)
-		if text := string(r); escape(text, "\a\b\t\n\r") == text {
-			out.WriteString(text)
-		}
-		rest = rest[size:]
-	}
-	w.held = bytes.Clone(rest)
-	_, err := w.terminal.Write(out.Bytes())
-	return len(data), err
 }

@@ -18,12 +18,6 @@ func (s *session) auditCommand() *cli.Command {
 				return nil, err
 			}
 			return client.Audit(c.Context, time.Now().Add(-back))
-		}, func(entries []api.AuditEntry) {
-			rows := [][]string{{"TIME", "TOKEN", "WHO", "ACTION", "TARGET"}}
-			for _, e := range entries {
-				rows = append(rows, []string{e.At.Local().Format(time.DateTime), e.Token, e.Who, e.Action, e.Target})
-			}
-			s.table(rows)
-		}),
+		}, s.Audit),
 	}
 }

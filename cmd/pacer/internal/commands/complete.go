@@ -41,7 +41,7 @@ func (s *session) completionCommand() *cli.Command {
 			if err != nil {
 				return fmt.Errorf("there is no completion for %q; choose bash, zsh or fish", c.Args().First())
 			}
-			return answer(s.console, CompletionScript{string(script)}, func() { fmt.Fprintf(s.stdout, "%s", script) })
+			return s.Answer(CompletionScript{string(script)}, func() { fmt.Fprintf(s.Stdout, "%s", script) })
 		},
 	}
 }
@@ -54,7 +54,7 @@ func (s *session) completed(app *cli.App, args []string) bool {
 	last := args[len(args)-1]
 	for _, o := range offers(&cli.Command{Subcommands: app.Commands, Flags: app.Flags}, args[2:len(args)-1], last) {
 		if o == offerFiles || strings.HasPrefix(o.word, last) {
-			fmt.Fprintln(s.stdout, strings.TrimSpace(o.word+"\t"+o.usage))
+			fmt.Fprintln(s.Stdout, strings.TrimSpace(o.word+"\t"+o.usage))
 		}
 	}
 	return true
@@ -72,7 +72,7 @@ func offers(command *cli.Command, before []string, last string) (all []offer) {
 			return []offer{offerFiles}
 		case isFlag && takesValue(command, strings.TrimLeft(word, "-")):
 			if i++; i == len(before) {
-				return flagValues(command, word, "")
+				return flagOffers(command, word, "")
 			}
 		case isFlag:
 		case sub != nil && operands == 0:
@@ -83,7 +83,7 @@ func offers(command *cli.Command, before []string, last string) (all []offer) {
 	}
 
 	if flag, _, hasValue := strings.Cut(last, "="); hasValue && strings.HasPrefix(flag, "-") {
-		return flagValues(command, flag, flag+"=")
+		return flagOffers(command, flag, flag+"=")
 	}
 	names := strings.Fields(command.ArgsUsage)
 	switch {
@@ -109,7 +109,7 @@ func usageOf(flag cli.Flag) string {
 	return ""
 }
 
-func flagValues(command *cli.Command, word, prefix string) []offer {
+func flagOffers(command *cli.Command, word, prefix string) []offer {
 	for _, flag := range command.Flags {
 		if slices.Contains(flag.Names(), strings.TrimLeft(word, "-")) {
 			return values(strings.Trim(placeholder.FindString(usageOf(flag)), "`"), prefix)

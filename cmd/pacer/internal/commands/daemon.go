@@ -16,6 +16,8 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/doctor"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
 	"github.com/pacer-vm/pacer/controller/agent"
 )
 
@@ -24,34 +26,34 @@ const exitRemoved = 78
 
 func (s *session) devCommand() *cli.Command {
 	return daemon(&cli.Command{
-		Name: "dev", Usage: "run a server and a host agent on this machine", Action: s.untilRemoved(s.dev),
+		Name: "dev", Usage: "run a server and a host agent on this machine", Action: s.exitIfRemoved(s.dev),
 		Description: "Needs root. Writes DIR/client.yaml once it can run jobs. Ctrl-C stops it and its guests.",
-	}, defaultDataDir, slices.Concat(serverFlags(), agentFlags()))
+	}, remote.DefaultDataDir, slices.Concat(serverFlags(), agentFlags()))
 }
 
 func (s *session) serverCommand() *cli.Command {
 	return daemon(&cli.Command{
-		Name: "server", Usage: "run one of a cluster's servers", Action: s.untilRemoved(s.server),
+		Name: "server", Usage: "run one of a cluster's servers", Action: s.exitIfRemoved(s.server),
 		Description: "With an empty directory and no --join it starts a new cluster. It keeps DIR/client.yaml\n" +
 			"for the operator, and DIR/join-token for further servers and hosts.",
-	}, defaultDataDir, append(serverFlags(), joinFlag()))
+	}, remote.DefaultDataDir, append(serverFlags(), joinFlag()))
 }
 
 func (s *session) agentCommand() *cli.Command {
 	return daemon(&cli.Command{
-		Name: "agent", Usage: "run a cluster's jobs on this machine", Action: s.untilRemoved(s.agent),
+		Name: "agent", Usage: "run a cluster's jobs on this machine", Action: s.exitIfRemoved(s.agent),
 		Description: "Needs root. Its guests run on when it stops, and the next agent on DIR adopts them.\n" +
 			"To empty the host first, use pacer host drain.",
-	}, defaultDataDir+"-agent", append(agentFlags(), joinFlag()))
+	}, remote.DefaultDataDir+"-agent", append(agentFlags(), joinFlag()))
 }
 
-// untilRemoved gives a daemon's removal from its cluster an exit code of its own,
+// exitIfRemoved gives a daemon's removal from its cluster an exit code of its own,
 // since starting it again cannot help.
-func (s *session) untilRemoved(run cli.ActionFunc) cli.ActionFunc {
+func (s *session) exitIfRemoved(run cli.ActionFunc) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		err := run(c)
 		if errors.Is(err, agent.ErrRemoved) || errors.Is(err, cluster.ErrRemoved) {
-			s.fail(err)
+			s.Fail(err)
 			return exitCode(exitRemoved)
 		}
 		return err
@@ -64,12 +66,14 @@ func (s *session) dev(c *cli.Context) error {
 	if err := errors.Join(err, hostErr); err != nil {
 		return err
 	}
-	if err := firstMissing(hostChecks()); err != nil {
+	if err := doctor.CheckHost(); err != nil {
 		return err
 	}
-	host.Dir, host.StopGuests = filepath.Join(host.Dir, "agent"), true
-	return serving(c.Context, settings, func(ctx context.Context, server *cluster.Server) (err error) {
-		if host.Join, err = server.WriteJoinToken(ctx); err != nil {
+	host.Dir = filepath.Join(host.Dir, "agent")
+	host.StopGuests = true
+	return withServer(c.Context, settings, func(ctx context.Context, server *cluster.Server) (err error) {
+		host.Join, err = server.WriteJoinToken(ctx)
+		if err != nil {
 			return err
 		}
 		host.Ready = func(machine api.Machine) error {
@@ -95,22 +99,23 @@ func (s *session) server(c *cli.Context) error {
 		defer debug.SetGCPercent(debug.SetGCPercent(25))
 		defer runtime.KeepAlive(make([]byte, 256*api.MiB))
 	}
-	founding := settings.Join == "" && statErr != nil // a secret is printed once, and not into every day's log
-	return serving(c.Context, settings, func(ctx context.Context, server *cluster.Server) error {
+	newCluster := settings.Join == "" && statErr != nil
+	return withServer(c.Context, settings, func(ctx context.Context, server *cluster.Server) error {
 		token, err := server.WriteJoinToken(ctx)
-		if err == nil {
-			err = writeClientFile(ctx, server)
+		if err != nil {
+			return err
 		}
-		if !founding {
+		if err := writeClientFile(ctx, server); err != nil {
+			return err
+		}
+		if !newCluster { // the secret is printed once, and not into every day's log
 			token = ""
 		}
-		if err == nil {
-			err = errors.Join(s.announceServer(server, token), tellSystemd())
+		if err := errors.Join(s.announceServer(server, token), notifySystemd()); err != nil {
+			return err
 		}
-		if err == nil {
-			<-ctx.Done()
-		}
-		return err
+		<-ctx.Done()
+		return nil
 	})
 }
 
@@ -119,19 +124,19 @@ func (s *session) agent(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := firstMissing(hostChecks()); err != nil {
+	if err := doctor.CheckHost(); err != nil {
 		return err
 	}
 	host.Ready = func(machine api.Machine) error {
-		return answer(s.console, machine, func() {
-			s.line("Host %s is ready, offering %s and %s (%s).", machine.Name, machine.Capacity, machine.Memory, machine.Accelerator)
+		return s.Answer(machine, func() {
+			s.Line("Host %s is ready, offering %s and %s (%s).", machine.Name, machine.Capacity, machine.Memory, machine.Accelerator)
 		})
 	}
-	return unlessCancelled(agent.Run(c.Context, host))
+	return ignoreCancellation(agent.Run(c.Context, host))
 }
 
-// serving calls run while a server is up. Its context ends if the server fails.
-func serving(ctx context.Context, settings cluster.Config, run func(context.Context, *cluster.Server) error) error {
+// withServer calls run while a server is up. Its context ends if the server fails.
+func withServer(ctx context.Context, settings cluster.Config, run func(context.Context, *cluster.Server) error) error {
 	server, err := cluster.Start(ctx, settings)
 	if err != nil {
 		return err
@@ -142,15 +147,15 @@ func serving(ctx context.Context, settings cluster.Config, run func(context.Cont
 		<-server.Done() // at the latest when it is closed
 		cancel()
 	}()
-	runErr := unlessCancelled(run(ctx, server))
+	runErr := ignoreCancellation(run(ctx, server))
 	if err := server.Close(); err != nil {
-		return err // which caused the other
+		return err // the cause of any runErr
 	}
 	return runErr
 }
 
-// tellSystemd lets "systemctl start" return, if that is what started this process. See sd_notify(3).
-func tellSystemd() error {
+// notifySystemd lets "systemctl start" return, if that is what started this process. See sd_notify(3).
+func notifySystemd() error {
 	path := os.Getenv("NOTIFY_SOCKET")
 	if path == "" {
 		return nil
@@ -166,7 +171,7 @@ func tellSystemd() error {
 	return nil
 }
 
-func unlessCancelled(err error) error {
+func ignoreCancellation(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return nil
 	}
@@ -184,6 +189,7 @@ func writeClientFile(ctx context.Context, server *cluster.Server) error {
 	return nil
 }
 
+// Readiness is what dev and server print once they are up.
 type Readiness struct {
 	Address    string       `json:"address"`
 	ClientFile string       `json:"client_file"`
@@ -192,25 +198,26 @@ type Readiness struct {
 }
 
 func (s *session) sayConfig(server *cluster.Server) {
-	if server.ClientFile() != clientFile() {
-		s.line("  export PACER_CONFIG=%s", api.CommandLine([]string{server.ClientFile()}))
+	if server.ClientFile() != remote.ClientFile() {
+		s.Line("  export PACER_CONFIG=%s", api.CommandLine([]string{server.ClientFile()}))
 	}
 }
 
 func (s *session) announceDev(server *cluster.Server, machine api.Machine) error {
-	return answer(s.console, Readiness{Address: server.Address(), ClientFile: server.ClientFile(), Host: &machine}, func() {
-		s.line("Pacer is ready on https://%s, offering %s and %s (%s).", server.Address(), machine.Capacity, machine.Memory, machine.Accelerator)
+	return s.Answer(Readiness{Address: server.Address(), ClientFile: server.ClientFile(), Host: &machine}, func() {
+		s.Line("Pacer is ready on https://%s, offering %s and %s (%s).", server.Address(), machine.Capacity, machine.Memory, machine.Accelerator)
 		s.sayConfig(server)
-		s.line("  pacer run --deadline 30s --work 5s -- echo hello")
-		s.line("The dashboard is at that address. Sign in with the token in %s.", server.ClientFile())
+		s.Line("  pacer run --deadline 30s --work 5s -- echo hello")
+		s.Line("The dashboard is at that address. Sign in with the token in %s.", server.ClientFile())
 	})
 }
 
 func (s *session) announceServer(server *cluster.Server, token string) error {
-	return answer(s.console, Readiness{Address: server.Address(), ClientFile: server.ClientFile(), JoinToken: token}, func() {
-		s.line("The server is ready on https://%s.", server.Address())
-		if s.sayConfig(server); token != "" {
-			s.line("Give this secret to `pacer agent --join` and `pacer server --join`. It is also in %s.\n  %s", server.JoinFile(), token)
+	return s.Answer(Readiness{Address: server.Address(), ClientFile: server.ClientFile(), JoinToken: token}, func() {
+		s.Line("The server is ready on https://%s.", server.Address())
+		s.sayConfig(server)
+		if token != "" {
+			s.Line("Give this secret to `pacer agent --join` and `pacer server --join`. It is also in %s.\n  %s", server.JoinFile(), token)
 		}
 	})
 }

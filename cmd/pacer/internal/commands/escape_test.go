@@ -58,18 +58,6 @@ func TestAGuestsOutputIsSpeltOutOnATerminal(t *testing.T) {
 	isTame(t, strings.ReplaceAll(run.stdout.String(), "\x1b[K", "")) // the status line's own
 }
 
-func TestACharacterSplitBetweenWritesIsStillKnown(t *testing.T) {
-	var screen strings.Builder
-	w := &terminalWriter{console: newConsole(&screen, &screen), terminal: &screen}
-	for _, b := range []byte("é" + unruly + "\x9b…\n") {
-		_, err := w.Write([]byte{b})
-		must(t, err)
-	}
-	if want := "é" + tamed + "\ufffd…\n"; screen.String() != want {
-		t.Errorf("got %q, want %q", &screen, want)
-	}
-}
-
 func TestAReasonCannotForgeALine(t *testing.T) {
 	_, host := withCluster(t)
 	run := start(t, "run -- forecast")

@@ -2,13 +2,12 @@ package commands
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
 )
 
 func (s *session) eventsCommand() *cli.Command {
@@ -22,27 +21,29 @@ func (s *session) eventsCommand() *cli.Command {
 }
 
 func (s *session) events(c *cli.Context, client *api.Client) error {
-	if s.json && c.Bool("follow") {
+	if s.JSON && c.Bool("follow") {
 		return errors.New("--json prints one value, so it cannot follow; call again with --after, or use GET /v1/events")
 	}
-	all, patience := []api.Event{}, time.Duration(0)
+	all := []api.Event{}
+	var wait time.Duration
 	if c.Bool("follow") {
-		patience = api.MaxWait
+		wait = api.MaxWait
 	}
 	for after := c.String("after"); ; {
-		page, err := api.Retry(c.Context, max(briefly, 2*patience), func() (api.EventPage, error) { return client.Events(c.Context, after, patience) })
+		page, err := api.Retry(c.Context, max(remote.RetryWindow, 2*wait), func() (api.EventPage, error) { return client.Events(c.Context, after, wait) })
 		if err != nil {
 			return err
 		}
-		if after = page.Next; len(page.Events) == 0 && patience == 0 {
-			return answer(s.console, all, nil)
+		after = page.Next
+		if len(page.Events) == 0 && wait == 0 {
+			return s.Answer(all, nil)
 		}
-		if s.json {
+		if s.JSON {
 			all = append(all, page.Events...)
 			continue
 		}
 		for _, e := range page.Events {
-			s.line("%s", strings.TrimSpace(fmt.Sprintf("%s  %s  %s  %-8s  %s", e.ID, e.At.Local().Format(time.DateTime), e.Job, e.Kind, e.Detail)))
+			s.Event(e)
 		}
 	}
 }

@@ -33,7 +33,8 @@ func TestInputsArriveUnderTheirBaseNames(t *testing.T) {
 	for _, input := range a.Spec.Inputs {
 		var content strings.Builder
 		must(t, host.Input(t.Context(), a.Job, input.Blob, &content))
-		if got = append(got, input.Name+"="+content.String()); input.Executable != (input.Name == "tool") {
+		got = append(got, input.Name+"="+content.String())
+		if input.Executable != (input.Name == "tool") {
 			t.Errorf("%s is executable: %v", input.Name, input.Executable)
 		}
 	}

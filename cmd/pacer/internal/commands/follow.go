@@ -6,10 +6,12 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/render"
 )
 
-// refresh is how often a job that is being followed is looked at.
-const refresh = 250 * time.Millisecond
+// pollInterval is how often a job that is being followed is looked at.
+const pollInterval = 250 * time.Millisecond
 
 // logCopier copies a job's streams as they grow, each attempt's after the last.
 type logCopier struct {
@@ -24,13 +26,13 @@ func newLogCopier(stdout, stderr io.Writer) *logCopier {
 
 // jobOutput sends a job's streams to ours, but keeps stdout clear for --json.
 func (s *session) jobOutput() *logCopier {
-	if s.json {
-		return newLogCopier(s.guestOutput(s.stderr), s.guestOutput(s.stderr))
+	if s.JSON {
+		return newLogCopier(s.GuestOutput(s.Stderr), s.GuestOutput(s.Stderr))
 	}
-	return newLogCopier(s.guestOutput(s.stdout), s.guestOutput(s.stderr))
+	return newLogCopier(s.GuestOutput(s.Stdout), s.GuestOutput(s.Stderr))
 }
 
-// loggedAttempts is how many logs a job has. One of many tasks has one, made of theirs.
+// loggedAttempts is how many logs a job has. A job of many tasks has one, which joins its tasks' logs.
 func loggedAttempts(job api.Job) int {
 	if job.Stages != nil {
 		return min(1, job.Attempts)
@@ -43,7 +45,8 @@ func (l *logCopier) catchUp(ctx context.Context, client *api.Client, job api.Job
 	for loggedAttempts(job) >= l.attempt {
 		for _, stream := range []api.Stream{api.Stdout, api.Stderr} {
 			n, err := client.Log(ctx, job.ID, l.attempt, stream, l.offsets[stream], l.to[stream])
-			if l.offsets[stream] += n; err != nil {
+			l.offsets[stream] += n
+			if err != nil {
 				return err
 			}
 		}
@@ -58,11 +61,11 @@ func (l *logCopier) catchUp(ctx context.Context, client *api.Client, job api.Job
 
 // follow shows a job until it ends. logs may be nil.
 func (s *session) follow(ctx context.Context, client *api.Client, id api.JobID, logs *logCopier) (api.Job, error) {
-	defer s.clearStatus()
+	defer s.ClearStatus()
 	var last api.Job
-	for patience := briefly; !last.State.Final(); patience = longer {
-		job, err := api.Retry(ctx, patience, func() (api.Job, error) {
-			job, err := client.Wait(ctx, id, refresh)
+	for window := remote.RetryWindow; !last.State.Final(); window = remote.LongRetryWindow {
+		job, err := api.Retry(ctx, window, func() (api.Job, error) {
+			job, err := client.Wait(ctx, id, pollInterval)
 			if err == nil && logs != nil {
 				err = logs.catchUp(ctx, client, job)
 			}
@@ -72,30 +75,10 @@ func (s *session) follow(ctx context.Context, client *api.Client, id api.JobID, 
 			return last, err
 		}
 		if !job.State.Final() {
-			s.sayNews(last, job)
-			s.setStatus(statusLine(job, time.Now()))
+			s.JobChanges(last, job)
+			s.SetStatus(render.StatusLine(job, time.Now()))
 		}
 		last = job
 	}
 	return last, nil
-}
-
-func (s *session) sayNews(before, job api.Job) {
-	if job.Reason != before.Reason {
-		s.say("trying again: %s", job.Reason)
-	}
-	for i, stage := range job.Stages {
-		if stage.FinishedAt != nil && (before.Stages == nil || before.Stages[i].FinishedAt == nil) {
-			s.say("stage %s is done", stage.Name)
-		}
-	}
-	if job.WaitingFor != "" && job.WaitingFor != before.WaitingFor {
-		s.say("waiting for %s", job.WaitingFor)
-	}
-	if job.Suspended && !before.Suspended {
-		s.say("saved to disk while a reserved job needs the memory")
-	}
-	if job.AtRisk && !before.AtRisk {
-		s.say("at risk: the job is not expected to meet its deadline")
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission/reliability"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
 	"github.com/pacer-vm/pacer/internal/history"
 )
 
@@ -38,10 +39,10 @@ func (s *session) historyCommand() *cli.Command {
 // Imported is the answer of history import.
 type Imported struct {
 	api.Imported
-	WallOnly  int            `json:"without_cpu_time"`
-	Forgotten int            `json:"too_old_to_count,omitempty"`
-	Strangers []string       `json:"unknown_hosts,omitempty"`
-	Skipped   []history.Skip `json:"skipped"`
+	WithoutCPUTime int            `json:"without_cpu_time"`
+	TooOldToCount  int            `json:"too_old_to_count,omitempty"`
+	UnknownHosts   []string       `json:"unknown_hosts,omitempty"`
+	Skipped        []history.Skip `json:"skipped"`
 }
 
 func (s *session) importHistory(c *cli.Context, client *api.Client) error {
@@ -52,72 +53,79 @@ func (s *session) importHistory(c *cli.Context, client *api.Client) error {
 	if len(log.Outages) > 0 && c.IsSet("tenant") {
 		return fmt.Errorf("%s is a log of outages, which belong to no tenant; leave out --tenant", c.Args().First())
 	}
-	result, kind := Imported{Skipped: append([]history.Skip{}, log.Skipped...)}, "job"
-	parts := result.ofRuns(log.Runs, c.String("tenant"))
+	result := Imported{Skipped: append([]history.Skip{}, log.Skipped...)}
+	kind := "job"
+	batches := result.batchRuns(log.Runs, c.String("tenant"))
 	if len(log.Outages) > 0 {
-		hosts, err := api.Retry(c.Context, briefly, func() ([]api.Host, error) { return client.Hosts(c.Context) })
+		hosts, err := remote.Retry(c.Context, func() ([]api.Host, error) { return client.Hosts(c.Context) })
 		if err != nil {
 			return err
 		}
-		parts, kind = result.ofOutages(log.Outages, hosts), "outage"
+		kind = "outage"
+		batches = result.batchOutages(log.Outages, hosts)
 	}
-	for _, some := range parts {
-		part, err := api.Retry(c.Context, briefly, func() (api.Imported, error) { return client.ImportHistory(c.Context, some) })
+	for _, batch := range batches {
+		part, err := remote.Retry(c.Context, func() (api.Imported, error) { return client.ImportHistory(c.Context, batch) })
 		if err != nil {
 			return err
 		}
-		result.Added, result.Known, result.Old = result.Added+part.Added, result.Known+part.Known, result.Old+part.Old
+		result.Added += part.Added
+		result.Known += part.Known
+		result.Old += part.Old
 	}
-	return answer(s.console, result, func() {
-		s.line("added %s; %d known already, %d too old to keep, %s skipped",
+	return s.Answer(result, func() {
+		s.Line("added %s; %d known already, %d too old to keep, %s skipped",
 			english.Plural(result.Added, kind, ""), result.Known, result.Old, english.Plural(len(log.Skipped), "row", ""))
-		if result.WallOnly > 0 {
-			s.line("the log has no CPU time for %d of them, so each is taken to have kept all its CPUs busy", result.WallOnly)
+		if result.WithoutCPUTime > 0 {
+			s.Line("the log has no CPU time for %d of them, so each is taken to have kept all its CPUs busy", result.WithoutCPUTime)
 		}
-		if result.Forgotten > 0 {
-			s.line("%d of the log's outages ended over %.0f days ago, which is too long to count as failures", result.Forgotten, reliability.Memory.Hours()/24)
+		if result.TooOldToCount > 0 {
+			s.Line("%d of the log's outages ended over %.0f days ago, which is too long to count as failures", result.TooOldToCount, reliability.Memory.Hours()/24)
 		}
-		if n := len(result.Strangers); n > 0 {
-			s.line("the cluster lacks %d of the log's hosts, such as %q; their outages count once a host of that name joins", n, result.Strangers[0])
+		if n := len(result.UnknownHosts); n > 0 {
+			s.Line("the cluster lacks %d of the log's hosts, such as %q; their outages count once a host of that name joins", n, result.UnknownHosts[0])
 		}
 	})
 }
 
-// ofRuns returns the calls that import the latest runs, each for its own user or all for one tenant.
-func (result *Imported) ofRuns(runs []api.Run, tenant string) (parts []api.History) {
+// batchRuns returns the requests that import the latest runs, each for its own user or all for one tenant.
+func (result *Imported) batchRuns(runs []api.Run, tenant string) (batches []api.History) {
 	slices.SortStableFunc(runs, func(a, b api.Run) int { return b.EndedAt.Compare(a.EndedAt) })
 	result.Old = max(0, len(runs)-api.MaxRuns)
 	runs = runs[:len(runs)-result.Old]
 	for i := range runs {
-		if runs[i].Tenant = cmp.Or(tenant, strings.ToLower(runs[i].Tenant)); runs[i].CPUTime == 0 {
-			result.WallOnly++
+		runs[i].Tenant = cmp.Or(tenant, strings.ToLower(runs[i].Tenant))
+		if runs[i].CPUTime == 0 {
+			result.WithoutCPUTime++
 		}
 	}
 	for some := range slices.Chunk(runs, api.MaxImport) {
-		parts = append(parts, api.History{Runs: some})
+		batches = append(batches, api.History{Runs: some})
 	}
-	return parts
+	return batches
 }
 
-// ofOutages returns the calls that import the latest outages.
-func (result *Imported) ofOutages(outages []api.Outage, hosts []api.Host) (parts []api.History) {
+// batchOutages returns the requests that import the latest outages.
+func (result *Imported) batchOutages(outages []api.Outage, hosts []api.Host) (batches []api.History) {
 	slices.SortStableFunc(outages, func(a, b api.Outage) int { return b.Down.Compare(a.Down) })
 	result.Old = max(0, len(outages)-api.MaxOutages)
 	outages = outages[:len(outages)-result.Old]
 	seen := map[string]bool{}
 	for _, h := range hosts {
-		seen[string(h.ID)], seen[strings.ToLower(h.Name)] = true, true
+		seen[string(h.ID)] = true
+		seen[strings.ToLower(h.Name)] = true
 	}
 	for _, o := range outages {
 		if time.Since(o.Down) > reliability.Memory && time.Since(o.Up) > reliability.Memory {
-			result.Forgotten++
+			result.TooOldToCount++
 		}
 		if name := strings.ToLower(o.Host); !seen[name] {
-			result.Strangers, seen[name] = append(result.Strangers, o.Host), true
+			seen[name] = true
+			result.UnknownHosts = append(result.UnknownHosts, o.Host)
 		}
 	}
 	for some := range slices.Chunk(outages, api.MaxImport) {
-		parts = append(parts, api.History{Outages: some})
+		batches = append(batches, api.History{Outages: some})
 	}
-	return parts
+	return batches
 }

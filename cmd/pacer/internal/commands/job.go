@@ -4,23 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/render"
 )
 
 func (s *session) jobCommand() *cli.Command {
 	return &cli.Command{Name: "job", Usage: "look at jobs, and change them", Subcommands: []*cli.Command{
-		{Name: "list", Usage: "list jobs, oldest first", Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Job, error) { return client.Jobs(c.Context) }, s.listJobs)},
-		{Name: "show", Usage: "show a job", ArgsUsage: "ID", Action: withJob(s.showJob)},
-		{Name: "tasks", Usage: "list a job's tasks", ArgsUsage: "ID", Action: withItem((*api.Client).Tasks, func(_ *cli.Context, _ *api.Client, tasks []api.Job) error {
-			return answer(s.console, tasks, func() { s.listTasks(tasks) })
-		})},
+		{Name: "list", Usage: "list jobs, oldest first", Action: list(s, (*api.Client).Jobs, s.Jobs)},
+		{Name: "show", Usage: "show a job", ArgsUsage: "ID", Action: show(s, (*api.Client).Job, s.Job)},
+		{Name: "tasks", Usage: "list a job's tasks", ArgsUsage: "ID", Action: show(s, (*api.Client).Tasks, s.Tasks)},
 		{
-			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: narrowed(s.printLogs),
+			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: withJobOrTask(s.printLogs),
 			Description: "Those of a job of many tasks are theirs in order, each when it and all before it have ended.",
 			Flags: []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true}, taskFlag(),
 				&cli.IntFlag{Name: "attempt", Usage: "start with attempt `N`, from 1", DefaultText: "the last"}},
@@ -33,7 +33,7 @@ func (s *session) jobCommand() *cli.Command {
 			Flags:       []cli.Flag{&cli.StringFlag{Name: "deadline", Usage: "the new `TIME`: 90s from now, 06:00 or RFC 3339"}},
 		},
 		{
-			Name: "outputs", Usage: "fetch a finished job's outputs", ArgsUsage: "ID", Action: narrowed(s.getOutputs),
+			Name: "outputs", Usage: "fetch a finished job's outputs", ArgsUsage: "ID", Action: withJobOrTask(s.getOutputs),
 			Flags: []cli.Flag{&cli.StringFlag{Name: "dir", Usage: "write them below `DIR`", Value: "."}, taskFlag()},
 		},
 	}}
@@ -43,6 +43,11 @@ func withJob(action func(*cli.Context, *api.Client, api.Job) error) cli.ActionFu
 	return withItem((*api.Client).Job, action)
 }
 
+// show is the action of a command that prints what its ID names.
+func show[Item any](s *session, get func(*api.Client, context.Context, api.JobID) (Item, error), plain func(Item)) cli.ActionFunc {
+	return withItem(get, func(_ *cli.Context, _ *api.Client, item Item) error { return s.Answer(item, func() { plain(item) }) })
+}
+
 // withItem is the action of a command whose first argument is an ID.
 func withItem[ID ~string, Item any](get func(*api.Client, context.Context, ID) (Item, error), action func(*cli.Context, *api.Client, Item) error) cli.ActionFunc {
 	return connected(func(c *cli.Context, client *api.Client) error {
@@ -50,7 +55,7 @@ func withItem[ID ~string, Item any](get func(*api.Client, context.Context, ID) (
 		if id == "" {
 			return errors.New("the ID is empty")
 		}
-		item, err := api.Retry(c.Context, briefly, func() (Item, error) { return get(client, c.Context, id) })
+		item, err := remote.Retry(c.Context, func() (Item, error) { return get(client, c.Context, id) })
 		if err != nil {
 			return err
 		}
@@ -58,29 +63,10 @@ func withItem[ID ~string, Item any](get func(*api.Client, context.Context, ID) (
 	})
 }
 
-func (s *session) listJobs(jobs []api.Job) {
-	rows, now := [][]string{{"ID", "TENANT", "STATE", "PROGRESS", "CPU", "DEADLINE", "FINISHED", "JOB"}}, time.Now()
-	for _, job := range jobs {
-		rows = append(rows, []string{
-			string(job.ID), job.Tenant, job.Standing(), percent(job.Progress), job.CPUTime.String(),
-			shortTime(job.Deadline, now), shortTime(job.FinishedAt, now), job.Title(),
-		})
-	}
-	s.table(rows)
-}
-
-func (s *session) showJob(_ *cli.Context, _ *api.Client, job api.Job) error {
-	return answer(s.console, job, func() {
-		if s.table(details(job)); job.Stages != nil {
-			s.showStages(job)
-		}
-	})
-}
-
 func (s *session) printLogs(c *cli.Context, client *api.Client, job api.Job) (err error) {
 	var stdout, stderr strings.Builder
 	logs := s.jobOutput()
-	if s.json {
+	if s.JSON {
 		logs = newLogCopier(&stdout, &stderr)
 	}
 	logs.attempt = max(1, loggedAttempts(job))
@@ -98,7 +84,7 @@ func (s *session) printLogs(c *cli.Context, client *api.Client, job api.Job) (er
 	if err != nil {
 		return err
 	}
-	return answer(s.console, map[api.Stream]string{api.Stdout: stdout.String(), api.Stderr: stderr.String()}, nil)
+	return s.Answer(map[api.Stream]string{api.Stdout: stdout.String(), api.Stderr: stderr.String()}, nil)
 }
 
 func (s *session) waitForJob(c *cli.Context, client *api.Client, job api.Job) error {
@@ -111,15 +97,15 @@ func (s *session) waitForJob(c *cli.Context, client *api.Client, job api.Job) er
 
 func (s *session) cancelJob(c *cli.Context, client *api.Client, job api.Job) error {
 	id := job.ID
-	job, err := api.Retry(c.Context, briefly, func() (api.Job, error) { return client.Cancel(c.Context, id) })
+	job, err := remote.Retry(c.Context, func() (api.Job, error) { return client.Cancel(c.Context, id) })
 	if err != nil {
 		return err
 	}
-	return answer(s.console, job, func() {
+	return s.Answer(job, func() {
 		if job.State != api.Cancelled {
-			s.line("too late to cancel: %s", summary(job))
+			s.Line("too late to cancel: %s", render.JobSummary(job))
 		} else {
-			s.line("%s", summary(job))
+			s.Line("%s", render.JobSummary(job))
 		}
 	})
 }
@@ -132,30 +118,63 @@ func (s *session) extendJob(c *cli.Context, client *api.Client, job api.Job) err
 	if err != nil {
 		return err
 	}
-	reply, err := api.Retry(c.Context, briefly, func() (api.Answer, error) { return client.Extend(c.Context, job.ID, deadline) })
+	reply, err := remote.Retry(c.Context, func() (api.Answer, error) { return client.Extend(c.Context, job.ID, deadline) })
 	if err != nil {
 		return err
 	}
 	if !reply.Accepted {
-		return s.refused(reply.Decision, s.say)
+		return s.refused(reply.Decision, s.Say)
 	}
-	return answer(s.console, reply.Job, func() { s.line("job %s is now due %s", job.ID, fullTime(deadline)) })
+	return s.Answer(reply.Job, func() { s.Line("job %s is now due %s", job.ID, render.FullTime(deadline)) })
 }
 
 func (s *session) getOutputs(c *cli.Context, client *api.Client, job api.Job) error {
 	if !job.State.Final() {
 		return fmt.Errorf("job %s is %s and has no outputs yet; `pacer job wait %[1]s` waits for it", job.ID, job.State)
 	}
-	fetched, err := s.fetchOutputs(c.Context, client, job, c.String("dir"))
+	fetched, err := s.mover(client).FetchOutputs(c.Context, job, c.String("dir"))
 	if err != nil {
 		return err
 	}
-	return answer(s.console, fetched, func() {
+	return s.Answer(fetched, func() {
 		if len(job.Outputs) == 0 {
-			s.say("job %s has no outputs", job.ID)
+			s.Say("job %s has no outputs", job.ID)
 		}
 		for _, output := range fetched {
-			s.line("%s", output.Name)
+			s.Line("%s", output.Name)
 		}
+	})
+}
+
+func taskFlag() cli.Flag {
+	return &cli.StringFlag{Name: "task", Usage: "only those of `TASK`: STAGE/INDEX, or an index if there is one stage"}
+}
+
+// withJobOrTask is withJob, but passes on the task that --task names, if it is given.
+// A second attempt at a straggler stands for its task only if it succeeded.
+func withJobOrTask(action func(*cli.Context, *api.Client, api.Job) error) cli.ActionFunc {
+	return withJob(func(c *cli.Context, client *api.Client, job api.Job) error {
+		if !c.IsSet("task") {
+			return action(c, client, job)
+		}
+		name := strings.TrimSpace(c.String("task"))
+		graph := job.Spec.Graph()
+		if len(graph) == 1 && !strings.Contains(name, "/") {
+			name = graph[0].Name + "/" + name
+		}
+		tasks, err := remote.Retry(c.Context, func() ([]api.Job, error) { return client.Tasks(c.Context, job.ID) })
+		if err != nil {
+			return err
+		}
+		tasks = slices.DeleteFunc(tasks, func(t api.Job) bool {
+			if t.Task == nil {
+				t.Task = &api.Task{Stage: api.OnlyStage}
+			}
+			return !strings.EqualFold(t.Task.String(), name) || t.Task.Second && t.State != api.Succeeded
+		})
+		if len(tasks) == 0 {
+			return fmt.Errorf("job %s has no task %q; `pacer job tasks %[1]s` lists them", job.ID, c.String("task"))
+		}
+		return action(c, client, tasks[len(tasks)-1])
 	})
 }

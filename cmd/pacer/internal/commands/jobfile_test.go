@@ -12,11 +12,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/jobfile"
 )
 
 var draftedAt = time.Date(2030, 1, 30, 12, 0, 0, 0, time.UTC)
 
-func draftFrom(ctx context.Context, stdin io.Reader, args ...string) (d draft, err error) {
+func draftFrom(ctx context.Context, stdin io.Reader, args ...string) (d *jobfile.Draft, err error) {
 	app := cli.App{Flags: specFlags(), Reader: stdin, DisableSliceFlagSeparator: true, Action: func(c *cli.Context) error {
 		d, err = (&session{began: draftedAt}).readDraft(c)
 		return err
@@ -25,14 +26,14 @@ func draftFrom(ctx context.Context, stdin io.Reader, args ...string) (d draft, e
 	return d, err
 }
 
-func drafted(t *testing.T, stdin string, args ...string) draft {
+func drafted(t *testing.T, stdin string, args ...string) *jobfile.Draft {
 	t.Helper()
 	d, err := draftFrom(t.Context(), strings.NewReader(stdin), args...)
 	must(t, err)
 	return d
 }
 
-func sameDraft(t *testing.T, got, want draft) {
+func sameSpec(t *testing.T, got, want api.JobSpec) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -68,20 +69,23 @@ retries: 0
 	"cpus": 2.0, "memory": "0.5G", "scratch": "2g", "network": "lab", "inputs": ["in.txt"], "output": "out",
 	"progress": "input:in.txt", "retries": 0}`, 0o644)
 
-	want := draft{sources: []string{"jobs/in.txt"}, JobSpec: api.JobSpec{
+	want := api.JobSpec{
 		Name: "007", Image: "blast:2.12", Entrypoint: new(""), Command: []string{"sh", "-c", "wc in.txt > out"},
 		Env:      map[string]string{"V": "1.10", "OK": "yes", "MINE": "passed on"},
 		Deadline: draftedAt.Add(18 * time.Hour), Work: 5400, Finish: api.FinishAt, OnLate: api.OnLateKill,
 		CPUs: 2, Memory: 512 * api.MiB, Scratch: 2 * api.GiB, Network: "lab", Retries: new(0),
-		Inputs: []api.File{{Name: "in.txt", Blob: api.Blob{Digest: unread, Size: 8}}}, Outputs: []string{"out"}, Progress: "input:in.txt",
-	}}
+		Inputs: []api.File{{Name: "in.txt", Blob: api.Blob{Digest: jobfile.PendingDigest, Size: 8}}}, Outputs: []string{"out"}, Progress: "input:in.txt",
+	}
 	flags := strings.Fields("--name 007 --image blast:2.12 --entrypoint= --env V=1.10 --env OK=yes --env MINE --deadline 18h --work 90m " +
 		"--finish at --on-late kill --cpus 2 --memory 512M --scratch 2G --network lab --retries 0 " +
 		"--input jobs/in.txt --output out --progress input:in.txt -- sh -c")
 	for _, args := range [][]string{{"-f", "jobs/a.yaml"}, {"--file", "jobs/a.json"}, append(flags, "wc in.txt > out")} {
 		got := drafted(t, "", args...)
 		got.Deadline = got.Deadline.UTC()
-		sameDraft(t, got, want)
+		sameSpec(t, got.JobSpec, want)
+		if path := got.Sources()[0].Path; path != "jobs/in.txt" {
+			t.Errorf("the input is read from %s", path)
+		}
 	}
 }
 
@@ -90,7 +94,7 @@ func TestFlagsOverrideAJobFile(t *testing.T) {
 	write(t, "mine.txt", "", 0o644)
 	const file = "command: [old]\ncpus: 2\nmemory: 1G\nenv: [A=1, B=2, PACER_NOT_SET]\ninputs: [absent]\noutputs: [a, b]\ndeadline: null"
 	const flags = "--cpus 4 --env B=3 --env PACER_NOT_SET=4 --input mine.txt --output c -- new"
-	sameDraft(t, drafted(t, file, strings.Fields("-f - "+flags)...), drafted(t, "", strings.Fields("--memory 1G --env A=1 "+flags)...))
+	sameSpec(t, drafted(t, file, strings.Fields("-f - "+flags)...).JobSpec, drafted(t, "", strings.Fields("--memory 1G --env A=1 "+flags)...).JobSpec)
 }
 
 func TestPathsFromStdinStartHereOrAtHome(t *testing.T) {
@@ -98,8 +102,8 @@ func TestPathsFromStdinStartHereOrAtHome(t *testing.T) {
 	t.Setenv("HOME", "home")
 	write(t, "a", "", 0o644)
 	write(t, "home/b", "", 0o644)
-	if got := drafted(t, "command: true\ninputs: [a, ~/b]", "-f", "-").sources; !reflect.DeepEqual(got, []string{"a", "home/b"}) {
-		t.Errorf("got %q", got)
+	if got := drafted(t, "command: true\ninputs: [a, ~/b]", "-f", "-").Sources(); len(got) != 2 || got[0].Path != "a" || got[1].Path != "home/b" {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/render"
 )
 
 func (s *session) leaseCommand() *cli.Command {
@@ -33,7 +35,7 @@ func (s *session) leaseCommand() *cli.Command {
 				switchFlag("detach", "return as soon as it is accepted"),
 			},
 		},
-		{Name: "list", Usage: "list leases, with their addresses", Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Lease, error) { return client.Leases(c.Context) }, s.listLeases)},
+		{Name: "list", Usage: "list leases, with their addresses", Action: list(s, (*api.Client).Leases, s.Leases)},
 		{
 			Name: "console", Usage: "attach to a lease's serial console", ArgsUsage: "ID", Action: withLease(s.attach),
 			Description: "Ctrl-] detaches, and leaves the lease running.",
@@ -74,7 +76,8 @@ func (s *session) readLease(c *cli.Context) (api.LeaseSpec, error) {
 			return spec, fmt.Errorf("--ssh-key: %w", err)
 		}
 		for line := range strings.Lines(key) {
-			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			line = strings.TrimSpace(line)
+			if line != "" && !strings.HasPrefix(line, "#") {
 				spec.SSHKeys = append(spec.SSHKeys, line)
 			}
 		}
@@ -87,26 +90,31 @@ func (s *session) createLease(c *cli.Context, client *api.Client) error {
 	if err != nil {
 		return err
 	}
-	ctx, key := c.Context, rand.Text()
-	reply, err := api.Retry(ctx, briefly, func() (api.LeaseAnswer, error) { return client.CreateLease(context.WithoutCancel(ctx), key, spec) })
+	ctx := c.Context
+	key := rand.Text()
+	reply, err := remote.Retry(ctx, func() (api.LeaseAnswer, error) { return client.CreateLease(context.WithoutCancel(ctx), key, spec) })
 	if err != nil {
 		return err
 	}
 	if !reply.Accepted {
-		return s.refused(reply.Decision, s.say)
+		return s.refused(reply.Decision, s.Say)
 	}
 	lease := *reply.Lease
-	s.say("accepted lease %s: %s\nfrom %s until %s", lease.ID, reply.Reason, fullTime(lease.Start), fullTime(lease.End))
+	s.Say("accepted lease %s: %s\nfrom %s until %s", lease.ID, reply.Reason, render.FullTime(lease.Start), render.FullTime(lease.End))
 	if !c.Bool("detach") && !spec.Start.After(time.Now()) {
-		if lease, err = s.awaitLease(ctx, client, lease, isUp); err != nil {
+		lease, err = s.awaitLease(ctx, client, lease, isUp)
+		if err != nil {
 			return err
 		}
-		s.say("%s", leaseSummary(lease))
+		s.Say("%s", render.LeaseSummary(lease))
 	}
-	if err := answer(s.console, lease, func() { s.line("%s", lease.ID) }); err != nil || !lease.State.Final() || lease.State == api.Succeeded {
+	if err := s.Answer(lease, func() { s.Line("%s", lease.ID) }); err != nil {
 		return err
 	}
-	return exitCode(exitError)
+	if lease.State.Final() && lease.State != api.Succeeded {
+		return exitCode(exitError)
+	}
+	return nil
 }
 
 func isUp(lease api.Lease) bool {
@@ -115,62 +123,27 @@ func isUp(lease api.Lease) bool {
 
 // awaitLease follows a lease until it is as wanted, or has ended.
 func (s *session) awaitLease(ctx context.Context, client *api.Client, lease api.Lease, wanted func(api.Lease) bool) (api.Lease, error) {
-	defer s.clearStatus()
+	defer s.ClearStatus()
 	for id := lease.ID; !lease.State.Final() && !wanted(lease); {
-		s.setStatus(leaseStanding(lease))
-		var err error
-		if lease, err = api.Retry(ctx, longer, func() (api.Lease, error) {
-			time.Sleep(refresh)
-			return client.Lease(ctx, id)
-		}); err != nil {
+		s.SetStatus(render.LeaseState(lease))
+		time.Sleep(pollInterval)
+		latest, err := api.Retry(ctx, remote.LongRetryWindow, func() (api.Lease, error) { return client.Lease(ctx, id) })
+		if err != nil {
 			return lease, err
 		}
+		lease = latest
 	}
 	return lease, nil
 }
 
-func leaseStanding(lease api.Lease) string {
-	switch {
-	case lease.State == api.Succeeded:
-		return "ended"
-	case lease.State == api.Queued:
-		return "booked"
-	case !lease.State.Final() && time.Now().After(lease.End):
-		return "shutting down"
-	}
-	return string(lease.State)
-}
-
-func leaseSummary(lease api.Lease) string {
-	text := fmt.Sprintf("lease %s: %s", lease.ID, leaseStanding(lease))
-	if lease.Address != "" {
-		text += " at " + lease.Address
-	}
-	if lease.Reason != "" {
-		text += "; " + lease.Reason
-	}
-	return text
-}
-
-func (s *session) listLeases(leases []api.Lease) {
-	rows, now := [][]string{{"ID", "STATE", "START", "END", "CPUS", "MEMORY", "ADDRESS", "IMAGE", "NAME"}}, time.Now()
-	for _, l := range leases {
-		rows = append(rows, []string{
-			string(l.ID), leaseStanding(l), shortTime(&l.Start, now), shortTime(&l.End, now), fmt.Sprint(float64(l.Rate)),
-			l.Memory.String(), cmp.Or(l.Address, "-"), cmp.Or(l.Image, "-"), l.Name,
-		})
-	}
-	s.table(rows)
-}
-
 func (s *session) endLease(c *cli.Context, client *api.Client, lease api.Lease) error {
 	id := lease.ID
-	lease, err := api.Retry(c.Context, briefly, func() (api.Lease, error) { return client.EndLease(c.Context, id) })
+	lease, err := remote.Retry(c.Context, func() (api.Lease, error) { return client.EndLease(c.Context, id) })
 	if err == nil {
 		lease, err = s.awaitLease(c.Context, client, lease, func(api.Lease) bool { return c.Bool("detach") })
 	}
 	if err != nil {
 		return err
 	}
-	return answer(s.console, lease, func() { s.line("%s", leaseSummary(lease)) })
+	return s.Answer(lease, func() { s.Line("%s", render.LeaseSummary(lease)) })
 }

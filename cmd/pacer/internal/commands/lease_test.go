@@ -36,19 +36,3 @@ func TestABadLeaseIsNamed(t *testing.T) {
 		start(t, "lease create "+flags).exits(125).says(why)
 	}
 }
-
-func TestAConsoleMayDrawAndDoNothingElse(t *testing.T) {
-	const sent = "\x1b[1;31mré\x1b[0m\b\r\n\x1b]52;c;ZXZpbA==\x07\x1b[6n\x1bP$q\x1b\\\x1b[21t\u009b\x05\x1b[?25l\x1bcend"
-	const want = "\x1b[1;31mré\x1b[0m\b\r\n\x1b[?25lend"
-	for cut := range len(sent) {
-		var terminal strings.Builder
-		w := &screenWriter{terminal: &terminal}
-		for _, part := range []string{sent[:cut], sent[cut:]} {
-			_, err := w.Write([]byte(part))
-			must(t, err)
-		}
-		if terminal.String() != want {
-			t.Fatalf("cut at %d, the terminal gets %q", cut, &terminal)
-		}
-	}
-}

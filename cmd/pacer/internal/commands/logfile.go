@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -12,9 +13,8 @@ import (
 	"github.com/pacer-vm/pacer/internal/history"
 )
 
-// This file has what the commands that read another scheduler's log share.
-
-// readLog also tells of every row that it skips or joins. It skips any after latest, unless that is zero.
+// readLog reads another scheduler's log, and reports every row that it skips or joins.
+// It skips any after latest, unless that is zero.
 func (s *session) readLog(path string, latest time.Time) (history.Log, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -26,10 +26,10 @@ func (s *session) readLog(path string, latest time.Time) (history.Log, error) {
 		return log, fmt.Errorf("%s: %w", path, err)
 	}
 	for _, skip := range log.Skipped {
-		s.say("%s:%d: skipped: %s", path, skip.Line, skip.Cause)
+		s.Say("%s:%d: skipped: %s", path, skip.Line, skip.Cause)
 	}
 	for _, join := range log.Joined {
-		s.say("%s:%d: read as one row up to line %d, taking a field to hold a line break", path, join.First, join.Last)
+		s.Say("%s:%d: read as one row up to line %d, taking a field to hold a line break", path, join.First, join.Last)
 	}
 	return log, nil
 }
@@ -42,7 +42,7 @@ func (s *session) readJobs(path string) ([]api.Run, error) {
 	return log.Runs, err
 }
 
-// untilInterrupted does work that heeds no context. After Ctrl-C it ends with the program.
+// untilInterrupted runs work that takes no context. After Ctrl-C the work goes on until the program exits.
 func untilInterrupted[T any](ctx context.Context, work func() (T, error)) (T, error) {
 	var result, none T
 	done := make(chan error, 1)
@@ -67,11 +67,22 @@ func checkOutput(c *cli.Context, flag string, logs ...string) error {
 	if err := checkReplaceable(c.String(flag)); err != nil {
 		return fmt.Errorf("--%s: %w", flag, err)
 	}
-	there, _ := os.Stat(c.String(flag)) // it need not exist
+	existing, _ := os.Stat(c.String(flag)) // it need not exist
 	for _, path := range logs {
-		if log, err := os.Stat(path); err == nil && os.SameFile(there, log) {
+		if log, err := os.Stat(path); err == nil && os.SameFile(existing, log) {
 			return fmt.Errorf("--%s would overwrite the log %s; name another file", flag, path)
 		}
+	}
+	return nil
+}
+
+// checkReplaceable is for a file that is written by a rename, which would replace a device or a pipe too.
+func checkReplaceable(path string) error {
+	if dir, err := os.Stat(filepath.Dir(path)); path == "" || err != nil || !dir.IsDir() {
+		return fmt.Errorf("%q is not a file in a directory that exists", path)
+	}
+	if existing, err := os.Stat(path); err == nil && !existing.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; name one", path)
 	}
 	return nil
 }

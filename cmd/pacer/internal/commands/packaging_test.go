@@ -18,7 +18,7 @@ func TestTheExampleSettingsHaveEveryOptionWithASoundValue(t *testing.T) {
 			write(t, "token", "pacer-join", 0o600)
 			write(t, "settings.yaml", strings.ReplaceAll(commented.ReplaceAllString(example, "$1"), "/etc/pacer/join-token", "token"), 0o600)
 
-			s := &session{console: newConsole(t.Output(), t.Output())}
+			s := newSession(t.Output(), t.Output())
 			app := s.app()
 			app.Command(role).Action = func(c *cli.Context) (err error) {
 				for _, flag := range c.Command.Flags {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/pacer-vm/pacer/internal/clustertest"
 )
@@ -51,11 +50,13 @@ func start(t *testing.T, line string, more ...string) *process {
 func (p *process) launch(stdout, stderr io.Writer, line string, more []string) {
 	args := append(strings.Fields("pacer "+line), more...)
 	ctx, cancel := context.WithTimeout(p.t.Context(), clustertest.Patience)
-	p.line, p.interrupt, p.done = fmt.Sprintf("%q", args), cancel, make(chan struct{})
+	p.line = fmt.Sprintf("%q", args)
+	p.interrupt = cancel
+	p.done = make(chan struct{})
 	go func() {
 		defer close(p.done)
 		defer cancel()
-		p.code = (&session{time.Now(), newConsole(stdout, stderr)}).main(ctx, args)
+		p.code = newSession(stdout, stderr).main(ctx, args)
 	}()
 	p.t.Cleanup(func() { <-p.done })
 }
@@ -63,7 +64,8 @@ func (p *process) launch(stdout, stderr io.Writer, line string, more []string) {
 // exits waits for the end, and checks the exit code.
 func (p *process) exits(want int) *process {
 	p.t.Helper()
-	if <-p.done; p.code != want {
+	<-p.done
+	if p.code != want {
 		p.t.Fatalf("%s exited %d, want %d\nstdout: %s\nstderr: %s", p.line, p.code, want, &p.stdout, &p.stderr)
 	}
 	return p

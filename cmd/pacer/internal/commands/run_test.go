@@ -157,11 +157,13 @@ func TestAJobCanBeExtendedAndCancelled(t *testing.T) {
 	left := func() time.Duration { return time.Until(*c.Show(id).Deadline).Round(time.Hour) }
 
 	for i, line := range []string{"extend ID 2h", "extend ID --deadline 3h", "extend --deadline=4h ID"} {
-		if job(line).exits(0).prints("is now due"); left() != time.Duration(i+2)*time.Hour {
+		job(line).exits(0).prints("is now due")
+		if left() != time.Duration(i+2)*time.Hour {
 			t.Errorf("after %s it is due in %v", line, left())
 		}
 	}
-	if job("extend ID 1m").exits(75).says("refused"); left() != 4*time.Hour {
+	job("extend ID 1m").exits(75).says("refused")
+	if left() != 4*time.Hour {
 		t.Errorf("after a refusal it is due in %v", left())
 	}
 	job("extend ID").exits(125).says("give the new deadline once")

@@ -3,7 +3,6 @@ package commands
 import (
 	"bytes"
 	"encoding/csv"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -38,18 +37,7 @@ func (s *session) scoreHistory(c *cli.Context) error {
 		}
 	}
 	score := predict.Judge(runs, predictions)
-	return answer(s.console, score, func() {
-		rows := [][]string{
-			{"jobs scored", fmt.Sprintf("%d, after the first tenth", score.Jobs)},
-			{"R² in seconds", fmt.Sprintf("%.3f, against %.3f for the mean of the user's last two jobs", score.R2, score.LastTwoR2)},
-			{"R² in log seconds", fmt.Sprintf("%.3f", score.LogR2)},
-			{"the bound", fmt.Sprintf("covers %.1f%%, and is %s on average", 100*score.Coverage, api.CPUTime(score.MeanBound))},
-		}
-		if score.MeanRequest > 0 {
-			rows = append(rows, []string{"the request", fmt.Sprintf("is %s on average", api.CPUTime(score.MeanRequest))})
-		}
-		s.table(rows)
-	})
+	return s.Answer(score, func() { s.Score(score) })
 }
 
 func writePredictions(path string, runs []api.Run, predictions []predict.Prediction) error {

@@ -22,10 +22,10 @@ import (
 // option is a setting of a server or an agent. It comes from a flag, or else from
 // the environment, or else from the settings file.
 func option(name, usage, fallback string) cli.Flag {
-	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: fallback, EnvVars: variable(name)}
+	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: fallback, EnvVars: envVars(name)}
 }
 
-func variable(name string) []string {
+func envVars(name string) []string {
 	return []string{"PACER_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))}
 }
 
@@ -52,12 +52,12 @@ func agentFlags() []cli.Flag {
 		option("max-run-time", "stop a best-effort or late job that has run for `DURATION`", "never"),
 		option("image-cache", "keep up to this `SIZE` of images on the host", agent.DefaultImageCache.String()),
 		option("metrics", "serve the agent's Prometheus metrics on `ADDR`, over plain HTTP", "nowhere"),
-		&cli.StringSliceFlag{Name: "allow-network", Usage: "let guests join the host's libvirt network `NAME`", EnvVars: variable("allow-network")},
+		&cli.StringSliceFlag{Name: "allow-network", Usage: "let guests join the host's libvirt network `NAME`", EnvVars: envVars("allow-network")},
 	}
 }
 
 func dataDirFlag(fallback string) cli.Flag {
-	return &cli.StringFlag{Name: "data-dir", Usage: "keep everything in `DIR`", Value: fallback, EnvVars: variable("data-dir")}
+	return &cli.StringFlag{Name: "data-dir", Usage: "keep everything in `DIR`", Value: fallback, EnvVars: envVars("data-dir")}
 }
 
 // daemon gives a command its options, and a file to read them from.
@@ -86,26 +86,23 @@ func readSettings(c *cli.Context, options []cli.Flag) error {
 		name := flag.Names()[0]
 		_, isList := flag.(*cli.StringSliceFlag)
 		fields = append(fields, yamlfile.Field{Names: []string{name}, Read: func(v yamlfile.Value) error {
-			items, overridden := []yamlfile.Value{v}, c.IsSet(name)
+			overridden := c.IsSet(name)
+			set := func(text string) error {
+				if overridden {
+					return nil
+				}
+				return c.Set(name, text)
+			}
 			if isList {
-				items = v.Items()
+				return v.EachText(set)
 			}
-			for _, item := range items {
-				text, err := item.Word()
-				if err == nil && !overridden {
-					err = c.Set(name, text)
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return nil
+			return v.WithText(set)
 		}})
 	}
 	return document.VersionedFields(1, fields...)
 }
 
-func (s *session) logger() *slog.Logger { return slog.New(slog.NewTextHandler(s.stderr, nil)) }
+func (s *session) logger() *slog.Logger { return slog.New(slog.NewTextHandler(s.Stderr, nil)) }
 
 func (s *session) serverConfig(c *cli.Context) (cluster.Config, error) {
 	dir, err := filepath.Abs(c.String("data-dir"))
@@ -120,7 +117,7 @@ func (s *session) serverConfig(c *cli.Context) (cluster.Config, error) {
 			}
 			return filepath.Abs(text)
 		}),
-		parsed(c, "retention", &config.Retention, atLeast(time.Minute)), // for an upload to become a job's input
+		parsed(c, "retention", &config.Retention, atLeast(time.Minute)), // an upload must last until its job is submitted
 		parsed(c, "lost-after", &config.LostAfter, atLeast(2*time.Second)),
 		parsed(c, "broker", &config.NoBroker, func(text string) (bool, error) {
 			if !strings.EqualFold(text, "on") && !strings.EqualFold(text, "off") {
@@ -150,7 +147,8 @@ func (s *session) agentConfig(c *cli.Context) (agent.Config, error) {
 
 // readJoinToken takes a file too, since a command line is there for every user to read.
 func readJoinToken(text string) (string, error) {
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "pacer-join") {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "pacer-join") {
 		return text, nil
 	}
 	content, err := os.ReadFile(text)

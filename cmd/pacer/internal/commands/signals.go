@@ -8,9 +8,9 @@ import (
 	"syscall"
 )
 
-// errHungUp is why a command's context ended if its session did, or if the system
-// asked it to stop. Unlike Ctrl-C, that says nothing of what the user wants of a job.
-var errHungUp = errors.New("hung up")
+// errHangup is the cause of a context that SIGHUP or SIGTERM ended. Unlike Ctrl-C,
+// those do not mean that the user wants the job cancelled.
+var errHangup = errors.New("hung up")
 
 // untilSignal returns a context that Ctrl-C, SIGTERM or a hang-up ends. A SIGHUP
 // that is ignored, as under nohup, stays so.
@@ -27,7 +27,7 @@ func untilSignal() (ctx context.Context, stop func()) {
 			if received == os.Interrupt {
 				cancel(nil)
 			} else {
-				cancel(errHungUp)
+				cancel(errHangup)
 			}
 		case <-ctx.Done():
 		}
@@ -38,9 +38,9 @@ func untilSignal() (ctx context.Context, stop func()) {
 	}
 }
 
-// surviveBrokenPipes makes a write to a closed stdout or stderr fail, where it would
+// ignoreSIGPIPE makes a write to a closed stdout or stderr fail, where it would
 // end the process, until stop is called.
-func surviveBrokenPipes() (stop func()) {
+func ignoreSIGPIPE() (stop func()) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGPIPE)
 	return func() { signal.Stop(signals) }

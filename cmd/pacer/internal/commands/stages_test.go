@@ -11,7 +11,8 @@ func TestStagesMayBeAMappingOrAList(t *testing.T) {
 	write(t, "in", "x", 0o644)
 	mapping := drafted(t, "work: 1s\nStages:\n  map: {Tasks: 2, command: m, input: in, outputs: parts}\n  reduce: {after: map, command: r}\n", "-f", "-")
 	list := drafted(t, `{"work": "1s", "stages": [{"name": "map", "tasks": 2, "command": "m", "inputs": ["in"], "output": "parts"}, {"name": "reduce", "after": ["map"], "command": "r"}]}`, "-f", "-")
-	if sameDraft(t, mapping, list); len(list.AllInputs()) != 1 || list.Stages[1].After[0] != "map" {
+	sameSpec(t, mapping.JobSpec, list.JobSpec)
+	if len(list.AllInputs()) != 1 || list.Stages[1].After[0] != "map" {
 		t.Errorf("%+v", list)
 	}
 	for want, text := range map[string]string{

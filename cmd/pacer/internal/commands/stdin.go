@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,18 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/jobfile"
 )
 
 // A job's stdin is uploaded before it starts, like any input, so that another attempt
 // can read it again. A file that is redirected is sent unasked. A pipe is not, since it
 // may never end, or may hold the lines that a shell's loop has yet to read.
 
-// stdinName is the input that holds a job's stdin.
-const stdinName = ownPrefix + "stdin"
-
-// addStdin gives the job our stdin if it should have it, and otherwise says if data
-// will go unread. The caller calls closeSpool.
-func (s *session) addStdin(c *cli.Context, d *draft) error {
+// addStdin gives the job our stdin if it should have it, and otherwise says if data will go unread.
+func (s *session) addStdin(c *cli.Context, d *jobfile.Draft) error {
 	stdin, isFile := c.App.Reader.(*os.File)
 	if !isFile {
 		return nil
@@ -38,11 +36,11 @@ func (s *session) addStdin(c *cli.Context, d *draft) error {
 		return usageError(c, errors.New("stdin cannot be both the job file and the program's input"))
 	case isJobFile(c, info):
 	case c.Bool("stdin"):
-		return d.spoolStdin(interruptible(c))
+		return spoolStdin(c, d)
 	case unreadFile && offset == 0:
-		return d.setStdin(stdin, info.Size()) // which is read without moving its offset
+		return d.SetStdin(stdin, api.Bytes(info.Size())) // it is read without moving its offset
 	case unreadFile || mayHaveData(stdin, info):
-		s.say("the program will not get what is on stdin: add --stdin to send it, or </dev/null if it is not meant for the job")
+		s.Say("the program will not get what is on stdin: add --stdin to send it, or </dev/null if it is not meant for the job")
 	}
 	return nil
 }
@@ -63,34 +61,32 @@ func mayHaveData(stdin *os.File, info fs.FileInfo) bool {
 }
 
 // spoolStdin copies a stream to a temporary file, since an upload may have to be repeated.
-func (d *draft) spoolStdin(stream io.Reader) error {
+// The file lasts as long as c's context.
+func spoolStdin(c *cli.Context, d *jobfile.Draft) error {
 	spool, err := os.CreateTemp("", "pacer-stdin-")
 	if err != nil {
 		return fmt.Errorf("keeping a copy of stdin: %w", err)
 	}
-	d.stdin = spool
-	if err := os.Remove(spool.Name()); err != nil { // its room is freed however this process ends
+	context.AfterFunc(c.Context, func() { spool.Close() })
+	if err := os.Remove(spool.Name()); err != nil { // so its space is freed however this process ends
 		return err
 	}
-	size, err := io.Copy(spool, io.LimitReader(stream, int64(api.MaxFileBytes)+1))
+	size, err := io.Copy(spool, io.LimitReader(interruptibleStdin(c), int64(api.MaxFileBytes)+1))
 	if err != nil {
 		return fmt.Errorf("copying stdin to %s: %w", os.TempDir(), err)
 	}
-	return d.setStdin(spool, size)
+	return d.SetStdin(spool, api.Bytes(size))
 }
 
-func (d *draft) closeSpool() {
-	if d.stdin != nil && d.stdin != os.Stdin {
-		d.stdin.Close()
-	}
-}
-
-func (d *draft) setStdin(content *os.File, size int64) error {
-	if api.Bytes(size) > api.MaxFileBytes {
-		return fmt.Errorf("stdin is larger than the limit of %s for all inputs together", api.MaxFileBytes)
-	}
-	d.stdin = content
-	d.Stdin = stdinName
-	d.addInput(api.File{Name: stdinName, Blob: api.Blob{Digest: unread, Size: api.Bytes(size)}}, "stdin")
-	return d.Validate()
+// interruptibleStdin returns stdin as a reader that Ctrl-C ends. Nothing can end a
+// read of a terminal, so the copy may last until the program exits.
+func interruptibleStdin(c *cli.Context) io.Reader {
+	r, w := io.Pipe()
+	stop := context.AfterFunc(c.Context, func() { w.CloseWithError(c.Err()) })
+	go func() {
+		defer stop()
+		_, err := io.Copy(w, c.App.Reader)
+		w.CloseWithError(err)
+	}()
+	return r
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/jobfile"
 )
 
 func (s *session) tenantCommand() *cli.Command {
@@ -21,21 +22,21 @@ func (s *session) tenantCommand() *cli.Command {
 	}
 	set := func(exists bool) cli.ActionFunc {
 		return ask(s, func(c *cli.Context, client *api.Client) (api.Tenant, error) { return setTenant(c, client, exists) },
-			func(t api.Tenant) { s.listTenants([]api.Tenant{t}) })
+			func(t api.Tenant) { s.Tenants([]api.Tenant{t}) })
 	}
 	return &cli.Command{Name: "tenant", Usage: "manage tenants and their quotas", Subcommands: []*cli.Command{
 		{Name: "create", Usage: "make a tenant", ArgsUsage: "NAME", Flags: quota(), Action: set(false)},
 		{Name: "set", Usage: "change a tenant's quotas", ArgsUsage: "NAME", Flags: quota(), Action: set(true)},
 		{
 			Name: "list", Usage: "list tenants, and what they use of their quotas",
-			Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Tenant, error) { return client.Tenants(c.Context) }, s.listTenants),
+			Action: list(s, (*api.Client).Tenants, s.Tenants),
 		},
 		s.usageCommand(),
 		{
 			Name: "remove", Usage: "remove a tenant with its jobs, images and files, and revoke its tokens", ArgsUsage: "NAME",
 			Action: ask(s, func(c *cli.Context, client *api.Client) (api.Tenant, error) {
 				return client.RemoveTenant(c.Context, c.Args().First())
-			}, func(t api.Tenant) { s.line("removed tenant %s", t.Name) }),
+			}, func(t api.Tenant) { s.Line("removed tenant %s", t.Name) }),
 		},
 	}}
 }
@@ -43,10 +44,11 @@ func (s *session) tenantCommand() *cli.Command {
 func setTenant(c *cli.Context, client *api.Client, shouldExist bool) (tenant api.Tenant, err error) {
 	name := c.Args().First()
 	all, err := client.Tenants(c.Context)
+	if err != nil {
+		return tenant, err
+	}
 	i := slices.IndexFunc(all, func(t api.Tenant) bool { return t.Name == name })
 	switch {
-	case err != nil:
-		return tenant, err
 	case i < 0 && shouldExist:
 		return tenant, fmt.Errorf("there is no tenant %q; `pacer tenant create` makes one", name)
 	case i >= 0 && !shouldExist:
@@ -55,9 +57,9 @@ func setTenant(c *cli.Context, client *api.Client, shouldExist bool) (tenant api
 		tenant = all[i]
 	}
 	if err := errors.Join(
-		parsed(c, "work", &tenant.Quota.Work, limit(parseWork)),
+		parsed(c, "work", &tenant.Quota.Work, limit(jobfile.ParseWork)),
 		parsed(c, "memory", &tenant.Quota.Memory, limit(api.ParseBytes)),
-		parsed(c, "queued", &tenant.Quota.Queued, limit(parseWhole)),
+		parsed(c, "queued", &tenant.Quota.Queued, limit(jobfile.ParseInt)),
 	); err != nil {
 		return tenant, err
 	}
@@ -76,19 +78,4 @@ func limit[T api.CPUTime | api.Bytes | int](parse func(string) (T, error)) func(
 		}
 		return value, err
 	}
-}
-
-func usedOf[T api.CPUTime | api.Bytes | int](used, quota T) string {
-	if quota == 0 {
-		return fmt.Sprint(used)
-	}
-	return fmt.Sprintf("%v of %v", used, quota)
-}
-
-func (s *session) listTenants(tenants []api.Tenant) {
-	rows := [][]string{{"NAME", "WORK RESERVED", "MEMORY RESERVED", "QUEUED"}}
-	for _, t := range tenants {
-		rows = append(rows, []string{t.Name, usedOf(t.Used.Work, t.Quota.Work), usedOf(t.Used.Memory, t.Quota.Memory), usedOf(t.Used.Queued, t.Quota.Queued)})
-	}
-	s.table(rows)
 }

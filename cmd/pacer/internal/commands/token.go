@@ -1,18 +1,17 @@
 package commands
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/goccy/go-yaml"
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
 )
 
 const roles = "tenant|read-only|operator|join|join-host"
@@ -29,20 +28,21 @@ func (s *session) tokenCommand() *cli.Command {
 				&cli.StringFlag{Name: "client-file", Usage: "write it to a new `FILE` for $PACER_CONFIG, and do not print it"},
 			},
 			Action: ask(s, s.createToken, func(t api.Token) {
-				if s.say("made token %s", t.ID); t.Secret != "" {
-					s.line("%s", t.Secret)
+				s.Say("made token %s", t.ID)
+				if t.Secret != "" {
+					s.Line("%s", t.Secret)
 				}
 			}),
 		},
 		{
 			Name: "list", Usage: "list tokens",
-			Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Token, error) { return client.Tokens(c.Context) }, s.listTokens),
+			Action: list(s, (*api.Client).Tokens, s.Tokens),
 		},
 		{
 			Name: "revoke", Usage: "end a token for good", ArgsUsage: "ID",
 			Action: ask(s, func(c *cli.Context, client *api.Client) (api.Token, error) {
 				return client.RevokeToken(c.Context, c.Args().First())
-			}, func(t api.Token) { s.line("revoked token %s", t.ID) }),
+			}, func(t api.Token) { s.Line("revoked token %s", t.ID) }),
 		},
 	}}
 }
@@ -61,7 +61,7 @@ func (s *session) createToken(c *cli.Context, client *api.Client) (token api.Tok
 	if grant.Role == api.RoleJoin || grant.Role == api.RoleJoinHost {
 		return token, errors.New("a join token is given to --join, and has no use for a --client-file")
 	}
-	config, err := api.LoadConfig(clientFile())
+	config, err := api.LoadConfig(remote.ClientFile())
 	if err != nil {
 		return token, err
 	}
@@ -69,26 +69,11 @@ func (s *session) createToken(c *cli.Context, client *api.Client) (token api.Tok
 	if err != nil {
 		return token, err
 	}
-	if token, err = client.CreateToken(c.Context, grant); err != nil {
+	token, err = client.CreateToken(c.Context, grant)
+	if err != nil {
 		return token, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
-	config.Token, token.Secret = token.Secret, ""
+	config.Token = token.Secret
+	token.Secret = ""
 	return token, errors.Join(yaml.NewEncoder(file).Encode(config), file.Close())
-}
-
-func (s *session) listTokens(tokens []api.Token) {
-	rows, now := [][]string{{"ID", "ROLE", "TENANT", "STATE", "NAME"}}, time.Now()
-	for _, t := range tokens {
-		state := "good"
-		switch {
-		case !t.RevokedAt.IsZero():
-			state = "revoked"
-		case t.ExpiresAt.After(now):
-			state = "good until " + shortTime(&t.ExpiresAt, now)
-		case !t.ExpiresAt.IsZero():
-			state = "expired"
-		}
-		rows = append(rows, []string{t.ID, string(t.Role), cmp.Or(t.Tenant, "-"), state, t.Name})
-	}
-	s.table(rows)
 }

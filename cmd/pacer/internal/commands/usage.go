@@ -1,16 +1,15 @@
 package commands
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
 )
 
 func (s *session) usageCommand() *cli.Command {
@@ -35,45 +34,26 @@ func parseDate(text string) (time.Time, error) {
 
 func (s *session) usage(c *cli.Context, client *api.Client) error {
 	to := s.began.UTC()
-	err := parsed(c, "to", &to, parseDate)
+	toErr := parsed(c, "to", &to, parseDate)
 	from := time.Date(to.Year(), to.Month(), 1, 0, 0, 0, 0, time.UTC)
-	switch err := errors.Join(err, parsed(c, "from", &from, parseDate)); {
-	case err != nil:
+	if err := errors.Join(toErr, parsed(c, "from", &from, parseDate)); err != nil {
 		return err
+	}
+	switch {
 	case from.After(to):
 		return errors.New("--from is after --to")
-	case s.json && c.Bool("csv"):
+	case s.JSON && c.Bool("csv"):
 		return errors.New("give --json or --csv, not both")
 	}
-	usage, err := api.Retry(c.Context, briefly, func() ([]api.TenantUsage, error) { return client.Usage(c.Context, from, to) })
+	usage, err := remote.Retry(c.Context, func() ([]api.TenantUsage, error) { return client.Usage(c.Context, from, to) })
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"TENANT", "JOBS", "ON TIME", "LATE", "FAILED", "CPU"}}
 	if c.Bool("csv") {
-		rows[0] = []string{"tenant", "jobs", "on_time", "late", "failed", "cpu_seconds", "removed_at"}
+		return s.UsageCSV(usage)
 	}
-	for _, u := range usage {
-		row := []string{u.Tenant, strconv.Itoa(u.Jobs), strconv.Itoa(u.OnTime), strconv.Itoa(u.Late), strconv.Itoa(u.Failed)}
-		var removed string
-		if !u.RemovedAt.IsZero() {
-			removed = u.RemovedAt.Format(time.RFC3339)
-		}
-		switch {
-		case c.Bool("csv"): // a tenant's name begins with a letter or a digit, so no spreadsheet runs it
-			row = append(row, strconv.FormatFloat(float64(u.CPUTime), 'f', 2, 64), removed)
-		case removed != "":
-			row = append(row, u.CPUTime.String(), "removed "+removed)
-		default:
-			row = append(row, u.CPUTime.String())
-		}
-		rows = append(rows, row)
-	}
-	if c.Bool("csv") {
-		return csv.NewWriter(s.stdout).WriteAll(rows)
-	}
-	return answer(s.console, usage, func() {
-		s.say("from %s to %s", from.Format(time.DateOnly), to.Format(time.DateOnly))
-		s.table(rows)
+	return s.Answer(usage, func() {
+		s.Say("from %s to %s", from.Format(time.DateOnly), to.Format(time.DateOnly))
+		s.Usage(usage)
 	})
 }

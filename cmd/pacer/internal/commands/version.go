@@ -10,6 +10,7 @@ import (
 // version is also the packages', and packaging/dist reads it from this line.
 const version = "0.1.0"
 
+// About is what version prints.
 type About struct {
 	Version string `json:"version"`
 	Commit  string `json:"commit,omitempty"`
@@ -29,5 +30,5 @@ func (s *session) version(*cli.Context) error {
 			}
 		}
 	}
-	return answer(s.console, about, func() { s.line("pacer %s (%s) %.12s", about.Version, about.Go, about.Commit) })
+	return s.Answer(about, func() { s.Line("pacer %s (%s) %.12s", about.Version, about.Go, about.Commit) })
 }

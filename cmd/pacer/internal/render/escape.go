@@ -1,4 +1,4 @@
-package commands
+package render
 
 import (
 	"fmt"
@@ -24,7 +24,7 @@ func escape(text, keep string) string {
 
 // terminalWriter shows a guest's bytes on a terminal.
 type terminalWriter struct {
-	*console
+	*Console
 	terminal io.Writer
 	held     []byte // the start of a character whose end has not come
 }
@@ -41,7 +41,7 @@ func (w *terminalWriter) Write(data []byte) (int, error) {
 	}
 	text := escape(string(w.held[:whole]), "\n\r\t")
 	w.held = append(w.held[:0], w.held[whole:]...)
-	w.clearStatus()
+	w.ClearStatus()
 	w.midLine = !strings.HasSuffix(text, "\n")
 	_, err := io.WriteString(w.terminal, text)
 	return len(data), err

@@ -1,4 +1,4 @@
-package commands
+package transfer
 
 import (
 	"os"
@@ -11,11 +11,11 @@ import (
 )
 
 // removeEscapingLinks returns the files in dir that remain. A guest's link to something
-// on this machine beside its results would show that as a result, and would have it
+// on this machine beside its outputs would show that as an output, and would have it
 // uploaded when they are next an input.
-func (s *session) removeEscapingLinks(dir string, results []string, files []api.File) (kept []api.File) {
+func (m Mover) removeEscapingLinks(dir string, outputs []string, files []api.File) (kept []api.File) {
 	var escaping []string
-	inside := realPaths(dir, results)
+	inside := realPaths(dir, outputs)
 	for _, file := range files {
 		if link := filepath.Join(dir, file.Name); file.Link && escapes(link, inside) {
 			escaping = append(escaping, file.Name)
@@ -26,9 +26,9 @@ func (s *session) removeEscapingLinks(dir string, results []string, files []api.
 	for _, name := range escaping {
 		target, err := removeLink(dir, name)
 		if err != nil {
-			s.say("output %s is a link that leads outside the job's outputs; remove it: %v", name, err)
+			m.Console.Say("output %s is a link that leads outside the job's outputs; remove it: %v", name, err)
 		} else {
-			s.say("output %s is left out: it is a link to %s, which here leads outside the job's outputs", name, target)
+			m.Console.Say("output %s is left out: it is a link to %s, which here leads outside the job's outputs", name, target)
 		}
 	}
 	return kept
@@ -57,7 +57,7 @@ func escapes(link string, inside []string) bool {
 		return false
 	}
 	destination, err := realPath(link)
-	return err != nil || !slices.ContainsFunc(inside, func(result string) bool { return isWithin(destination, result) })
+	return err != nil || !slices.ContainsFunc(inside, func(dir string) bool { return isWithin(destination, dir) })
 }
 
 func removeLink(dir, name string) (target string, err error) {

@@ -1,4 +1,4 @@
-package commands
+package jobfile
 
 import (
 	"errors"
@@ -9,11 +9,11 @@ import (
 	"github.com/pacer-vm/pacer/internal/yamlfile"
 )
 
-// wholeJob are the settings that a stage cannot have for itself.
-var wholeJob = []string{"deadline", "finish", "on-late", "on-fail"}
+// jobWideSettings are those that a stage cannot have for itself.
+var jobWideSettings = []string{"deadline", "finish", "on-late", "on-fail"}
 
 // readStages takes a mapping from each stage's name to its keys, or a list of stages that each have a name.
-func (d *draft) readStages(v yamlfile.Value, dir string, settings []setting) error {
+func (d *Draft) readStages(v yamlfile.Value, dir string, settings []Setting) error {
 	if v.Kind == yamlfile.Mapping {
 		return v.Pairs(func(name, stage yamlfile.Value) error { return d.readStage(name.Text, stage, dir, settings) })
 	}
@@ -27,26 +27,23 @@ func (d *draft) readStages(v yamlfile.Value, dir string, settings []setting) err
 	return errors.Join(faults...)
 }
 
-func (d *draft) readStage(name string, v yamlfile.Value, dir string, settings []setting) error {
+func (d *Draft) readStage(name string, v yamlfile.Value, dir string, settings []Setting) error {
 	if len(d.Stages) > api.MaxStages { // the job is refused for that, so no more files need be looked at
 		return nil
 	}
 	var after, follows, parts []string
-	names := func(into *[]string) func(yamlfile.Value) error {
-		return func(v yamlfile.Value) error {
-			return eachWord(v.Items(), func(word string) error { *into = append(*into, word); return nil })
-		}
-	}
-	s := draft{JobSpec: api.JobSpec{Name: name}}
+	s := Draft{JobSpec: api.JobSpec{Name: name}}
 	fields := []yamlfile.Field{
-		{Names: []string{"command"}, Read: s.readCommand}, {Names: []string{"after"}, Read: names(&after)}, {Names: []string{"follows"}, Read: names(&follows)},
-		{Names: []string{"parts"}, Read: names(&parts)},
+		{Names: []string{"command"}, Read: s.readCommand},
+		{Names: []string{"after"}, Read: appendTo(&after)},
+		{Names: []string{"follows"}, Read: appendTo(&follows)},
+		{Names: []string{"parts"}, Read: appendTo(&parts)},
 	}
 	for _, setting := range settings {
 		field := setting.field(&s, dir, nil)
-		if slices.Contains(wholeJob, setting.name) {
+		if slices.Contains(jobWideSettings, setting.Name) {
 			field.Read = func(v yamlfile.Value) error {
-				return v.Errorf("%s is the whole job's, not a stage's; move it to the top", setting.name)
+				return v.Errorf("%s is the whole job's, not a stage's; move it to the top", setting.Name)
 			}
 		}
 		fields = append(fields, field)
@@ -60,7 +57,9 @@ func (d *draft) readStage(name string, v yamlfile.Value, dir string, settings []
 	for i := range parts {
 		parts[i] = path.Clean(parts[i])
 	}
-	d.parts, d.Stages = append(d.parts, s), append(d.Stages, api.Stage{
+	d.stages = append(d.stages, s)
+	d.Skipped = append(d.Skipped, s.Skipped...)
+	d.Stages = append(d.Stages, api.Stage{
 		Name: s.Name, After: after, Follows: follows, Tasks: s.Tasks, Command: s.Command, Env: s.Env, Image: s.Image, Entrypoint: s.Entrypoint,
 		Scratch: s.Scratch, Network: s.Network, Work: s.Work, CPUs: s.CPUs, Memory: s.Memory, Retries: s.Retries,
 		Inputs: s.Inputs, Outputs: s.Outputs, Parts: parts, Progress: s.Progress,

@@ -1,4 +1,4 @@
-package commands
+package transfer
 
 import (
 	"cmp"
@@ -17,27 +17,27 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// ownPrefix begins the names that the program makes for itself among a user's files.
-const ownPrefix = ".pacer-"
+// reservedPrefix begins the names that the program makes for itself among a user's files.
+const reservedPrefix = ".pacer-"
 
-// result is one of a job's declared outputs: a file or a directory that is replaced whole.
-type result struct {
+// output is one of a job's declared outputs: a file or a directory that is replaced whole.
+type output struct {
 	name     string
 	files    []api.File
-	staging  string // where it is until all results are fetched
+	staging  string // where it is until all outputs are fetched
 	previous string // where what it has replaced now is, if there was anything
 	mounted  bool   // its place is a mount point, so only the content can be replaced
 }
 
-// chooseStaging picks a name on the file system of r's place, since a rename cannot cross to another.
-func (r *result) chooseStaging(root *os.Root) {
-	isDirectory := r.files[0].Directory || r.files[0].Name != r.name
-	r.mounted = isDirectory && isMountPoint(filepath.Join(root.Name(), r.name))
-	dir := path.Dir(r.name)
-	if r.mounted {
-		dir = r.name
+// chooseStaging picks a name on the file system of o's place, since a rename cannot cross to another.
+func (o *output) chooseStaging(root *os.Root) {
+	isDirectory := o.files[0].Directory || o.files[0].Name != o.name
+	o.mounted = isDirectory && isMountPoint(filepath.Join(root.Name(), o.name))
+	dir := path.Dir(o.name)
+	if o.mounted {
+		dir = o.name
 	}
-	r.staging = path.Join(dir, ownPrefix+rand.Text())
+	o.staging = path.Join(dir, reservedPrefix+rand.Text())
 }
 
 func isMountPoint(name string) bool {
@@ -46,43 +46,43 @@ func isMountPoint(name string) bool {
 	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
-// staged is where one of r's files is written.
-func (r *result) staged(file api.File) string {
-	return r.staging + strings.TrimPrefix(file.Name, r.name)
+// staged is where one of o's files is written.
+func (o *output) staged(file api.File) string {
+	return o.staging + strings.TrimPrefix(file.Name, o.name)
 }
 
 type move struct{ from, to string }
 
-// moves returns the renames that take what is in r's place aside, and put r there.
-func (r *result) moves(root *os.Root, id api.JobID) ([]move, error) {
-	if r.mounted {
-		return r.contentMoves(root, id)
+// moves returns the renames that take what is in o's place aside, and put o there.
+func (o *output) moves(root *os.Root, id api.JobID) ([]move, error) {
+	if o.mounted {
+		return o.contentMoves(root, id)
 	}
 	var moves []move
-	if _, err := root.Lstat(r.name); err == nil {
-		r.previous = unusedName(root, r.name, ".before-"+string(id))
-		moves = append(moves, move{r.name, r.previous})
+	if _, err := root.Lstat(o.name); err == nil {
+		o.previous = unusedName(root, o.name, ".before-"+string(id))
+		moves = append(moves, move{o.name, o.previous})
 	}
-	return append(moves, move{r.staging, r.name}), nil
+	return append(moves, move{o.staging, o.name}), nil
 }
 
-func (r *result) contentMoves(root *os.Root, id api.JobID) ([]move, error) {
-	old, oldErr := namesIn(root, r.name)
-	fresh, freshErr := namesIn(root, r.staging)
+func (o *output) contentMoves(root *os.Root, id api.JobID) ([]move, error) {
+	old, oldErr := namesIn(root, o.name)
+	fresh, freshErr := namesIn(root, o.staging)
 	if err := cmp.Or(oldErr, freshErr); err != nil {
 		return nil, err
 	}
-	r.previous = unusedName(root, path.Join(r.name, ownPrefix), "before-"+string(id))
+	o.previous = unusedName(root, path.Join(o.name, reservedPrefix), "before-"+string(id))
 	var moves []move
 	for _, name := range old {
-		if !strings.HasPrefix(name, ownPrefix) && name != "lost+found" {
-			moves = append(moves, move{path.Join(r.name, name), path.Join(r.previous, name)})
+		if !strings.HasPrefix(name, reservedPrefix) && name != "lost+found" {
+			moves = append(moves, move{path.Join(o.name, name), path.Join(o.previous, name)})
 		}
 	}
 	for _, name := range fresh {
-		moves = append(moves, move{path.Join(r.staging, name), path.Join(r.name, name)})
+		moves = append(moves, move{path.Join(o.staging, name), path.Join(o.name, name)})
 	}
-	return moves, root.Mkdir(r.previous, 0o777)
+	return moves, root.Mkdir(o.previous, 0o777)
 }
 
 func namesIn(root *os.Root, name string) ([]string, error) {
@@ -94,13 +94,13 @@ func namesIn(root *os.Root, name string) ([]string, error) {
 	return dir.Readdirnames(0)
 }
 
-// putInPlace gives every result its name, or none.
-func putInPlace(root *os.Root, results []*result, id api.JobID) error {
+// putInPlace gives every output its name, or none.
+func putInPlace(root *os.Root, outputs []*output, id api.JobID) error {
 	var moves []move
-	for _, r := range results {
-		more, err := r.moves(root, id)
+	for _, o := range outputs {
+		more, err := o.moves(root, id)
 		if err != nil {
-			return fmt.Errorf("replacing %s: %w", r.name, err)
+			return fmt.Errorf("replacing %s: %w", o.name, err)
 		}
 		moves = append(moves, more...)
 	}
@@ -114,8 +114,8 @@ func putInPlace(root *os.Root, results []*result, id api.JobID) error {
 		}
 		return fmt.Errorf("putting the outputs in place: %w", err)
 	}
-	for _, r := range results {
-		r.inheritMode(root)
+	for _, o := range outputs {
+		o.inheritMode(root)
 	}
 	return nil
 }
@@ -137,21 +137,21 @@ func unusedName(root *os.Root, name, suffix string) string {
 }
 
 // inheritMode keeps a directory as private, or as shared, as the one that it replaces.
-func (r *result) inheritMode(root *os.Root) {
-	if r.previous == "" || r.mounted {
+func (o *output) inheritMode(root *os.Root) {
+	if o.previous == "" || o.mounted {
 		return
 	}
-	old, oldErr := root.Lstat(r.previous)
-	now, nowErr := root.Lstat(r.name)
+	old, oldErr := root.Lstat(o.previous)
+	now, nowErr := root.Lstat(o.name)
 	if oldErr == nil && nowErr == nil && old.IsDir() && now.IsDir() {
-		_ = root.Chmod(r.name, old.Mode()) // some file systems have no modes
+		_ = root.Chmod(o.name, old.Mode()) // some file systems have no modes
 	}
 }
 
-// discardPrevious removes what r has replaced if r has a new version of everything
+// discardPrevious removes what o has replaced if o has a new version of everything
 // in it, and reports whether it is gone.
-func (r *result) discardPrevious(root *os.Root) bool {
-	return supersedes(root, r.name, r.previous) && root.RemoveAll(r.previous) == nil
+func (o *output) discardPrevious(root *os.Root) bool {
+	return supersedes(root, o.name, o.previous) && root.RemoveAll(o.previous) == nil
 }
 
 // supersedes reports whether fresh has something of the same name and kind for everything in old.

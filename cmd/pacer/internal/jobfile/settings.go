@@ -1,0 +1,142 @@
+package jobfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Setting is a property of a job that a flag or a key of its file can set.
+type Setting struct {
+	Name, Usage string
+	Default     string // as help gives it
+
+	shape shape
+	apply func(d *Draft, text string) error
+}
+
+// shape is how many values a setting takes, and how a file writes them.
+type shape int
+
+const (
+	oneValue shape = iota
+	nameList       // a list, under the flag's name or its plural
+	pathList       // likewise, and relative to the file
+	pairList       // a mapping, or a list of K=V
+)
+
+// IsList reports whether the setting takes several values.
+func (s Setting) IsList() bool { return s.shape != oneValue }
+
+// Settings returns them all. A relative deadline counts from now.
+func Settings(now time.Time) []Setting {
+	parseDeadline := func(text string) (time.Time, error) { return ParseDeadline(text, now) }
+	return []Setting{
+		{Name: "deadline", Usage: "finish by `TIME`: 90s, 06:00 or RFC 3339; without one the job is best-effort",
+			apply: parseInto(parseDeadline, func(d *Draft) *time.Time { return &d.Deadline })},
+		{Name: "work", Usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h", Default: "predicted from your earlier jobs",
+			apply: parseInto(ParseWork, func(d *Draft) *api.CPUTime { return &d.Work })},
+		{Name: "finish", Usage: "end `by|at` the deadline: as early as can be, or as late as is safe", Default: "by",
+			apply: parseInto(lowerCase, func(d *Draft) *api.Finish { return &d.Finish })},
+		{Name: "on-late", Usage: "`continue|kill` a job that misses its deadline", Default: "continue",
+			apply: parseInto(lowerCase, func(d *Draft) *api.OnLate { return &d.OnLate })},
+		{Name: "on-fail", Usage: "`stop|retry` when a program fails: end the job, or first use the task's retries", Default: "stop",
+			apply: parseInto(lowerCase, func(d *Draft) *api.OnFail { return &d.OnFail })},
+		{Name: "tasks", Usage: "run `N` copies, each in its own guest and with this much work", Default: "1", apply: (*Draft).setTasks},
+		{Name: "image", Usage: "run in the imported image `NAME`", Default: "busybox alone",
+			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Image })},
+		{Name: "entrypoint", Usage: "run `PROGRAM` in place of the image's entrypoint and command; \"\" means none",
+			apply: parseInto(optional(verbatim[string]), func(d *Draft) **string { return &d.Entrypoint })},
+		{Name: "cpus", Usage: "give the guest `N` vCPUs", Default: strconv.Itoa(api.DefaultCPUs),
+			apply: parseInto(ParseInt, func(d *Draft) *int { return &d.CPUs })},
+		{Name: "memory", Usage: "give the guest this `SIZE` of memory", Default: api.DefaultMemory.String(),
+			apply: parseInto(api.ParseBytes, func(d *Draft) *api.Bytes { return &d.Memory })},
+		{Name: "scratch", Usage: "let the program write up to `SIZE`", Default: api.DefaultScratch.String(), apply: (*Draft).setScratch},
+		{Name: "network", Usage: "connect the guest to the libvirt network `NAME`, if the operator allows it", Default: "no network",
+			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Network })},
+		{Name: "env", Usage: "set `K=V` in the program's environment; K alone passes on yours", shape: pairList, apply: (*Draft).setEnv},
+		{Name: "input", Usage: "put the file or directory at `PATH` in the job's working directory", shape: pathList,
+			apply: (*Draft).addInputs},
+		{Name: "output", Usage: "bring the file or directory `NAME` back from there", shape: nameList,
+			apply: (*Draft).addOutput},
+		{Name: "progress", Usage: "follow `SOURCE`: input:NAME or regex:EXPR", Default: "lines of DONE/TOTAL in $PACER_PROGRESS",
+			apply: parseInto(verbatim, func(d *Draft) *api.ProgressSource { return &d.Progress })},
+		{Name: "retries", Usage: "start a task again up to `N` times if its guest is lost, or with --on-fail retry if it fails", Default: strconv.Itoa(api.DefaultRetries),
+			apply: parseInto(optional(ParseInt), func(d *Draft) **int { return &d.Retries })},
+		{Name: "name", Usage: "show the job as `NAME`",
+			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Name })},
+	}
+}
+
+// set applies one value, which the user wrote under label. It first validates it
+// on a job that is otherwise valid, so that any error is known to come from this value.
+func (s Setting) set(d *Draft, label, text string) error {
+	trial := Draft{JobSpec: api.JobSpec{Command: []string{"true"}, Deadline: time.Unix(0, 0)}.WithDefaults()}
+	if err := s.apply(&trial, text); err != nil {
+		if s.shape == pathList { // the error names the input
+			return err
+		}
+		return fmt.Errorf("%s: %w", label, err)
+	}
+	if trial.Progress.Input() != "" { // it cannot be validated without the inputs
+		trial.Progress = ""
+	}
+	if err := trial.Validate(); err != nil {
+		return err
+	}
+	return s.apply(d, text)
+}
+
+// parseInto returns a setting's apply, for one that only stores its value in a field.
+func parseInto[T any](parse func(string) (T, error), field func(*Draft) *T) func(*Draft, string) error {
+	return func(d *Draft, text string) (err error) {
+		*field(d), err = parse(text)
+		return err
+	}
+}
+
+func (d *Draft) addOutput(name string) error {
+	if name == "" {
+		return errors.New("the name is empty")
+	}
+	d.Outputs = append(d.Outputs, path.Clean(name))
+	return nil
+}
+
+// setTasks refuses 0, which in a spec means the default. So does setScratch.
+func (d *Draft) setTasks(text string) (err error) {
+	d.Tasks, err = ParseInt(text)
+	if err == nil && d.Tasks == 0 {
+		return errors.New("it must be at least 1")
+	}
+	return err
+}
+
+func (d *Draft) setScratch(text string) (err error) {
+	d.Scratch, err = api.ParseBytes(text)
+	if err == nil && d.Scratch == 0 {
+		return fmt.Errorf("it must be at least %s", api.MinScratch)
+	}
+	return err
+}
+
+func (d *Draft) setEnv(entry string) error {
+	name, value, found := strings.Cut(entry, "=")
+	if !found {
+		value, found = os.LookupEnv(name)
+	}
+	if !found {
+		return fmt.Errorf("%s is not set here; write %[1]s=VALUE", name)
+	}
+	if d.Env == nil {
+		d.Env = map[string]string{}
+	}
+	d.Env[name] = value
+	return nil
+}

@@ -1,0 +1,89 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Hosts prints a table of them.
+func (c *Console) Hosts(hosts []api.Host) {
+	rows := [][]string{{"ID", "NAME", "STATE", "MODE", "JOBS", "CPU RESERVED", "DELIVERED", "MEMORY RESERVED", "BOOT", "UP A DAY", "NETWORKS"}}
+	for _, h := range hosts {
+		rows = append(rows, []string{
+			string(h.ID), h.Name, string(h.State), string(h.Accelerator), strconv.Itoa(h.Jobs),
+			fmt.Sprintf("%.2f of %.2f", float64(h.Reserved), float64(h.Capacity)), h.Delivered.String(),
+			fmt.Sprintf("%s of %s", h.ReservedMemory, h.Memory), h.Costs.Boot.String(), reliabilityOf(h),
+			cmp.Or(strings.Join(h.Networks, ","), "-"),
+		})
+	}
+	c.Table(rows)
+	for _, h := range hosts {
+		if h.State == api.HostFaulty {
+			c.HostState(h)
+		}
+	}
+}
+
+// Host prints all that is known of one.
+func (c *Console) Host(h api.Host) {
+	rows := [][]string{
+		{"id", string(h.ID)}, {"name", h.Name}, {"state", describeHostState(h)},
+		{"cpus", fmt.Sprintf("%d (%s); %s reserved of %s for sale; %s delivered", h.CPUs, h.Accelerator, h.Reserved, h.Capacity, h.Delivered)},
+		{"memory", fmt.Sprintf("%s reserved of %s", h.ReservedMemory, h.Memory)},
+		{"a start takes", fmt.Sprintf("%s of CPU, and files move at %s a second", h.Costs.Boot, h.Costs.Staging)},
+		{"up a day", reliabilityOf(h)},
+		{"image cache", h.ImageCache.String()}, {"networks", cmp.Or(strings.Join(h.Networks, ", "), "none")},
+	}
+	if !h.HeardAt.IsZero() {
+		rows = append(rows, []string{"last heard", FullTime(h.HeardAt)})
+	}
+	for _, id := range h.Assigned {
+		rows = append(rows, []string{"job", string(id)})
+	}
+	c.Table(rows)
+}
+
+// HostState prints a host's state in one line.
+func (c *Console) HostState(h api.Host) {
+	c.Line("host %s (%s) is %s", h.ID, h.Name, describeHostState(h))
+}
+
+// describeHostState is a host's state, with why it is faulty or when it will be empty.
+func describeHostState(h api.Host) string {
+	text := string(h.State)
+	if h.State == api.HostFaulty {
+		return text + ": " + h.Reason
+	}
+	if h.State != api.HostDraining {
+		return text
+	}
+	if h.EmptyAt.IsZero() && h.Unreserved == 0 {
+		return text + "; it will be empty as soon as its jobs have moved"
+	}
+	if !h.EmptyAt.IsZero() {
+		text += "; it will be empty by " + FullTime(h.EmptyAt)
+	}
+	if h.Unreserved > 0 {
+		text += fmt.Sprintf("; there is no telling when its %d best-effort or late jobs will end", h.Unreserved)
+	}
+	return text
+}
+
+// reliabilityOf is a host's chance of staying up for the next day.
+func reliabilityOf(h api.Host) string {
+	r := h.Reliability
+	if r.Day == 1 {
+		return "-"
+	}
+	text := fmt.Sprintf("%s (%s)", api.FormatChance(r.Day), english.Plural(r.Failures, "failure", ""))
+	if r.Offender {
+		text += " repeat offender"
+	}
+	return text
+}

@@ -1,0 +1,47 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/pacer-vm/pacer/api"
+)
+
+// Leases prints a table of them.
+func (c *Console) Leases(leases []api.Lease) {
+	now := time.Now()
+	rows := [][]string{{"ID", "STATE", "START", "END", "CPUS", "MEMORY", "ADDRESS", "IMAGE", "NAME"}}
+	for _, l := range leases {
+		rows = append(rows, []string{
+			string(l.ID), LeaseState(l), shortTime(&l.Start, now), shortTime(&l.End, now), fmt.Sprint(float64(l.Rate)),
+			l.Memory.String(), cmp.Or(l.Address, "-"), cmp.Or(l.Image, "-"), l.Name,
+		})
+	}
+	c.Table(rows)
+}
+
+// LeaseState is a lease's state, in words that suit a lease better than a job's.
+func LeaseState(lease api.Lease) string {
+	switch {
+	case lease.State == api.Succeeded:
+		return "ended"
+	case lease.State == api.Queued:
+		return "booked"
+	case !lease.State.Final() && time.Now().After(lease.End):
+		return "shutting down"
+	}
+	return string(lease.State)
+}
+
+// LeaseSummary describes a lease in one line.
+func LeaseSummary(lease api.Lease) string {
+	text := fmt.Sprintf("lease %s: %s", lease.ID, LeaseState(lease))
+	if lease.Address != "" {
+		text += " at " + lease.Address
+	}
+	if lease.Reason != "" {
+		text += "; " + lease.Reason
+	}
+	return text
+}
