@@ -67,7 +67,7 @@ func TestAMissingOrBrokenClientFileIsNamed(t *testing.T) {
 
 func TestAnUnknownJobIsNamed(t *testing.T) {
 	withCluster(t)
-	for _, command := range []string{"show", "logs", "wait", "cancel", "outputs", "extend --deadline 1h"} {
+	for _, command := range []string{"show", "attempts", "logs", "wait", "cancel", "outputs", "extend --deadline 1h"} {
 		fails(t, "job "+command+" nothing", `no such job: "nothing"`)
 	}
 	fails(t, "job show a/b?c", `no such job: "a/b?c"`)

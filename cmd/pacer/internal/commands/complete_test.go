@@ -13,6 +13,7 @@ func TestCompletionOffersWhatMayComeNext(t *testing.T) {
 		"--json job ca":                "cancel",
 		"job logs abc --fo":            "--follow",
 		"job show ":                    "",
+		"job at":                       "attempts",
 		"job frobnicate ":              "",
 		"run --dea":                    "--deadline",
 		"run --name job --detach --wo": "--work",

@@ -19,6 +19,7 @@ func (s *session) jobCommand() *cli.Command {
 		{Name: "list", Usage: "list jobs, oldest first", Action: list(s, (*api.Client).Jobs, s.Jobs)},
 		{Name: "show", Usage: "show a job", ArgsUsage: "ID", Action: show(s, (*api.Client).Job, s.Job)},
 		{Name: "tasks", Usage: "list a job's tasks", ArgsUsage: "ID", Action: show(s, (*api.Client).Tasks, s.Tasks)},
+		{Name: "attempts", Usage: "list the guests that have been started for a job, and how each ended", ArgsUsage: "ID", Action: show(s, (*api.Client).Attempts, s.Attempts)},
 		{
 			Name: "logs", Usage: "print a job's stdout and stderr", ArgsUsage: "ID", Action: withJobOrTask(s.printLogs),
 			Description: "Those of a job of many tasks are theirs in order, each when it and all before it have ended.",
