@@ -2,170 +2,105 @@ package simulator
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"math/rand/v2"
+	"strconv"
 	"time"
 
-	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/liveness"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/controller"
-	"github.com/pacer-vm/pacer/vmimages/protocol"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
-// The model's constants, as measured on emulated guests.
-const (
-	period = 100 * time.Millisecond // of a quota
-	// Work per CPU-second differs this much between two runs, and wanders by
-	// this deviation within one.
-	runSpread, wander = 0.15, 0.04
-	wanderMemory      = 2 * time.Second
-
-	launchTime             = 250 * time.Millisecond // from a start to the guest's first CPU
-	exitCost   api.CPUTime = 0.02                   // from the program's end to the guest's last word
-	storeTime              = 40 * time.Millisecond  // from there into the log, and up to as much again
-)
-
+// guest is an attempt on its host.
 type guest struct {
 	controller.Job
-	index     int
-	request   admission.Request
-	program   Program
-	submitted time.Time
-	boot      api.CPUTime
-	speed     float64 // work per CPU-second in this run
-	drift     float64
+	attempt *model.Attempt // as it was last assigned
+	stopAt  time.Time      // when its host stops it, if it has not ended
 
-	resident bool
-	age      time.Duration // in memory
-	limits   controller.Limits
-	refill   api.Rate // on top of the quota, for this tick
-	rate     api.Rate
+	job     *job // nil for a lease
+	program Program
+	boot    api.CPUTime
+	speed   float64 // work per CPU-second in this run
 
-	cpu, waited api.CPUTime
-	done        api.CPUTime // of the program's total
-	ended       api.CPUTime // cpu when the program ended
-	progress    float64
-	progressAt  time.Time
-	stored      time.Time
+	launched, resident, atRisk bool
+	startedAt                  time.Time
+	rate                       api.Rate
+	cpu                        api.CPUTime
+	progress                   float64
+	tickState
+
+	ended  api.CPUTime // cpu when the program ended, if the guest went on from there
+	stored time.Time   // when its outputs are, once that is known
+	curve  controller.Curve
+	result *scheduler.Finish
 }
 
-func newGuest(index int, job Job, boot api.CPUTime, rng *rand.Rand) *guest {
-	g := &guest{
-		index: index, program: job.Program, submitted: epoch.Add(job.Submit),
-		boot: boot * api.CPUTime(0.9+0.2*rng.Float64()), speed: 1 + runSpread*(rng.Float64()-0.5),
-		Job: controller.Job{
-			ID: api.JobID(fmt.Sprint(index)), Finish: cmp.Or(job.Finish, api.FinishBy), Work: job.Work,
-			CPUs: max(1, job.CPUs), ReadsAhead: job.Program.Block > 0,
-		},
+func (h *host) newGuest(view *state.View, a *model.Attempt) *guest {
+	c := h.cluster
+	g := &guest{job: c.jobs[a.Owner], boot: h.boot, speed: 1}
+	g.ID = a.ID.Series + "-" + api.JobID(strconv.Itoa(a.ID.Number))
+	if g.job == nil {
+		g.program = Steady(api.MaxWork)
+		return g
 	}
-	if job.Deadline > 0 {
-		g.Deadline = g.submitted.Add(job.Deadline)
+	g.program = g.job.programs[a.Task]
+	g.ReadsAhead = g.program.Block > 0
+	if c.stragglers > 0 && c.rng.Float64() < c.stragglers {
+		g.speed /= 2 + 4*c.rng.Float64()
 	}
-	g.request = admission.Request{Job: g.ID, Deadline: g.Deadline, Finish: g.Finish, Work: g.Work, CPUs: g.CPUs, Memory: api.DefaultMemory}
+	if history := view.Histories.Get(view.Jobs.Get(a.Owner).Tasks[a.Task].Signature); len(history.Runs) > 0 {
+		g.Earlier = controller.Profile{Work: history.Runs[len(history.Runs)-1], Curve: history.Curve}
+	}
 	return g
 }
 
-func (g *guest) phase() controller.Phase {
-	switch {
-	case g.cpu < g.boot:
-		return controller.Booting
-	case g.ended > 0:
-		return controller.Finishing
+// assign takes an attempt's latest terms.
+func (g *guest) assign(view *state.View, a *model.Attempt) {
+	g.attempt, g.CPUs, g.Reservation = a, a.Size.VCPUs(), a.Reservation
+	if g.job == nil {
+		g.Lease, g.stopAt = a.Rate, a.Deadline
+		return
 	}
-	return controller.Running
+	job := view.Jobs.Get(a.Owner)
+	g.Deadline, g.Finish, g.Work = a.Deadline, a.Finish, max(job.Spec.Work, a.Work)
+	g.stopAt = never
+	if job.KillsAtDeadline(a) {
+		g.stopAt = a.Deadline
+	}
 }
 
+// withdrawn reports whether the host has agreed not to start the guest.
+func (g *guest) withdrawn() bool { return g.attempt.Withdrawal != 0 && !g.launched }
+
+// ending returns when and how the guest will end, as far as that is known.
+func (g *guest) ending() (time.Time, model.Outcome) {
+	switch {
+	case !g.stored.IsZero():
+		return g.stored, model.Succeeded
+	case g.job == nil:
+		return g.stopAt, model.Succeeded
+	}
+	return g.stopAt, model.Killed
+}
+
+func (g *guest) end(host api.HostID, outcome model.Outcome) {
+	g.resident, g.rate = false, 0
+	g.result = &scheduler.Finish{
+		Host: host, Attempt: g.attempt.ID, StartedAt: g.startedAt, Boot: g.boot, Curve: g.curve,
+		End: model.End{Outcome: outcome, Usage: g.usage()},
+	}
+}
+
+// used is the CPU time of the program alone.
 func (g *guest) used() api.CPUTime { return max(0, cmp.Or(g.ended, g.cpu)-g.boot) }
 
-// read samples the guest as libvirt would: at some point in a quota's burst, in
-// hundredths of a second.
-func (g *guest) read(now time.Time, rng *rand.Rand) controller.Reading {
-	burst := (g.rate * max(0, 1-g.rate)).For(period) * api.CPUTime(rng.Float64()-0.5)
-	return controller.Reading{
-		At: now, CPU: api.CPUTime(math.Floor(float64(g.cpu+burst)*100) / 100), Waited: g.waited, Boot: g.boot,
-		Phase: g.phase(), Progress: g.progress, ProgressAt: g.progressAt,
-	}
-}
+func (g *guest) usage() api.Usage { return api.Usage{CPUTime: g.used(), Progress: g.progress} }
 
-// apply writes limits. A write hands the guest a fresh quota, which is a gift
-// if it had spent the last one.
-func (g *guest) apply(l controller.Limits) {
-	if g.refill = 0; l.Quota != g.limits.Quota {
-		g.refill = (l.Quota * max(0, 1-l.Quota/g.threads())).For(period).Over(controller.Tick)
-	}
-	g.limits = l
-}
-
-func (g *guest) weight() api.Rate { return api.Rate(max(2, g.limits.Shares)) }
-
-func (g *guest) threads() api.Rate {
-	if g.phase() != controller.Running {
-		return 1
-	}
-	return api.Rate(min(g.CPUs, cmp.Or(g.program.Threads, g.CPUs)))
-}
-
-func (g *guest) sleep() api.Rate {
-	if g.phase() != controller.Running {
-		return 0
-	}
-	return api.Rate(g.program.Sleep)
-}
-
-// appetite is the rate that the guest would take of an empty host.
-func (g *guest) appetite(now time.Time) api.Rate {
-	if !g.resident || g.age < launchTime || !g.stored.IsZero() {
-		return 0
-	}
-	awake := g.threads()
-	if quota := g.limits.QuotaAt(now); quota > 0 && g.ended == 0 {
-		awake = min(awake, quota+g.refill)
-	}
-	return 1 / (1/awake + g.sleep())
-}
-
-func (g *guest) endsSoon(now time.Time) bool {
-	lifts := g.limits.QuotaAt(now) != g.limits.QuotaAt(now.Add(controller.Tick))
-	return lifts || g.program.total()-g.done < (2*g.appetite(now)).For(controller.Tick)
-}
-
-// spacing is the time between heartbeats. A first report is sent at once.
-func (g *guest) spacing() time.Duration {
-	if g.progress <= 0 {
-		return 0
-	}
-	return protocol.Spacing(g.age, g.progress)
-}
-
-func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {
-	if !g.resident || !g.stored.IsZero() {
-		return
-	}
-	if g.age += length; g.age <= launchTime {
-		return
-	}
-	cpu := g.rate.For(length)
-	g.waited += max(0, g.threads()*(1-g.rate*g.sleep())-g.rate).For(length)
-	g.cpu += cpu
-
-	switch g.phase() {
-	case controller.Booting:
-	case controller.Running:
-		keep := math.Exp(-float64(length) / float64(wanderMemory))
-		g.drift = keep*g.drift + wander*math.Sqrt(1-keep*keep)*rng.NormFloat64()
-		work := max(0, min(cpu, g.cpu-g.boot)-g.program.Upkeep.For(length)) * api.CPUTime(g.speed+g.drift)
-		if part := rng.Float64(); now.Sub(g.progressAt) >= max(g.program.Every, g.spacing()-controller.Tick) {
-			if said := g.program.report(g.done + work*api.CPUTime(part)); said >= 0 {
-				g.progress, g.progressAt = said, now.Add(time.Duration(part*float64(length)))
-			}
-		}
-		if g.done += work; g.done >= g.program.total() {
-			g.ended = g.cpu - (g.done - g.program.total())
-		}
-	case controller.Finishing:
-		if g.cpu >= g.ended+exitCost {
-			g.stored = now.Add(length/2 + time.Duration(float64(storeTime)*(1+rng.Float64())))
-		}
+func (g *guest) status() liveness.Guest {
+	return liveness.Guest{
+		ID: g.attempt.ID, Usage: g.usage(), CPUTime: g.cpu, Rate: g.rate,
+		Milestones: model.Milestones{Launched: true, StartedAt: g.startedAt, AtRisk: g.atRisk, Suspended: !g.resident && g.result == nil},
 	}
 }

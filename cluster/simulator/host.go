@@ -1,108 +1,246 @@
 package simulator
 
 import (
-	"cmp"
-	"math/rand/v2"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/liveness"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/internal/model"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
-// overhead is the part of each CPU that goes to the host's kernel and daemons.
-const overhead = 0.02
+// processors is a model of a host's CPUs and their controller, at some level of detail.
+type processors interface {
+	// launch readies a guest for its first CPU.
+	launch(g *guest)
+	// divide gives each guest its rate, and returns when that is next to be done.
+	divide(now time.Time, running []*guest) time.Time
+	// advance brings a guest up to now, from when it was last given its rate or advanced.
+	advance(g *guest, since, now time.Time)
+	// delivered is the most CPU that guests could lately get.
+	delivered() api.Rate
+}
 
+// host does what an agent does: it takes assignments, runs guests, and sends reports and results.
 type host struct {
-	id         api.HostID
-	cpus       int
-	memory     api.Bytes
-	boot       api.CPUTime
-	controller Controller
-	guests     []*guest
-	idle       api.CPUTime
+	cluster *cluster
+	id      api.HostID
+	machine api.Machine
+	boot    api.CPUTime
+	cpus    processors
+
+	revision uint64   // of its assignments
+	guests   []*guest // by series; one that has ended stays until it is no longer assigned
+	advanced time.Time
+	wake     *action
+	outages  int // that it is in
 }
 
-func newHost(id api.HostID, s Scenario) *host {
-	h := &host{id: id, cpus: s.CPUs, memory: cmp.Or(s.Memory, api.TiB), boot: s.Boot, controller: controller.NewHost(s.CPUs)}
-	if s.Controller != nil {
-		h.controller = s.Controller(s.CPUs)
+func (c *cluster) addHost(cpus int, memory api.Bytes, boot api.CPUTime, model processors) {
+	h := &host{
+		cluster: c, id: api.HostID(strconv.Itoa(len(c.hosts))), boot: boot, cpus: model, advanced: c.now,
+		machine: api.Machine{CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus), Memory: memory},
 	}
-	return h
+	c.hosts, c.hostsByID[h.id] = append(c.hosts, h), h
+	decide(c, scheduler.JoinHost{ID: h.id}, nil)
+	c.hear(h.report())
+	h.wakeAt(c.now)
 }
 
-func (h *host) view(now time.Time) admission.Host {
-	view := admission.Host{
-		ID: h.id, CPUs: h.cpus, Memory: h.memory, Costs: api.Costs{Boot: h.boot, Staging: api.TiB},
-		Capacity: admission.ForSale(admission.Sellable*api.Rate(h.cpus), h.controller.Delivered()),
+func (h *host) down() bool { return h.outages > 0 }
+
+// takeAssignments makes the guests match what is stored.
+func (h *host) takeAssignments() {
+	view := h.cluster.medium.view()
+	placed := view.On(h.id)
+	if h.down() || placed.Revision == h.revision {
+		return
 	}
+	h.advance()
+	left, changed := h.guests, false
+	drop := func() {
+		changed = changed || left[0].result == nil
+		left = left[1:]
+	}
+	h.guests = make([]*guest, 0, len(left)+1)
+	for _, a := range placed.Attempts {
+		for len(left) > 0 && left[0].attempt.ID.Series <= a.ID.Series && left[0].attempt.ID != a.ID {
+			drop()
+		}
+		var g *guest
+		switch {
+		case a.Held:
+			continue
+		case len(left) > 0 && left[0].attempt.ID == a.ID:
+			g, left = left[0], left[1:]
+		default:
+			g = h.newGuest(view, a.Attempt)
+		}
+		if a.Revision > h.revision {
+			g.assign(view, a.Attempt)
+			changed = true
+		}
+		h.guests = append(h.guests, g)
+	}
+	for len(left) > 0 {
+		drop()
+	}
+	h.revision = placed.Revision
+	if changed {
+		h.wakeAt(h.cluster.now)
+	}
+}
+
+func (h *host) wakeAt(t time.Time) {
+	h.cluster.cancel(h.wake)
+	if t.Before(never) {
+		h.wake = h.cluster.lastAt(t, h.settle)
+	}
+}
+
+// advance runs the guests up to now, at the rates that they had.
+func (h *host) advance() {
+	since, now := h.advanced, h.cluster.now
+	var rate api.Rate
 	for _, g := range h.guests {
-		view.Add(now, admission.Promise{Request: g.request, Reservation: g.Reservation, Used: g.cpu})
-	}
-	return view
-}
-
-func (h *host) reserve(changes map[api.JobID]model.Reservation) {
-	for _, g := range h.guests {
-		if r, ok := changes[g.ID]; ok {
-			g.Reservation = r
+		if !g.resident {
+			continue
+		}
+		rate += g.rate
+		h.cpus.advance(g, since, now)
+		if g.startedAt.IsZero() && g.cpu >= g.boot {
+			g.startedAt = now
 		}
 	}
+	h.cluster.ledger.ran(since, now, rate)
+	h.advanced = now
 }
 
-// admitToMemory returns the guests that may run. Saving and restoring one takes
-// no time here.
-func (h *host) admitToMemory(now time.Time) (running []*guest) {
-	occupants := make([]controller.Occupant, len(h.guests))
-	for i, g := range h.guests {
-		occupants[i] = controller.Occupant{Job: g.Job, Footprint: admission.Footprint(g.request.Memory), Resident: g.resident}
-	}
-	for i, in := range controller.Residents(now, h.memory, occupants) {
-		if h.guests[i].resident = in; in {
-			running = append(running, h.guests[i])
+// settle ends the guests whose time has come, and divides the host afresh among the rest.
+func (h *host) settle() {
+	now := h.cluster.now
+	h.advance()
+	var live []*guest
+	for _, g := range h.guests {
+		switch at, outcome := g.ending(); {
+		case g.result != nil || g.withdrawn():
+		case at.After(now):
+			live = append(live, g)
+		default:
+			g.end(h.id, outcome)
+			h.sendResult(g)
 		}
+	}
+	wake := h.cpus.divide(now, h.admitToMemory(live))
+	for _, g := range live {
+		ends, _ := g.ending()
+		wake = times.Earlier(wake, ends)
+		if g.Reservation.Start.After(now) {
+			wake = times.Earlier(wake, g.Reservation.Start)
+		}
+	}
+	h.wakeAt(wake)
+	if h.cluster.heartbeat == 0 && len(live) > 0 {
+		h.sendReport()
+	}
+}
+
+// admitToMemory returns the guests that may run. Saving and restoring one takes no time here.
+func (h *host) admitToMemory(live []*guest) (running []*guest) {
+	occupants := make([]controller.Occupant, len(live))
+	for i, g := range live {
+		occupants[i] = controller.Occupant{Job: g.Job, Footprint: admission.Footprint(g.attempt.Size.Memory), Resident: g.resident}
+	}
+	for i, resident := range controller.Residents(h.cluster.now, h.machine.Memory, occupants) {
+		g := live[i]
+		g.resident = resident
+		if !resident {
+			g.rate = 0
+			continue
+		}
+		if !g.launched {
+			h.launch(g)
+		}
+		running = append(running, g)
 	}
 	return running
 }
 
-// run plays the host's kernel for one tick. It takes finer steps when a guest
-// is about to end, where a tick would be too coarse to judge the result.
-func (h *host) run(now time.Time, hogs int, rng *rand.Rand) {
-	// Linux weighs all the guests together as one process.
-	cpus := api.Rate(h.cpus) * (1 - overhead)
-	capacity := max(cpus-api.Rate(hogs), cpus/api.Rate(hogs+1))
-
-	steps := 1
-	if slices.ContainsFunc(h.guests, func(g *guest) bool { return g.endsSoon(now) }) {
-		steps = 10
-	}
-	length := controller.Tick / time.Duration(steps)
-	for step := range steps {
-		at := now.Add(time.Duration(step) * length)
-		used := h.share(at, capacity)
-		h.idle += max(0, cpus-used-api.Rate(hogs)).For(length)
-		for _, g := range h.guests {
-			g.run(at, length, rng)
-		}
+func (h *host) launch(g *guest) {
+	g.launched = true
+	h.cpus.launch(g)
+	if g.job != nil {
+		h.cluster.taskStarted(g.job, g.attempt.Task)
 	}
 }
 
-// share gives each guest CPU in proportion to its shares, up to its appetite,
-// and returns the total.
-func (h *host) share(now time.Time, capacity api.Rate) (used api.Rate) {
-	var weight api.Rate
+// checkIn repeats all that may have been lost on its way to the leader, or from it.
+func (h *host) checkIn() {
+	if h.down() {
+		return
+	}
+	h.advance()
 	for _, g := range h.guests {
-		g.rate = g.appetite(now)
-		weight += g.weight()
+		if g.result != nil {
+			h.sendResult(g)
+		}
 	}
-	order := slices.Clone(h.guests)
-	slices.SortStableFunc(order, func(a, b *guest) int { return cmp.Compare(a.rate/a.weight(), b.rate/b.weight()) })
-	for _, g := range order {
-		g.rate = min(g.rate, (capacity-used)*g.weight()/weight)
-		used += g.rate
-		weight -= g.weight()
+	h.sendReport()
+	h.cluster.medium.carry(h, h.takeAssignments)
+}
+
+func (h *host) sendResult(g *guest) {
+	h.cluster.medium.carry(h, func() { decide(h.cluster, *g.result, nil) })
+}
+
+func (h *host) sendReport() {
+	report := h.report()
+	h.cluster.medium.carry(h, func() { h.cluster.hear(report) })
+}
+
+func (h *host) report() scheduler.Report {
+	beat := &liveness.Heartbeat{Costs: api.Costs{Boot: h.boot, Staging: api.TiB}, Delivered: h.cpus.delivered()}
+	beat.Guests = slices.Grow(beat.Guests, len(h.guests))
+	withdrawn := map[api.JobID]uint64{}
+	for _, g := range h.guests {
+		if g.launched {
+			beat.Guests = append(beat.Guests, g.status())
+		} else if g.withdrawn() {
+			withdrawn[g.attempt.ID.Series] = g.attempt.Withdrawal
+		}
 	}
-	return used
+	return scheduler.Report{Host: h.id, Machine: h.machine, Heartbeat: beat, Withdrawn: withdrawn}
+}
+
+// fail begins an outage, which loses the host's guests and all that they have done.
+func (h *host) fail() {
+	h.outages++
+	if h.outages > 1 {
+		return
+	}
+	h.advance()
+	h.wakeAt(never)
+	for _, g := range h.guests {
+		if g.launched && g.result == nil {
+			h.cluster.ledger.lost(h.cluster.now, g.cpu)
+			g.end(h.id, model.Lost)
+		}
+	}
+	if h.cluster.heartbeat == 0 {
+		decide(h.cluster, scheduler.Silences{Lost: []api.HostID{h.id}}, nil)
+	}
+}
+
+// restart ends an outage.
+func (h *host) restart() {
+	h.outages--
+	if !h.down() {
+		h.checkIn()
+		h.wakeAt(h.cluster.now)
+	}
 }

@@ -77,7 +77,7 @@ func TestFinishAtEndsJustBeforeTheDeadline(t *testing.T) {
 			var sum float64
 			closest := minute
 			for seed := range uint64(runs) {
-				got := Run(Scenario{Seed: seed, CPUs: 2, Boot: 2.2, Jobs: []Job{c.job, neighbour}, Hogs: c.hogs})[0]
+				got := run(t, Scenario{Seed: seed, CPUs: 2, Boot: 2.2, Jobs: []Job{c.job, neighbour}, Hogs: c.hogs})[0]
 				if !got.Accepted {
 					t.Fatal("refused")
 				}
@@ -120,8 +120,9 @@ func TestACrawlToTheEndIsNotLate(t *testing.T) {
 					p.Phases = append(p.Phases, api.CPUTime(tenth*(1+c.uneven*(2*rng.Float64()-1))))
 				}
 				job := Job{Deadline: deadline, Work: 22, Finish: api.FinishAt, Program: p}
-				got := Run(Scenario{Seed: seed, CPUs: 2, Boot: 4, Jobs: []Job{job, neighbour}})[0]
-				if sum += 100 * float64((deadline - got.Took).Abs()) / float64(deadline); got.Took > deadline {
+				got := run(t, Scenario{Seed: seed, CPUs: 2, Boot: 4, Jobs: []Job{job, neighbour}})[0]
+				sum += 100 * float64((deadline - got.Took).Abs()) / float64(deadline)
+				if got.Took > deadline {
 					late++
 				}
 			}
@@ -134,7 +135,7 @@ func TestACrawlToTheEndIsNotLate(t *testing.T) {
 }
 
 func TestASilentJobIsPacedOnItsWork(t *testing.T) {
-	got := Run(Scenario{CPUs: 2, Boot: 2, Jobs: []Job{paced(24, reporting(21, func(float64) float64 { return -1 })), neighbour}})[0]
+	got := run(t, Scenario{CPUs: 2, Boot: 2, Jobs: []Job{paced(24, reporting(21, func(float64) float64 { return -1 })), neighbour}})[0]
 	if share := float64(got.Took) / float64(minute); share > 1 || math.Abs(share-float64(got.Used/24)) > 0.1 {
 		t.Errorf("used %v of 24s of work in %v", got.Used, got.Took)
 	}
@@ -145,7 +146,7 @@ func TestARepeatedJobKnowsItsSlowEnd(t *testing.T) {
 	job.Name = "nightly"
 	again := job
 	again.Submit = 2 * minute
-	got := Run(Scenario{CPUs: 2, Boot: 2, Jobs: []Job{job, again}})
+	got := run(t, Scenario{CPUs: 2, Boot: 2, Jobs: []Job{job, again}})
 	if first := got[0].Took; first <= minute {
 		t.Errorf("the first run took %v, so this tests nothing", first)
 	}
@@ -174,7 +175,7 @@ func (f *frozen) Step(now time.Time, idle api.CPUTime, guests []controller.Guest
 func TestTheLimitsOfADeadAgentAreEnough(t *testing.T) {
 	for seed := range uint64(50) {
 		dies := 5*time.Second + time.Duration(seed)*time.Second
-		got := Run(Scenario{
+		got := run(t, Scenario{
 			Seed: seed, CPUs: 2, Boot: 2, Jobs: []Job{neighbour, paced(24, Steady(20))},
 			Controller: func(cpus int) Controller { return &frozen{Host: controller.NewHost(cpus), at: epoch.Add(dies)} },
 		})[1]
@@ -187,7 +188,7 @@ func TestTheLimitsOfADeadAgentAreEnough(t *testing.T) {
 func TestJobsThatEndTogetherShareTheSprint(t *testing.T) {
 	jobs := slices.Repeat([]Job{paced(5, Steady(4))}, 8)
 	for seed := range uint64(20) {
-		for i, got := range Run(Scenario{Seed: seed, CPUs: 1, Boot: 1, Jobs: jobs}) {
+		for i, got := range run(t, Scenario{Seed: seed, CPUs: 1, Boot: 1, Jobs: jobs}) {
 			if got.Took > minute || got.Took < minute*97/100 {
 				t.Errorf("with seed %d, job %d took %v", seed, i, got.Took)
 			}

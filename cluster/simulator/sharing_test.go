@@ -10,6 +10,15 @@ import (
 	"github.com/pacer-vm/pacer/controller"
 )
 
+func run(t *testing.T, s Scenario) []Outcome {
+	t.Helper()
+	outcomes, _, err := Run(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return outcomes
+}
+
 func due(deadline time.Duration, work api.CPUTime, p Program) Job {
 	return Job{Deadline: deadline, Work: work, Program: p}
 }
@@ -17,7 +26,7 @@ func due(deadline time.Duration, work api.CPUTime, p Program) Job {
 func onTime(j Job, o Outcome) bool { return o.Accepted && o.Took > 0 && o.Took <= j.Deadline }
 
 func TestFinishByTakesAllTheSlackBeforeBestEffort(t *testing.T) {
-	got := Run(Scenario{CPUs: 1, Boot: 2, Jobs: []Job{{Program: Steady(1e6)}, due(10*minute, 30, Steady(20))}})[1]
+	got := run(t, Scenario{CPUs: 1, Boot: 2, Jobs: []Job{{Program: Steady(1e6)}, due(10*minute, 30, Steady(20))}})[1]
 	if limit := (got.Used + 2.2).At(0.95) + time.Second; got.Took > limit {
 		t.Errorf("took %v for %v of work", got.Took, got.Used)
 	}
@@ -30,7 +39,7 @@ func TestSlackGoesToJobsWithinTheirWorkFirst(t *testing.T) {
 		"silent":      due(5*minute, 2, reporting(100, func(float64) float64 { return -1 })),
 	} {
 		rates := make([]api.Rate, 3)
-		Run(Scenario{
+		run(t, Scenario{
 			CPUs: 1, Boot: 1,
 			Jobs: []Job{overrun, due(10*minute, 100, Steady(100)), {Program: Steady(1e6)}},
 			Watch: func(at time.Duration, job int, s controller.Setting) {
@@ -47,7 +56,7 @@ func TestSlackGoesToJobsWithinTheirWorkFirst(t *testing.T) {
 
 func TestSlackSavesADeadlineBeforeItMakesAJobEarly(t *testing.T) {
 	understated, loose := due(minute, 10, Steady(20)), due(10*minute, 100, Steady(100))
-	got := Run(Scenario{CPUs: 1, Boot: 1, Jobs: []Job{understated, loose}})
+	got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{understated, loose}})
 	if !onTime(understated, got[0]) || got[0].Took < 45*time.Second || !onTime(loose, got[1]) {
 		t.Errorf("want both on time, and the first given no more than it needs: %+v", got)
 	}
@@ -64,7 +73,7 @@ func TestNoLieTakesFromAnHonestJob(t *testing.T) {
 		for _, finish := range []api.Finish{api.FinishBy, api.FinishAt} {
 			liar, honest := due(50*time.Second, 12, reporting(300, lie)), due(minute, 33, Steady(30))
 			liar.Finish, honest.Finish = finish, finish
-			got := Run(Scenario{CPUs: 1, Boot: 2, Jobs: []Job{liar, honest}})
+			got := run(t, Scenario{CPUs: 1, Boot: 2, Jobs: []Job{liar, honest}})
 			if !got[0].Accepted || !onTime(honest, got[1]) || got[1].AtRisk != 0 {
 				t.Errorf("%s, finish %s: %+v", name, finish, got)
 			}
@@ -78,7 +87,7 @@ func TestOverloadSavesTheMostAndWarnsTheRestEarly(t *testing.T) {
 	for range 3 {
 		jobs = append(jobs, due(80*time.Second, 19, Steady(17)))
 	}
-	got := Run(Scenario{CPUs: 2, Boot: 1, Jobs: jobs, Hogs: []Hog{{2 * time.Second, time.Hour}}})
+	got := run(t, Scenario{CPUs: 2, Boot: 1, Jobs: jobs, Hogs: []Hog{{2 * time.Second, time.Hour}}})
 	if big := got[0]; !big.Accepted || big.AtRisk == 0 || big.AtRisk > 15*time.Second {
 		t.Errorf("the big job was not marked early: %+v", big)
 	}
@@ -92,7 +101,7 @@ func TestOverloadSavesTheMostAndWarnsTheRestEarly(t *testing.T) {
 func TestAJobThatCannotUseItsCPUIsAtRiskEarly(t *testing.T) {
 	job := due(minute, 80, with(Steady(75), func(p *Program) { p.Threads = 1 }))
 	job.CPUs = 2
-	if got := Run(Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}})[0]; got.AtRisk == 0 || got.AtRisk > minute/2 {
+	if got := run(t, Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}})[0]; got.AtRisk == 0 || got.AtRisk > minute/2 {
 		t.Errorf("%+v", got)
 	}
 }
@@ -100,10 +109,10 @@ func TestAJobThatCannotUseItsCPUIsAtRiskEarly(t *testing.T) {
 func TestAStarvedHostSellsLess(t *testing.T) {
 	job := due(minute, 95, Steady(80))
 	job.CPUs, job.Submit = 2, minute
-	if !Run(Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}})[0].Accepted {
+	if !run(t, Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}})[0].Accepted {
 		t.Error("refused on a quiet host")
 	}
-	if Run(Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}, Hogs: []Hog{{0, time.Hour}}})[0].Accepted {
+	if run(t, Scenario{CPUs: 2, Boot: 1, Jobs: []Job{job}, Hogs: []Hog{{0, time.Hour}}})[0].Accepted {
 		t.Error("accepted beside a hog")
 	}
 }
@@ -113,7 +122,7 @@ func TestARepeatedJobGivesBackWhatItWillNotNeed(t *testing.T) {
 	job.Name = "nightly"
 	again, otherAgain := job, other
 	again.Submit, otherAgain.Submit = 2*minute, 2*minute
-	got := Run(Scenario{CPUs: 1, Boot: 1, Jobs: []Job{job, other, again, otherAgain}})
+	got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{job, other, again, otherAgain}})
 	if got[1].Accepted || !onTime(again, got[2]) || !onTime(otherAgain, got[3]) {
 		t.Errorf("%+v", got)
 	}
@@ -129,7 +138,7 @@ func TestACrowdKeepsItsPromises(t *testing.T) {
 		for i := 0; i < len(s.Jobs); i += 4 {
 			s.Jobs[i].Finish = api.FinishAt
 		}
-		got := Run(s)
+		got := run(t, s)
 		var promised, kept, alarms int
 		for i, o := range got {
 			if o.Accepted && o.Used <= s.Jobs[i].Work {
@@ -146,8 +155,25 @@ func TestACrowdKeepsItsPromises(t *testing.T) {
 		if promised < 100 || kept < promised || alarms > promised/20 {
 			t.Error("want all kept, and few alarms")
 		}
-		if !slices.ContainsFunc(got, func(o Outcome) bool { return !o.Accepted }) || !reflect.DeepEqual(got, Run(s)) {
+		if !slices.ContainsFunc(got, func(o Outcome) bool { return !o.Accepted }) || !reflect.DeepEqual(got, run(t, s)) {
 			t.Error("want some refusals, and the same outcome from the same seed")
 		}
+	}
+}
+
+func TestSteeringSavesJobsWithStagesFromStragglersAndLostHosts(t *testing.T) {
+	s := Scenario{Hosts: 10, CPUs: 4, Boot: 2.5, Seed: 1, Jobs: Pipelines(1, 8, 75, 20), Stragglers: 0.1, Uptime: 10 * time.Hour, Coarse: true}
+	_, steered, err := Run(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.FixedSplit = true
+	_, fixed, err := Run(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Logf("on time: %d of %d, and %d of %d with a fixed split", steered.OnTime, steered.Accepted, fixed.OnTime, fixed.Accepted)
+	if steered.Accepted < 6 || steered.OnTime < steered.Accepted-1 || steered.LostGuests == 0 || fixed.OnTime > steered.OnTime-3 {
+		t.Errorf("%+v\nwith a fixed split: %+v", steered.Figures, fixed.Figures)
 	}
 }

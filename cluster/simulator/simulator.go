@@ -1,19 +1,21 @@
-// Package simulator runs Pacer's own admission and control code on virtual
-// time, against a model of hosts and guests. A seed fixes the outcome.
+// Package simulator drives Pacer's own scheduler on virtual time, against a model of hosts and guests.
+// [Run] plays a scenario of programs that are known in detail, and a [Replay] plays a site's log.
 //
-// It makes no decisions of its own, and does no I/O.
+// It is pure, and a seed fixes the outcome. It decides nothing itself, beyond the baselines that Pacer is compared with.
 package simulator
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"math/rand/v2"
-	"slices"
+	"strconv"
 	"time"
 
-	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/controller"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // Scenario is a cluster and what is asked of it. Times count from its start.
@@ -23,9 +25,21 @@ type Scenario struct {
 	CPUs   int         // of each host
 	Memory api.Bytes   // of each host; plenty if unset
 	Boot   api.CPUTime // what a guest's boot costs
-	Jobs   []Job       // in order of submission
-	Hogs   []Hog       // on every host
+	Jobs   []Job       // at least one, in order of submission
 
+	// Stragglers is the chance that an attempt costs two to six times what it should.
+	Stragglers float64
+	// Uptime is the mean time until a host fails, for ten minutes. With 0 none does.
+	Uptime time.Duration
+	// FixedSplit leaves every task the deadline that it was admitted with.
+	FixedSplit bool
+	// Admitting, if set, is called before each admission, and what it returns after.
+	Admitting func() (done func(accepted bool))
+
+	// Coarse takes every program to be steady, and its controller to know what it costs. That is
+	// fast enough for hundreds of hosts, and leaves no use for the fields below.
+	Coarse bool
+	Hogs   []Hog // on every host
 	// Controller makes a host's controller. It is Pacer's own if unset.
 	Controller func(cpus int) Controller
 	// Watch, if set, is shown every guest at every tick.
@@ -48,6 +62,10 @@ type Job struct {
 	CPUs     int           // 1 if unset
 	Name     string        // jobs that share a name are runs of the same job
 	Program  Program
+
+	// A job that has Stages, each after those that it needs, has a program in Tasks for every task of them.
+	Stages []api.Stage
+	Tasks  []Program
 }
 
 // Hog is a foreign process that would use a whole CPU.
@@ -64,130 +82,107 @@ type Outcome struct {
 // epoch is when every scenario starts.
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-type simulation struct {
-	Scenario
-	rng      *rand.Rand
-	now      time.Time
-	hosts    []*host
-	queue    []*guest // best-effort, with no host yet
-	history  map[string]*history
-	outcomes []Outcome
-}
-
-type history struct {
-	runs    []api.CPUTime
-	profile controller.Profile
-}
-
-// Run plays a scenario until every job with a deadline has ended, or is a
-// day late. It returns an outcome for each job, in order.
-func Run(s Scenario) []Outcome {
-	sim := simulation{
-		Scenario: s, rng: rand.New(rand.NewPCG(s.Seed, 0)), now: epoch,
-		history: map[string]*history{}, outcomes: make([]Outcome, len(s.Jobs)),
+// Run plays a scenario until every job with a deadline has ended, or the last is a day late.
+// It returns an outcome for each job, in order, and their sum. It fails if a job is invalid.
+func Run(s Scenario) ([]Outcome, Report, error) {
+	var lastDue time.Duration
+	for _, j := range s.Jobs {
+		lastDue = max(lastDue, j.Submit+j.Deadline)
 	}
-	for i := range max(1, s.Hosts) {
-		sim.hosts = append(sim.hosts, newHost(api.HostID(fmt.Sprint(i)), s))
+	last := s.Jobs[len(s.Jobs)-1]
+	c := s.newCluster(epoch.Add(last.Submit + last.Deadline))
+	jobs := make([]*job, len(s.Jobs))
+	var err error
+	for i, j := range s.Jobs {
+		c.at(epoch.Add(j.Submit), func() { jobs[i], err = s.submit(c, j) })
 	}
-	for next := 0; next < len(s.Jobs) || slices.ContainsFunc(sim.hosts, sim.owes); sim.now = sim.now.Add(controller.Tick) {
-		for ; next < len(s.Jobs) && s.Jobs[next].Submit <= sim.now.Sub(epoch); next++ {
-			sim.submit(next)
-		}
-		sim.dispatch()
-		for _, h := range sim.hosts {
-			sim.steer(h)
-			h.run(sim.now, sim.hogs(), sim.rng)
-			sim.collect(h)
-		}
-	}
-	return sim.outcomes
-}
-
-func (sim *simulation) owes(h *host) bool {
-	return slices.ContainsFunc(h.guests, func(g *guest) bool { return !g.Deadline.IsZero() && sim.now.Sub(g.Deadline) < 24*time.Hour })
-}
-
-func (sim *simulation) hogs() (n int) {
-	for _, hog := range sim.Hogs {
-		if at := sim.now.Sub(epoch); at >= hog.From && at < hog.Until {
-			n++
-		}
-	}
-	return n
-}
-
-func (sim *simulation) views() []admission.Host {
-	views := make([]admission.Host, len(sim.hosts))
-	for i, h := range sim.hosts {
-		views[i] = h.view(sim.now)
-	}
-	return views
-}
-
-func (sim *simulation) host(id api.HostID) *host {
-	return sim.hosts[slices.IndexFunc(sim.hosts, func(h *host) bool { return h.id == id })]
-}
-
-func (sim *simulation) submit(index int) {
-	job := sim.Jobs[index]
-	g := newGuest(index, job, sim.Boot, sim.rng)
-	if past := sim.history[job.Name]; past != nil {
-		g.request.Work, g.Earlier = admission.Needed(job.Work, past.runs), past.profile
-	}
-	plan := admission.Admit(sim.now, sim.views(), g.request)
-	switch sim.outcomes[index].Accepted = plan.Accepted; {
-	case plan.Host != "":
-		h := sim.host(plan.Host)
-		h.guests = append(h.guests, g)
-		h.reserve(plan.Reservations)
-	case plan.Accepted:
-		sim.queue = append(sim.queue, g)
-	}
-}
-
-func (sim *simulation) dispatch() {
-	sim.queue = slices.DeleteFunc(sim.queue, func(g *guest) bool {
-		id, ok := admission.Place(sim.now, sim.views(), g.request)
-		if ok {
-			sim.host(id).guests = append(sim.host(id).guests, g)
-		}
-		return ok
+	c.play(func() bool {
+		return err != nil || c.submitted == len(jobs) && (c.promised == 0 || c.now.Sub(epoch) > lastDue+24*time.Hour)
 	})
+	if err != nil {
+		return nil, Report{}, err
+	}
+	for _, h := range c.hosts {
+		for _, g := range h.guests {
+			if g.job.Took == 0 {
+				g.job.Used += g.used()
+			}
+		}
+	}
+	outcomes := make([]Outcome, len(jobs))
+	for i, j := range jobs {
+		outcomes[i] = j.Outcome
+	}
+	return outcomes, c.ledger.report(), nil
 }
 
-func (sim *simulation) steer(h *host) {
-	running := h.admitToMemory(sim.now)
-	readings := make([]controller.Guest, len(running))
-	for i, g := range running {
-		readings[i] = controller.Guest{Job: g.Job, Reading: g.read(sim.now, sim.rng)}
+// newCluster returns the scenario's hosts, which may fail until a time.
+func (s *Scenario) newCluster(until time.Time) *cluster {
+	set := settings{rng: rand.New(rand.NewPCG(s.Seed, 0)), heartbeat: 2 * controller.Tick, stragglers: s.Stragglers}
+	if s.Coarse {
+		set.heartbeat = 5 * time.Second
 	}
-	for i, setting := range h.controller.Step(sim.now, h.idle, readings) {
-		g := running[i]
-		g.apply(setting.Limits)
-		if outcome := &sim.outcomes[g.index]; setting.AtRisk {
-			outcome.AtRisk = cmp.Or(outcome.AtRisk, sim.now.Sub(g.submitted))
-		}
-		if sim.Watch != nil {
-			sim.Watch(sim.now.Sub(epoch), g.index, setting)
-		}
+	if s.FixedSplit {
+		set.dropped = []scheduler.TimerKind{scheduler.Steer}
 	}
+	hosts := max(1, s.Hosts)
+	c := newCluster(epoch, state.New().Freeze(), set, newLedger(epoch, until, hosts*s.CPUs))
+	for range hosts {
+		c.addHost(s.CPUs, cmp.Or(s.Memory, api.TiB), s.Boot, s.newProcessors(c.rng))
+	}
+	if s.Uptime > 0 {
+		c.planOutages(s.outages(until, c.rng), c.rng, c.assess(epoch, until).judgeRestarted)
+	}
+	return c
 }
 
-func (sim *simulation) collect(h *host) {
-	before := len(h.guests)
-	h.guests = slices.DeleteFunc(h.guests, func(g *guest) bool {
-		outcome := &sim.outcomes[g.index]
-		if outcome.Used = g.used(); g.stored.IsZero() {
-			return false
-		}
-		outcome.Took = g.stored.Sub(g.submitted)
-		if name := sim.Jobs[g.index].Name; name != "" {
-			past := cmp.Or(sim.history[name], &history{})
-			sim.history[name] = &history{append(past.runs, g.used()), controller.Profile{Work: g.used(), Curve: h.controller.Curve(g.ID, g.used())}}
-		}
-		return true
-	})
-	if len(h.guests) < before {
-		h.reserve(admission.Advance(sim.now, h.view(sim.now)))
+func (s *Scenario) newProcessors(rng *rand.Rand) processors {
+	switch {
+	case s.Coarse:
+		return settled{cpus: s.CPUs}
+	case s.Controller != nil:
+		return &ticking{scenario: s, rng: rng, controller: s.Controller(s.CPUs)}
 	}
+	return &ticking{scenario: s, rng: rng, controller: controller.NewHost(s.CPUs)}
+}
+
+func (s *Scenario) outages(until time.Time, rng *rand.Rand) (all []api.Outage) {
+	const repair = 10 * time.Minute
+	uptime := func() time.Duration { return time.Duration(rng.ExpFloat64() * float64(s.Uptime)) }
+	for host := range max(1, s.Hosts) {
+		for down := epoch.Add(uptime()); down.Before(until); down = down.Add(repair + uptime()) {
+			all = append(all, api.Outage{Host: strconv.Itoa(host), Down: down, Up: down.Add(repair)})
+		}
+	}
+	return all
+}
+
+func (s *Scenario) submit(c *cluster, j Job) (*job, error) {
+	spec := api.JobSpec{Command: []string{"run", j.Name}, Work: j.Work, Finish: j.Finish, CPUs: j.CPUs, Stages: j.Stages}
+	if j.Deadline > 0 {
+		spec.Deadline = c.now.Add(j.Deadline)
+	}
+	draft, err := scheduler.NewDraft(c.medium.view(), c.nextSubmission(api.DefaultTenant), spec, noPrediction)
+	if err != nil {
+		return nil, err
+	}
+	if j.Name == "" { // it is a run of no other job, and teaches nothing
+		for i := range draft.Job.Tasks {
+			draft.Job.Tasks[i].Signature = ""
+		}
+	}
+	if len(j.Stages) == 0 {
+		j.Tasks = []Program{j.Program}
+	}
+	done := func(bool) {}
+	if s.Admitting != nil {
+		done = s.Admitting()
+	}
+	submitted := c.submit(draft, j.Tasks)
+	done(submitted.Accepted)
+	return submitted, nil
+}
+
+func noPrediction(*model.Job, int, int) (api.Prediction, error) {
+	return api.Prediction{}, errors.New("a simulated job with a deadline must declare its work")
 }

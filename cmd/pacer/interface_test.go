@@ -19,7 +19,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/admission/predict"
-	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/cluster/simulator"
 	"github.com/pacer-vm/pacer/cmd/pacer/internal/commands"
 	"github.com/pacer-vm/pacer/cmd/pacer/internal/doctor"
 	"github.com/pacer-vm/pacer/internal/clustertest"
@@ -159,7 +159,7 @@ func (l lines) answerLines(t *testing.T, c *clustertest.Cluster) {
 		"history import ": commands.Imported{},
 		"history score ":  predict.Score{},
 		"server ":         commands.Readiness{},
-		"simulate ":       replay.Report{},
+		"simulate ":       simulator.Report{},
 		"version ":        commands.About{},
 	} {
 		l.fieldLines("answer pacer "+prefix, reflect.TypeOf(value))

@@ -74,7 +74,7 @@ func BenchmarkCrowd(b *testing.B) {
 		})
 	}
 	for _, p := range all {
-		t.add(crowdRow(p.title+", simulated", cpus, simulate(p, cpus, prices.boot, jobs))...)
+		t.add(crowdRow(p.title+", simulated", cpus, simulate(b, p, cpus, prices.boot, jobs))...)
 	}
 	publish(b, "crowd", t, 2*len(all))
 }
@@ -82,5 +82,5 @@ func BenchmarkCrowd(b *testing.B) {
 func BenchmarkWeek(b *testing.B) {
 	const cpus, boot, week = 2, 2.3, 7 * 24 * time.Hour
 	jobs := crowd(int((crowdLoad*cpus).For(week)/crowdCost), cpus)
-	publish(b, "week", table{crowdHeading, crowdRow(pacer.title, cpus, simulate(pacer, cpus, boot, jobs))}, 1)
+	publish(b, "week", table{crowdHeading, crowdRow(pacer.title, cpus, simulate(b, pacer, cpus, boot, jobs))}, 1)
 }

@@ -110,7 +110,7 @@ func BenchmarkPacing(b *testing.B) {
 		})
 	}
 	t.add(pacingRow("Pacer, simulated", rounds, func(r round) []outcome {
-		return simulate(pacer, runtime.NumCPU(), prices.boot, r.jobs, r.hogs...)
+		return simulate(b, pacer, runtime.NumCPU(), prices.boot, r.jobs, r.hogs...)
 	})...)
 	publish(b, "pacing", t, len(all)+1)
 }

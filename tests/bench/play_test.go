@@ -106,7 +106,7 @@ func runHog(b *testing.B, hog simulator.Hog) (stop func()) {
 }
 
 // simulate is play on virtual time.
-func simulate(p policy, cpus int, boot api.CPUTime, jobs []job, hogs ...simulator.Hog) []outcome {
+func simulate(b *testing.B, p policy, cpus int, boot api.CPUTime, jobs []job, hogs ...simulator.Hog) []outcome {
 	s := simulator.Scenario{
 		Seed: 1, CPUs: cpus, Boot: boot, Hogs: hogs,
 		Controller: func(cpus int) simulator.Controller { return p.steering(cpus) },
@@ -114,8 +114,10 @@ func simulate(p policy, cpus int, boot api.CPUTime, jobs []job, hogs ...simulato
 	for _, j := range jobs {
 		s.Jobs = append(s.Jobs, j.Job)
 	}
+	simulated, _, err := simulator.Run(s)
+	check(b, err)
 	outcomes := make([]outcome, len(jobs))
-	for i, o := range simulator.Run(s) {
+	for i, o := range simulated {
 		outcomes[i] = outcome{job: jobs[i], Outcome: o}
 	}
 	return outcomes

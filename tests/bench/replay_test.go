@@ -16,7 +16,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission/predict"
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/cluster/simulator"
 	"github.com/pacer-vm/pacer/internal/history"
 	"github.com/pacer-vm/pacer/tests/internal/rig"
 )
@@ -39,9 +39,9 @@ func readLog(b *testing.B, pattern string) history.Log {
 	return log
 }
 
-func jobsOf(b *testing.B, name string) replay.Scenario {
+func jobsOf(b *testing.B, name string) simulator.Replay {
 	log := readLog(b, "jobs/"+name+"*.swf.gz").Runs
-	return replay.Scenario{Log: log, Predictions: predict.Replay(predict.WallTimes(log))}
+	return simulator.Replay{Log: log, Predictions: predict.Replay(predict.WallTimes(log))}
 }
 
 // BenchmarkQueue replays logs as best-effort jobs, each on one pool of its own machine's size.
@@ -52,11 +52,11 @@ func BenchmarkQueue(b *testing.B) {
 		cpus int
 	}{{"KTH-SP2", 100}, {"CTC-SP2", 338}, {"HPC2N", 240}, {"Sandia-Ross", 1524}} {
 		s := jobsOf(b, site.name)
-		s.Hosts, s.CPUs, s.Without = 1, site.cpus, []replay.Feature{replay.Broker}
-		ours, err := replay.Run(s)
+		s.Hosts, s.CPUs, s.Without = 1, site.cpus, []simulator.Feature{simulator.Broker}
+		ours, err := s.Run()
 		check(b, err)
-		s.Without = append(s.Without, replay.Prediction)
-		theirs, err := replay.Run(s)
+		s.Without = append(s.Without, simulator.Prediction)
+		theirs, err := s.Run()
 		check(b, err)
 		if ours.Finished != len(s.Log) || theirs.Finished != len(s.Log) {
 			b.Errorf("%s: %d and %d of %d jobs finished", site.name, ours.Finished, theirs.Finished, len(s.Log))
@@ -92,16 +92,16 @@ func BenchmarkPlacement(b *testing.B) {
 		{"infinitehbd", 400, readLog(b, "failures/infinitehbd.csv").Outages}, {"Identical hosts", 400, identical(400)},
 		{"lanl-20", 512, readLog(b, "failures/lanl-20.csv").Outages}, {"lanl-18", 1024, readLog(b, "failures/lanl-18.csv").Outages},
 	} {
-		var reports [seeds][3]replay.Report // at random, on the least busy, and Pacer's
+		var reports [seeds][3]simulator.Report // at random, on the least busy, and Pacer's
 		var runs errgroup.Group
 		runs.SetLimit(runtime.GOMAXPROCS(0))
 		for seed := range reports {
-			for i, without := range [][]replay.Feature{{replay.Reliability}, nil, nil} {
+			for i, without := range [][]simulator.Feature{{simulator.Reliability}, nil, nil} {
 				s := jobs
 				s.Hosts, s.CPUs, s.Load, s.Slack, s.Outages, s.Seed, s.Without = fleet.hosts, 4, 0.6, 3, fleet.outages, uint64(seed+1), without
 				s.Unwarned = i == 1
 				runs.Go(func() (err error) {
-					reports[seed][i], err = replay.Run(s)
+					reports[seed][i], err = s.Run()
 					return err
 				})
 			}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster"
-	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/cluster/simulator"
 )
 
 // skewed is two stages of spin. In the first, one task of four is three times as heavy as the rest,
@@ -83,13 +83,15 @@ func BenchmarkPipelines(b *testing.B) {
 	t := table{{"Control", "Accepted", "On time", "Guests lost", "Utilisation", "An acceptance, median", "99th percentile", "A refusal, median"}}
 	for _, fixed := range []bool{false, true} {
 		took := map[bool][]time.Duration{}
-		r := replay.RunStaged(replay.StagedScenario{
-			Hosts: hosts, CPUs: cpus, Seed: 1, Jobs: replay.Pipelines(1, 300, 1000, 0.6*hosts*cpus), Stragglers: 0.02, Uptime: 5 * 24 * time.Hour, FixedSplit: fixed,
+		_, r, err := simulator.Run(simulator.Scenario{
+			Hosts: hosts, CPUs: cpus, Boot: 2.5, Coarse: true, Seed: 1, Jobs: simulator.Pipelines(1, 300, 1000, 0.6*hosts*cpus),
+			Stragglers: 0.02, Uptime: 5 * 24 * time.Hour, FixedSplit: fixed,
 			Admitting: func() func(bool) {
 				began := time.Now()
 				return func(accepted bool) { took[accepted] = append(took[accepted], time.Since(began)) }
 			},
 		})
+		check(b, err)
 		slices.Sort(took[true])
 		slices.Sort(took[false])
 		t.add(map[bool]string{false: "Pacer", true: "A fixed split, and no second attempts"}[fixed], outOf(r.Accepted, r.Jobs, 0), outOf(r.OnTime, r.Accepted, 1),

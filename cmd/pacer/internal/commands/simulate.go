@@ -13,7 +13,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission/predict"
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/cluster/simulator"
 )
 
 func (s *session) simulateCommand() *cli.Command {
@@ -36,13 +36,14 @@ func (s *session) simulateCommand() *cli.Command {
 	}
 }
 
-func (s *session) readScenario(c *cli.Context) (replay.Scenario, error) {
-	scenario := replay.Scenario{Hosts: c.Int("hosts"), CPUs: c.Int("cpus"), Seed: c.Uint64("seed"), Load: c.Float64("load"), Slack: c.Float64("slack")}
+func (s *session) readScenario(c *cli.Context) (simulator.Replay, error) {
+	scenario := simulator.Replay{Hosts: c.Int("hosts"), CPUs: c.Int("cpus"), Seed: c.Uint64("seed"), Load: c.Float64("load"), Slack: c.Float64("slack")}
 	for _, name := range c.StringSlice("without") {
-		feature := replay.Feature(strings.ToLower(strings.TrimSpace(name)))
-		if scenario.Without = append(scenario.Without, feature); !slices.Contains(replay.Features, feature) {
-			return scenario, fmt.Errorf("--without: %q is not one of %s", name, replay.Features)
+		feature := simulator.Feature(strings.ToLower(strings.TrimSpace(name)))
+		if !slices.Contains(simulator.Features, feature) {
+			return scenario, fmt.Errorf("--without: %q is not one of %s", name, simulator.Features)
 		}
+		scenario.Without = append(scenario.Without, feature)
 	}
 	for _, name := range []string{"jobs", "hosts", "cpus"} {
 		if !c.IsSet(name) {
@@ -65,9 +66,10 @@ func (s *session) readScenario(c *cli.Context) (replay.Scenario, error) {
 		if err != nil {
 			return scenario, err
 		}
-		if scenario.Outages = log.Outages; len(log.Outages) == 0 {
+		if len(log.Outages) == 0 {
 			return scenario, fmt.Errorf("%s is a log of jobs; --failures takes one of host,down,up", c.String("failures"))
 		}
+		scenario.Outages = log.Outages
 	}
 	var err error
 	scenario.Log, err = s.readJobs(c.String("jobs"))
@@ -82,11 +84,11 @@ func (s *session) simulate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	report, err := untilInterrupted(c.Context, func() (replay.Report, error) {
-		if !slices.Contains(scenario.Without, replay.Prediction) {
+	report, err := untilInterrupted(c.Context, func() (simulator.Report, error) {
+		if !slices.Contains(scenario.Without, simulator.Prediction) {
 			scenario.Predictions = predict.Replay(predict.WallTimes(scenario.Log))
 		}
-		return replay.Run(scenario)
+		return scenario.Run()
 	})
 	if err != nil {
 		return err
@@ -102,7 +104,7 @@ func (s *session) simulate(c *cli.Context) error {
 
 func shareOf(part, whole int) float64 { return float64(part) / float64(max(1, whole)) }
 
-func reportRows(name string, s replay.Scenario, r replay.Report) [][]string {
+func reportRows(name string, s simulator.Replay, r simulator.Report) [][]string {
 	outOf := func(part, whole int) string {
 		return fmt.Sprintf("%d of %d (%.2f%%)", part, whole, 100*shareOf(part, whole))
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/cluster/simulator/replay"
+	"github.com/pacer-vm/pacer/cluster/simulator"
 	"github.com/pacer-vm/pacer/internal/plot"
 )
 
@@ -27,9 +27,9 @@ div { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 1
 </html>
 `))
 
-func writeReportPage(path string, rows [][]string, r replay.Report) error {
+func writeReportPage(path string, rows [][]string, r simulator.Report) error {
 	days := func(t time.Time) float64 { return t.Sub(r.From).Hours() / 24 }
-	line := func(name string, value func(replay.Figures) (y float64, known bool)) (l plot.Line) {
+	line := func(name string, value func(simulator.Figures) (y float64, known bool)) (l plot.Line) {
 		for _, f := range r.Periods {
 			if y, known := value(f); known {
 				l.Points = append(l.Points, plot.Point{X: days(f.From), Y: y})
@@ -48,11 +48,11 @@ func writeReportPage(path string, rows [][]string, r replay.Report) error {
 		Charts []plot.Chart
 	}{rows, []plot.Chart{
 		chart("Promises", 1, plot.Percent,
-			line("accepted", func(f replay.Figures) (float64, bool) { return shareOf(f.Accepted, f.Jobs), f.Jobs > 0 }),
-			line("on time, of those", func(f replay.Figures) (float64, bool) { return shareOf(f.OnTime, f.Accepted), f.Accepted > 0 })),
-		chart("Utilisation", 1, plot.Percent, line("", func(f replay.Figures) (float64, bool) { return f.Utilization, true })),
-		chart("Mean wait, in hours", 0, plot.Number, line("", func(f replay.Figures) (float64, bool) { return f.MeanWait / 3600, f.Accepted > 0 })),
-		chart("Work lost so far, in CPU-hours", 0, plot.Number, line("", func(f replay.Figures) (float64, bool) {
+			line("accepted", func(f simulator.Figures) (float64, bool) { return shareOf(f.Accepted, f.Jobs), f.Jobs > 0 }),
+			line("on time, of those", func(f simulator.Figures) (float64, bool) { return shareOf(f.OnTime, f.Accepted), f.Accepted > 0 })),
+		chart("Utilisation", 1, plot.Percent, line("", func(f simulator.Figures) (float64, bool) { return f.Utilization, true })),
+		chart("Mean wait, in hours", 0, plot.Number, line("", func(f simulator.Figures) (float64, bool) { return f.MeanWait / 3600, f.Accepted > 0 })),
+		chart("Work lost so far, in CPU-hours", 0, plot.Number, line("", func(f simulator.Figures) (float64, bool) {
 			lost += f.LostCPU
 			return float64(lost) / 3600, true
 		})),

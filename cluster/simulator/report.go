@@ -1,9 +1,10 @@
-package replay
+package simulator
 
 import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // periods is how many parts of the span a report has figures for.
@@ -29,7 +30,7 @@ type Figures struct {
 	used    api.CPUTime
 }
 
-// Report is the outcome of a replay. Its span is the time in which jobs arrive.
+// Report is the outcome of a simulation. Its span is the time in which jobs arrive.
 type Report struct {
 	Figures
 	Until   time.Time `json:"until"`
@@ -53,28 +54,32 @@ func newLedger(from, until time.Time, cpus int) ledger {
 // at counts what comes after the span in its last period.
 func (l *ledger) at(t time.Time) *Figures { return &l.Periods[min(periods-1, t.Sub(l.From)/l.period)] }
 
-func (l *ledger) decided(now time.Time, accepted bool) {
-	if l.at(now).Jobs++; accepted {
-		l.at(now).Accepted++
+func (l *ledger) decided(submitted time.Time, accepted bool) {
+	f := l.at(submitted)
+	f.Jobs++
+	if accepted {
+		f.Accepted++
 	}
 }
 
-func (l *ledger) started(j *job, now time.Time) {
-	f, wait := l.at(j.submitted), now.Sub(j.submitted).Seconds()
-	f.started, f.waited, f.LongestWait = f.started+1, f.waited+wait, max(f.LongestWait, wait)
+func (l *ledger) started(submitted, now time.Time) {
+	wait := now.Sub(submitted).Seconds()
+	l.at(submitted).add(Figures{started: 1, waited: wait, LongestWait: wait})
 }
 
-func (l *ledger) ended(j *job, now time.Time) {
-	if f := l.at(j.submitted); !j.lost {
-		if f.Finished++; j.deadline.IsZero() || !now.After(j.deadline) {
-			f.OnTime++
-		}
+func (l *ledger) ended(submitted time.Time, status model.Status) {
+	if status.State != api.Succeeded {
+		return
+	}
+	f := l.at(submitted)
+	f.Finished++
+	if !status.Late() {
+		f.OnTime++
 	}
 }
 
 func (l *ledger) lost(now time.Time, cpu api.CPUTime) {
-	f := l.at(now)
-	f.LostCPU, f.LostGuests = f.LostCPU+cpu, f.LostGuests+1
+	l.at(now).add(Figures{LostGuests: 1, LostCPU: cpu})
 }
 
 func (l *ledger) ran(from, until time.Time, rate api.Rate) {
@@ -90,18 +95,28 @@ func (l *ledger) ran(from, until time.Time, rate api.Rate) {
 }
 
 func (l *ledger) report() Report {
-	all := &l.Figures
 	for i := range l.Periods {
-		f := &l.Periods[i]
-		f.average(l.cpus.For(l.period))
-		all.Jobs, all.Accepted, all.Finished, all.OnTime = all.Jobs+f.Jobs, all.Accepted+f.Accepted, all.Finished+f.Finished, all.OnTime+f.OnTime
-		all.LostCPU, all.LostGuests, all.LongestWait = all.LostCPU+f.LostCPU, all.LostGuests+f.LostGuests, max(all.LongestWait, f.LongestWait)
-		all.started, all.waited, all.used = all.started+f.started, all.waited+f.waited, all.used+f.used
+		l.Periods[i].average(l.cpus.For(l.period))
+		l.add(l.Periods[i])
 	}
-	all.average(l.cpus.For(periods * l.period))
+	l.average(l.cpus.For(periods * l.period))
 	return l.Report
 }
 
+func (f *Figures) add(more Figures) {
+	f.Jobs += more.Jobs
+	f.Accepted += more.Accepted
+	f.Finished += more.Finished
+	f.OnTime += more.OnTime
+	f.LongestWait = max(f.LongestWait, more.LongestWait)
+	f.LostCPU += more.LostCPU
+	f.LostGuests += more.LostGuests
+	f.started += more.started
+	f.waited += more.waited
+	f.used += more.used
+}
+
 func (f *Figures) average(capacity api.CPUTime) {
-	f.Utilization, f.MeanWait = float64(f.used/capacity), f.waited/float64(max(1, f.started))
+	f.Utilization = float64(f.used / capacity)
+	f.MeanWait = f.waited / float64(max(1, f.started))
 }

@@ -1,4 +1,4 @@
-package replay
+package simulator
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Limits of a scenario.
+// Limits of a replay.
 const (
 	MaxHosts = 100_000
 	MaxCPUs  = 100_000 // of one host, which may stand for a whole pool
@@ -23,7 +23,7 @@ const (
 var never = time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Check says what is wrong with the settings, without looking at the logs.
-func (s *Scenario) Check() error {
+func (s *Replay) Check() error {
 	switch {
 	case s.Hosts < 1 || s.Hosts > MaxHosts:
 		return fmt.Errorf("there are %d hosts; there must be from 1 to %d", s.Hosts, MaxHosts)
@@ -37,9 +37,9 @@ func (s *Scenario) Check() error {
 	return nil
 }
 
-// stream is the log's arrivals, drawn together or apart to give the load, and repeated or cut
+// arrivals are the log's, drawn together or apart to give the load, and repeated or cut
 // to fill the span.
-type stream struct {
+type arrivals struct {
 	log         []api.Run
 	from, until time.Time
 	stretch     float64
@@ -47,7 +47,7 @@ type stream struct {
 	taken       int
 }
 
-func newStream(s *Scenario) (*stream, error) {
+func newArrivals(s *Replay) (*arrivals, error) {
 	if len(s.Log) == 0 {
 		return nil, errors.New("there are no jobs")
 	}
@@ -55,20 +55,20 @@ func newStream(s *Scenario) (*stream, error) {
 		return nil, fmt.Errorf("job %.40q has %d CPUs, which would be more than %d tasks", widest.ID, widest.CPUs, MaxHosts)
 	}
 	first, n := s.Log[0].SubmittedAt, float64(len(s.Log))
-	st := &stream{log: s.Log, from: first.UTC(), stretch: 1, lap: max(1, s.Log[len(s.Log)-1].SubmittedAt.Sub(first).Seconds()) * (n + 1) / n}
+	a := &arrivals{log: s.Log, from: first.UTC(), stretch: 1, lap: max(1, s.Log[len(s.Log)-1].SubmittedAt.Sub(first).Seconds()) * (n + 1) / n}
 	if s.Load > 0 {
 		var work float64
 		for _, run := range s.Log {
 			work += run.Wall * float64(run.CPUs)
 		}
-		st.stretch = work / (s.Load * float64(s.Hosts*s.CPUs)) / st.lap
+		a.stretch = work / (s.Load * float64(s.Hosts*s.CPUs)) / a.lap
 	}
-	span := st.lap * st.stretch
+	span := a.lap * a.stretch
 	if len(s.Outages) > 0 {
 		began, ended := spanOf(s.Outages)
-		st.from, span = began.Add(ended.Sub(began)/4).UTC(), 0.75*ended.Sub(began).Seconds()
+		a.from, span = began.Add(ended.Sub(began)/4).UTC(), 0.75*ended.Sub(began).Seconds()
 	}
-	switch jobs := n * span / (st.lap * st.stretch); {
+	switch jobs := n * span / (a.lap * a.stretch); {
 	case span == 0:
 		return nil, errors.New("the outages all begin at one time, which leaves none to replay jobs in")
 	case span > maxSpan.Seconds():
@@ -76,8 +76,8 @@ func newStream(s *Scenario) (*stream, error) {
 	case jobs > MaxJobs:
 		return nil, fmt.Errorf("filling that span at that load takes %.0f jobs; the limit is %d", jobs, MaxJobs)
 	}
-	st.until = st.from.Add(time.Duration(span * float64(time.Second)))
-	return st, nil
+	a.until = a.from.Add(time.Duration(span * float64(time.Second)))
+	return a, nil
 }
 
 func spanOf(outages []api.Outage) (first, last time.Time) {
@@ -86,17 +86,17 @@ func spanOf(outages []api.Outage) (first, last time.Time) {
 }
 
 // next returns when the next job arrives.
-func (st *stream) next() time.Time {
-	laps, row := st.taken/len(st.log), st.taken%len(st.log)
-	seconds := st.stretch * (float64(laps)*st.lap + st.log[row].SubmittedAt.Sub(st.log[0].SubmittedAt).Seconds())
-	if seconds > st.until.Sub(st.from).Seconds()-1e-6 {
+func (a *arrivals) next() time.Time {
+	laps, row := a.taken/len(a.log), a.taken%len(a.log)
+	seconds := a.stretch * (float64(laps)*a.lap + a.log[row].SubmittedAt.Sub(a.log[0].SubmittedAt).Seconds())
+	if seconds > a.until.Sub(a.from).Seconds()-1e-6 {
 		return never
 	}
-	return st.from.Add(time.Duration(seconds * float64(time.Second)))
+	return a.from.Add(time.Duration(seconds * float64(time.Second)))
 }
 
 // take returns its row of the log.
-func (st *stream) take() int {
-	st.taken++
-	return (st.taken - 1) % len(st.log)
+func (a *arrivals) take() int {
+	a.taken++
+	return (a.taken - 1) % len(a.log)
 }
