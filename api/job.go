@@ -181,7 +181,8 @@ func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 			return nil, err
 		}
 		jobs = append(jobs, page.Jobs...)
-		if after = page.Next; after == "" {
+		after = page.Next
+		if after == "" {
 			return jobs, nil
 		}
 	}

@@ -50,7 +50,8 @@ func sumQuantities[T ~int64](s string, units map[string]T) (T, bool) {
 			return 0, false
 		}
 		total += n * float64(unit)
-		if rest = rest[len(m[0]):]; rest == "" {
+		rest = rest[len(m[0]):]
+		if rest == "" {
 			return T(total), total < 1<<62
 		}
 	}

@@ -34,7 +34,8 @@ type Placement struct {
 // worst of their ranks, and their chances multiplied, as if no two shared a host.
 func (p Placement) With(others *Placement) *Placement {
 	if others != nil {
-		if p.Undisturbed *= others.Undisturbed; others.Rank > p.Rank {
+		p.Undisturbed *= others.Undisturbed
+		if others.Rank > p.Rank {
 			p.Rank, p.Need = others.Rank, others.Need
 		}
 	}

@@ -141,7 +141,8 @@ func (s JobSpec) validateGraph() error {
 	}
 	tasks, total := map[string]int{}, 0
 	for _, st := range s.Graph() {
-		switch total += st.Tasks; {
+		total += st.Tasks
+		switch {
 		case !stageName.MatchString(st.Name):
 			return fmt.Errorf("%.70q is not a stage's name: use up to 63 letters, digits, - and _", st.Name)
 		case tasks[strings.ToLower(st.Name)] > 0:

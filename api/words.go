@@ -28,7 +28,8 @@ var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 func CommandLine(command []string) string {
 	words := make([]string, len(command))
 	for i, word := range command {
-		if words[i] = word; !plainWord.MatchString(word) {
+		words[i] = word
+		if !plainWord.MatchString(word) {
 			words[i] = strconv.Quote(word)
 		}
 	}

@@ -88,7 +88,8 @@ func whoMay(method, path string) string {
 func eachRoute(t *testing.T, c *clustertest.Cluster, visit func(method, path string)) {
 	type document struct{ Paths map[string]map[string]any }
 	openAPI, err := rest.Call[document](t.Context(), c.Raw, rest.Request{Method: http.MethodGet, Path: "/openapi.json"})
-	if check(t, err); len(openAPI.Paths) < 30 {
+	check(t, err)
+	if len(openAPI.Paths) < 30 {
 		t.Fatalf("the routes are %v", openAPI.Paths)
 	}
 	for path, methods := range openAPI.Paths {

@@ -110,7 +110,8 @@ func TestABestEffortJobWaitsForMemoryToComeFree(t *testing.T) {
 		t.Error("a job that fits is held up by one that does not")
 	}
 	c.Accept(big)
-	if host.Exit(a, 0); host.Next().Job != second.ID {
+	host.Exit(a, 0)
+	if host.Next().Job != second.ID {
 		t.Error("the second job did not follow")
 	}
 }

@@ -58,7 +58,8 @@ func (s *Server) issue(ctx context.Context, role api.Role, file string) (string,
 
 // WriteClientFile brings the operator's client file up to date, or makes it.
 func (s *Server) WriteClientFile(ctx context.Context) (config api.Config, err error) {
-	if config = lastClientFile(s.ClientFile()); config.CA != s.credential.Authority.PEM() {
+	config = lastClientFile(s.ClientFile())
+	if config.CA != s.credential.Authority.PEM() {
 		config = api.Config{Version: api.ConfigVersion, CA: s.credential.Authority.PEM()}
 		if config.Token, err = s.issue(ctx, api.RoleOperator, clientFile); err != nil {
 			return config, err

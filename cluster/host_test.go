@@ -36,11 +36,13 @@ func TestALostHostsJobRunsElsewhereAndHasOneResult(t *testing.T) {
 		t.Errorf("the other host is given %+v, and the job is %+v", second, job)
 	}
 	lost.Tell(clustertest.Running(first))
-	if lost.Exit(first, 3); len(lost.Assigned()) > 0 || c.Show(id).State != api.Running {
+	lost.Exit(first, 3)
+	if len(lost.Assigned()) > 0 || c.Show(id).State != api.Running {
 		t.Errorf("the old guest is not fenced out: %+v", c.Show(id))
 	}
 	untilHostIs(t, c, lost, api.HostReady)
-	if other.Exit(second, 0); c.Show(id).State != api.Succeeded {
+	other.Exit(second, 0)
+	if c.Show(id).State != api.Succeeded {
 		t.Errorf("%+v", c.Show(id))
 	}
 }
@@ -71,7 +73,8 @@ func TestANoRetryJobWaitsForItsHostUntilAfterItsDeadline(t *testing.T) {
 	if job := c.Show(overdue); job.FinishedAt.Before(soon.Deadline.Add(time.Second)) || len(other.Assigned()) > 0 || !c.Show(waiting).AtRisk {
 		t.Errorf("it is %+v, and the other host has %v", job, other.Assigned())
 	}
-	if lost.Exit(lost.Next(), 0); c.Show(waiting).State != api.Succeeded {
+	lost.Exit(lost.Next(), 0)
+	if c.Show(waiting).State != api.Succeeded {
 		t.Errorf("the result of a host that came back is not taken: %+v", c.Show(waiting))
 	}
 }
@@ -86,7 +89,8 @@ func TestDrainingMovesAJobOnlyOnceItsHostHasWithdrawnIt(t *testing.T) {
 	waiting, other := c.Accept(spec).ID, c.AddHost()
 
 	shown, err := c.DrainHost(t.Context(), "HOST-1")
-	if check(t, err); shown.State != api.HostDraining || !shown.EmptyAt.Equal(running.Reservation.End) {
+	check(t, err)
+	if shown.State != api.HostDraining || !shown.EmptyAt.Equal(running.Reservation.End) {
 		t.Errorf("%+v", shown)
 	}
 	asked := host.Next()
@@ -112,7 +116,8 @@ func TestDrainingLeavesAPromiseThatNoOtherHostCouldKeep(t *testing.T) {
 	c, host := withHost(t)
 	job := c.Accept(most())
 	shown, err := c.DrainHost(t.Context(), host.ID)
-	if check(t, err); host.Next().Withdrawal != 0 || !shown.EmptyAt.Equal(job.Reservation.End) || fits(t, c, due(time.Hour, 1)) {
+	check(t, err)
+	if host.Next().Withdrawal != 0 || !shown.EmptyAt.Equal(job.Reservation.End) || fits(t, c, due(time.Hour, 1)) {
 		t.Errorf("%+v", shown)
 	}
 }
@@ -125,7 +130,8 @@ func TestARemovedHostIsShutOut(t *testing.T) {
 	_, err := c.RemoveHost(t.Context(), host.ID, true)
 	check(t, err)
 	_, err = host.Assignments(t.Context(), agentapi.Assignments{})
-	if rejected(t, err, http.StatusGone, "has been removed"); c.AddHost().Next().Job != id {
+	rejected(t, err, http.StatusGone, "has been removed")
+	if c.AddHost().Next().Job != id {
 		t.Error("its job was not placed again")
 	}
 }
@@ -135,7 +141,8 @@ func TestAHostRenewsItsCertificateWithANewKey(t *testing.T) {
 	_, host := withHost(t)
 	for after, renews := range map[time.Duration]bool{time.Hour: false, agentapi.CertificateLife / 2: true} {
 		id, err := host.Renew(t.Context(), host.Identity, time.Now().Add(after))
-		if check(t, err); (id.KeyPair != host.Identity.KeyPair) != renews || id.Host != host.ID {
+		check(t, err)
+		if (id.KeyPair != host.Identity.KeyPair) != renews || id.Host != host.ID {
 			t.Errorf("after %v it is host %s, and should renew: %t", after, id.Host, renews)
 		}
 	}

@@ -139,7 +139,8 @@ func (m members) RemoveServer(ctx context.Context, name string) (api.Server, err
 		return api.Server{}, reject.NotFound("server", name)
 	}
 	server, t := others.Servers[i], m.current()
-	if others.Servers = slices.Delete(others.Servers, i, i+1); others.Spare() < 0 {
+	others.Servers = slices.Delete(others.Servers, i, i+1)
+	if others.Spare() < 0 {
 		return server, reject.Invalid("without %s, too few servers would be up to make a majority; remove those that are down first", server.Address)
 	}
 	if t == nil || t.leader == nil {

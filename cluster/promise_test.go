@@ -77,7 +77,8 @@ func TestACounterOfferIsAcceptedWhenTakenUp(t *testing.T) {
 	if refusal.Accepted || refusal.Job != nil || refusal.EarliestDeadline == nil || !strings.Contains(refusal.Reason, "the best host has") {
 		t.Fatalf("got %+v", refusal)
 	}
-	if spec.Deadline = refusal.EarliestDeadline.Add(-2 * time.Minute); fits(t, c, spec) {
+	spec.Deadline = refusal.EarliestDeadline.Add(-2 * time.Minute)
+	if fits(t, c, spec) {
 		t.Error("a much earlier deadline than the offer fits too")
 	}
 	spec.Deadline = *refusal.EarliestDeadline
@@ -96,7 +97,8 @@ func TestAPlanReservesNothing(t *testing.T) {
 	if jobs, assigned := c.List(), host.Assigned(); len(jobs)+len(assigned) > 0 {
 		t.Errorf("the jobs are %v, and the host has %v", jobs, assigned)
 	}
-	if c.Accept(most()); fits(t, c, most()) {
+	c.Accept(most())
+	if fits(t, c, most()) {
 		t.Error("a plan does not see what is reserved")
 	}
 }
@@ -234,7 +236,8 @@ func TestARepeatedJobReservesLess(t *testing.T) {
 		}
 		host.End(a, agentapi.Result{Ending: agentapi.Exited, ExitCode: run.code, Usage: api.Usage{CPUTime: 100}})
 	}
-	if c.Accept(most()); host.Next().Earlier.Work != 100 {
+	c.Accept(most())
+	if host.Next().Earlier.Work != 100 {
 		t.Error("the host is not told of the earlier runs")
 	}
 	other := most()

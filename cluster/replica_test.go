@@ -39,7 +39,8 @@ func TestClientsAndHostsCarryOnWithoutTheLeader(t *testing.T) {
 
 	c.Stop()
 	again, err := api.Retry(t.Context(), clustertest.Patience, func() (api.Answer, error) { return c.Submit(t.Context(), "monday", spec) })
-	if check(t, err); again.Job.ID != before.Job.ID || fits(t, c, most()) {
+	check(t, err)
+	if again.Job.ID != before.Job.ID || fits(t, c, most()) {
 		t.Errorf("the new leader says %+v", again)
 	}
 	c.Accept(due(time.Hour, 1)) // it must not be refused for want of hosts

@@ -35,7 +35,8 @@ func TestEveryJobSurvivesARestart(t *testing.T) {
 			c.Accept(due(time.Hour, 30))
 			jobs, assigned, config := c.List(), host.Assigned(), c.Config
 
-			if c.Stop(); !keepSnapshot {
+			c.Stop()
+			if !keepSnapshot {
 				check(t, os.RemoveAll(filepath.Join(c.Dir, "raft", "snapshots")))
 			}
 			c.Restart()
@@ -61,7 +62,8 @@ func TestEveryJobSurvivesARestart(t *testing.T) {
 			if again := together(t, c, 1, "monday", spec); again[answer.Job.ID] != 1 {
 				t.Errorf("the key now gives %v", again)
 			}
-			if host.Exit(running, 0); c.Show(running.Job).State != api.Succeeded {
+			host.Exit(running, 0)
+			if c.Show(running.Job).State != api.Succeeded {
 				t.Error("the attempt that ran through the restart could not finish")
 			}
 		})

@@ -92,7 +92,8 @@ func TestANewClusterWithTheOldAuthorityAndASnapshotTakesTheHostsBack(t *testing.
 	rejected(t, err, http.StatusServiceUnavailable, "waiting for a snapshot")
 	_, err = restore(t, c, snapshot)
 	check(t, err)
-	if host.Tell(); !host.Next().Begun {
+	host.Tell()
+	if !host.Next().Begun {
 		t.Error("a job that may have run since the snapshot would be started again")
 	}
 	c.Show(id)

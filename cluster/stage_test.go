@@ -94,11 +94,13 @@ func TestAJobIsReservedOnEveryHostOrOnNone(t *testing.T) {
 	c, one := withHost(t)
 	other := c.AddHost()
 	answer, err := c.Submit(t.Context(), "", copies(5, time.Hour, 3000))
-	if check(t, err); answer.Accepted || answer.EarliestDeadline == nil || len(one.Assigned())+len(other.Assigned()) > 0 {
+	check(t, err)
+	if answer.Accepted || answer.EarliestDeadline == nil || len(one.Assigned())+len(other.Assigned()) > 0 {
 		t.Fatalf("%+v", answer)
 	}
 	_, err = c.SetTenant(t.Context(), api.DefaultTenant, api.Share{Work: 11_000})
-	if check(t, err); fits(t, c, copies(4, time.Hour, 3000)) {
+	check(t, err)
+	if fits(t, c, copies(4, time.Hour, 3000)) {
 		t.Error("the quota counts one task")
 	}
 	id := c.Accept(copies(4, time.Hour, 2700)).ID
@@ -144,12 +146,14 @@ func TestALostHostCostsOnlyItsUnfinishedTasks(t *testing.T) {
 	untilHostIs(t, c, lost, api.HostLost)
 	other := c.AddHost()
 	again := other.Next()
-	if other.Exit(again, 0); again.Job != unfinished.Job || again.Number != 2 {
+	other.Exit(again, 0)
+	if again.Job != unfinished.Job || again.Number != 2 {
 		t.Errorf("the other host is given %+v", again)
 	}
 	for range 2 {
 		a := other.Next()
-		if other.Exit(a, 0); a.Number != 1 || a.Reservation.Total == 0 {
+		other.Exit(a, 0)
+		if a.Number != 1 || a.Reservation.Total == 0 {
 			t.Errorf("a reducer is %+v", a)
 		}
 	}
@@ -214,7 +218,8 @@ func TestABestEffortJobsStagesRunInOrder(t *testing.T) {
 	for _, a := range []agentapi.Assignment{second, first} {
 		host.Exit(a, 0, c.File("out", "x"))
 		next := host.Next()
-		if host.Exit(next, 0); next.Index != a.Index || namesOf(next.Spec.Inputs) != "a/out " {
+		host.Exit(next, 0)
+		if next.Index != a.Index || namesOf(next.Spec.Inputs) != "a/out " {
 			t.Errorf("after task %d comes %+v", a.Index, next)
 		}
 	}
@@ -238,7 +243,8 @@ func TestTasksThatAreHeldPastTheirReservationsLeaveRoomForThoseTheyWaitFor(t *te
 	clustertest.Until(t, "it is late", func() bool { return time.Now().After(spec.Deadline) })
 	host.End(first, agentapi.Result{Ending: agentapi.Vanished})
 	host.Exit(host.Next(), 0)
-	if host.Exit(host.Next(), 0); c.Show(id).State != api.Succeeded {
+	host.Exit(host.Next(), 0)
+	if c.Show(id).State != api.Succeeded {
 		t.Errorf("%+v", c.Show(id))
 	}
 }
@@ -255,7 +261,8 @@ func TestALastTryOnALostHostPutsItsJobAtRiskAndHasUntilThatJobsDeadline(t *testi
 	clustertest.Until(t, "the job is at risk", func() bool { return c.Show(id).AtRisk })
 	own := *tasksOf(t, c, id)[0].Deadline
 	clustertest.Until(t, "the task's grace is over", func() bool { return time.Since(own) > 2*time.Second })
-	if host.Exit(a, 0); c.Show(id).Stages[0].Done != 1 {
+	host.Exit(a, 0)
+	if c.Show(id).Stages[0].Done != 1 {
 		t.Errorf("its result is not counted: %+v", c.Show(id))
 	}
 }

@@ -72,11 +72,13 @@ func TestAQuotaRefusesUntilThereIsRoomUnderIt(t *testing.T) {
 		check(t, err)
 		accepted := together(t, c, 8, "", due(time.Hour, 100))
 		refusal, err := c.Plan(t.Context(), due(time.Hour, 100))
-		if check(t, err); len(accepted) != 1 || !strings.Contains(refusal.Reason, why) {
+		check(t, err)
+		if len(accepted) != 1 || !strings.Contains(refusal.Reason, why) {
 			t.Errorf("it accepted %v, and then said %+v", accepted, refusal)
 		}
 		_, err = c.Cancel(t.Context(), c.List()[0].ID)
-		if check(t, err); !fits(t, c, due(time.Hour, 100)) {
+		check(t, err)
+		if !fits(t, c, due(time.Hour, 100)) {
 			t.Errorf("%s: a job that has ended still counts", why)
 		}
 	}
@@ -125,7 +127,8 @@ func TestATenantThatIsRemovedLeavesNothingToItsNamesake(t *testing.T) {
 	_, err = ann.Jobs(ctx)
 	rejected(t, err, http.StatusUnauthorized, "revoked")
 	_, err = granted(t, c, api.RoleTenant, "ann").ImportImage(ctx, "old", api.Root{Format: api.Squashfs, Blob: blob})
-	if rejected(t, err, http.StatusUnprocessableEntity, "has not been uploaded"); len(c.List()) > 0 {
+	rejected(t, err, http.StatusUnprocessableEntity, "has not been uploaded")
+	if len(c.List()) > 0 {
 		t.Error("its jobs are still there")
 	}
 }
@@ -143,7 +146,8 @@ func TestTheAuditLogSaysWhoChangedWhat(t *testing.T) {
 	c.Restart()
 
 	entries, err := c.Audit(ctx, since)
-	if check(t, err); len(entries) != 3 {
+	check(t, err)
+	if len(entries) != 3 {
 		t.Fatalf("%+v", entries)
 	}
 	for i, want := range []string{"someone (tenant of ann) job.submit " + string(answer.Job.ID), "job.cancel " + string(answer.Job.ID), "(operator of default) host.drain " + string(host.ID)} {

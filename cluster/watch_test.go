@@ -37,7 +37,8 @@ func TestEventsAndUsageOutlastTheLeaderAndAreOnlyTheirTenants(t *testing.T) {
 	hear := func(n int) {
 		for len(kinds) < n {
 			page, err := api.Retry(t.Context(), clustertest.Patience, func() (api.EventPage, error) { return c.Events(t.Context(), after, clustertest.Patience) })
-			if after = page.Next; err != nil || len(page.Events) == 0 {
+			after = page.Next
+			if err != nil || len(page.Events) == 0 {
 				t.Fatalf("after %v: %v", kinds, err)
 			}
 			for _, e := range page.Events {
@@ -52,7 +53,8 @@ func TestEventsAndUsageOutlastTheLeaderAndAreOnlyTheirTenants(t *testing.T) {
 	c.Accept(due(time.Hour, 10))
 	host.End(host.Next(), agentapi.Result{Ending: agentapi.Vanished})
 	host.Exit(host.Next(), 0)
-	if hear(5); fmt.Sprint(kinds) != "[at_risk late finished retried finished]" {
+	hear(5)
+	if fmt.Sprint(kinds) != "[at_risk late finished retried finished]" {
 		t.Error(kinds)
 	}
 
@@ -85,7 +87,8 @@ func TestAJobAtRiskComesFirstAndHasItsCause(t *testing.T) {
 		}
 	}
 	host.End(a, agentapi.Result{Ending: agentapi.Vanished})
-	if host.Tell(atRisk(host.Next(), api.Usage{})); c.Show(id).Cause.Kind != api.CauseLostHost {
+	host.Tell(atRisk(host.Next(), api.Usage{}))
+	if c.Show(id).Cause.Kind != api.CauseLostHost {
 		t.Errorf("%+v", c.Show(id).Cause)
 	}
 }
@@ -102,7 +105,8 @@ func TestAProgramThatIsRunAgainIsNotTakenForALostHost(t *testing.T) {
 	}{{agentapi.Result{Ending: agentapi.Exited, ExitCode: 3}, api.CauseRetried}, {agentapi.Result{Ending: agentapi.Vanished}, api.CauseLostHost}} {
 		host.End(a, step.end)
 		a = host.Next()
-		if host.Tell(atRisk(a, api.Usage{})); c.Show(id).Cause.Kind != step.want {
+		host.Tell(atRisk(a, api.Usage{}))
+		if c.Show(id).Cause.Kind != step.want {
 			t.Errorf("after it %s: %+v", step.end.Ending, c.Show(id).Cause)
 		}
 	}

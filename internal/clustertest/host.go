@@ -68,7 +68,8 @@ func (h *Host) beat(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(100 * time.Millisecond):
-			if h.mu.Lock(); !h.silent {
+			h.mu.Lock()
+			if !h.silent {
 				_, _ = h.Report(ctx, h.report) // the test may have stopped the server
 			}
 			h.mu.Unlock()

@@ -58,7 +58,8 @@ func startHosts(b *testing.B, config cluster.Config, p policy, cpusets []string,
 			}
 		})
 		var ok bool
-		if machine, ok = <-ready; !ok {
+		machine, ok = <-ready
+		if !ok {
 			b.Fatal("the agent did not start")
 		}
 	}

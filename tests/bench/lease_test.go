@@ -38,7 +38,8 @@ func BenchmarkLease(b *testing.B) {
 			check(b, err)
 			rig.Until(b, "the lease is busy", func() bool {
 				lease, err := h.Lease(b.Context(), answer.Lease.ID)
-				if check(b, err); lease.State == api.Running && lease.CPUTime < 1 {
+				check(b, err)
+				if lease.State == api.Running && lease.CPUTime < 1 {
 					check(b, h.Type(b.Context(), lease.ID, []byte(strings.Repeat("while :; do :; done &\n", c.threads))))
 					time.Sleep(6 * time.Second)
 				}

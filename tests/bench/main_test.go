@@ -64,7 +64,8 @@ func stopChildren() {
 		left := false
 		for _, process := range all {
 			if s, err := process.Stat(); err == nil && s.PPID == os.Getpid() && s.State != "Z" {
-				if left = true; !told[s.PID] {
+				left = true
+				if !told[s.PID] {
 					told[s.PID] = syscall.Kill(s.PID, syscall.SIGTERM) == nil
 				}
 			}

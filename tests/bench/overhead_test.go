@@ -37,7 +37,8 @@ func BenchmarkOverhead(b *testing.B) {
 
 	pids := []int{dev.PID(), dev.Libvirtd()}
 	before := []procfs.ProcStat{stat(b, pids[0]), stat(b, pids[1])}
-	if time.Sleep(window); !allRun() {
+	time.Sleep(window)
+	if !allRun() {
 		b.Fatal("a job ended too soon")
 	}
 	t := table{{"Process", "Share of a core per guest", "Resident memory"}}

@@ -54,7 +54,8 @@ func fixedQuota(overstated api.CPUTime) func(int) override {
 					settings[i].Limits = controller.Limits{Shares: leastShares}
 					continue
 				}
-				if quotas[g.ID] = last[g.ID]; quotas[g.ID] == 0 && g.Phase != controller.Booting {
+				quotas[g.ID] = last[g.ID]
+				if quotas[g.ID] == 0 && g.Phase != controller.Booting {
 					quotas[g.ID] = (g.Work / overstated).Over(max(g.Deadline.Sub(now)-controller.Tick, controller.Tick))
 				}
 				settings[i].Limits = controller.Limits{Quota: quotas[g.ID], Shares: fairShares}
@@ -70,7 +71,8 @@ func earliestFirst(cpus int) override {
 	return func(_ time.Time, guests []controller.Guest, settings []controller.Setting) {
 		var order []int
 		for i, g := range guests {
-			if settings[i].Limits = (controller.Limits{Shares: leastShares}); !g.Deadline.IsZero() {
+			settings[i].Limits = controller.Limits{Shares: leastShares}
+			if !g.Deadline.IsZero() {
 				order = append(order, i)
 			}
 		}

@@ -42,13 +42,15 @@ func BenchmarkScale(b *testing.B) {
 					spec = randomJob(n, 16, 0.7, 0.9)
 				}
 				answer, err := submit(spec)
-				if check(b, err); !answer.Accepted && answer.EarliestDeadline == nil {
+				check(b, err)
+				if !answer.Accepted && answer.EarliestDeadline == nil {
 					b.Fatalf("there is no counter-offer: %s", answer.Reason)
 				}
 				took[answer.Accepted] = append(took[answer.Accepted], time.Duration(answer.Took*float64(time.Second)))
 			}
 			shown, err := client.Hosts(b.Context())
-			if check(b, err); slices.ContainsFunc(shown, func(h api.Host) bool { return h.State != api.HostReady }) {
+			check(b, err)
+			if slices.ContainsFunc(shown, func(h api.Host) bool { return h.State != api.HostReady }) {
 				b.Fatal("some hosts are not ready, so they were not searched")
 			}
 			yes, no := slices.Sorted(slices.Values(took[true])), slices.Sorted(slices.Values(took[false]))

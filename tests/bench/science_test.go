@@ -94,7 +94,8 @@ func BenchmarkScience(b *testing.B) {
 			spec.Work, spec.Finish, spec.Deadline = cost*overstated, api.FinishAt, time.Now().Add(allowed)
 			job := h.await(h.submit(spec))
 			var got bytes.Buffer
-			if check(b, h.Output(b.Context(), job.ID, job.Outputs[0], &got)); !bytes.Equal(got.Bytes(), want) || len(want) == 0 {
+			check(b, h.Output(b.Context(), job.ID, job.Outputs[0], &got))
+			if !bytes.Equal(got.Bytes(), want) || len(want) == 0 {
 				verdict = "**differs** from a native run"
 			}
 			spare := job.Deadline.Sub(*job.FinishedAt)

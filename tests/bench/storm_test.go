@@ -70,7 +70,8 @@ func offer(b *testing.B, tenants []*api.Client, factor float64, length time.Dura
 			mu.Lock()
 			defer mu.Unlock()
 			f.took = append(f.took, took)
-			if f.asked[third]++; err == nil && answer.Accepted {
+			f.asked[third]++
+			if err == nil && answer.Accepted {
 				f.accepted[third]++
 			}
 		})

@@ -88,7 +88,8 @@ func (t *trial) inflict(atLeast int) {
 			if overlap := t.dice.IntN(3) > 0; !overlap || len(open) != 1 || f.whole != nil {
 				heal()
 			}
-			if t.dealt[f.name]++; f.whole != nil {
+			t.dealt[f.name]++
+			if f.whole != nil {
 				f.whole(t)
 			} else {
 				open = append(open, f.begin(t))

@@ -101,7 +101,8 @@ func (h *host) watch(ctx context.Context) {
 	var known agentapi.Assignments
 	for ctx.Err() == nil {
 		latest, err := h.client.Assignments(ctx, known)
-		if known = latest; err == nil && !h.silent.Load() {
+		known = latest
+		if err == nil && !h.silent.Load() {
 			h.assign(ctx, latest.List)
 			continue
 		}
@@ -128,7 +129,8 @@ func (h *host) assign(ctx context.Context, list []agentapi.Assignment) {
 			a = &attempt{host: h, abandon: abandon}
 			h.work.Go(func() { a.run(life, given) })
 		}
-		if a.Assignment, h.attempts[given.AttemptID] = given, a; given.Withdrawal != 0 && a.startedAt.IsZero() {
+		a.Assignment, h.attempts[given.AttemptID] = given, a
+		if given.Withdrawal != 0 && a.startedAt.IsZero() {
 			h.reportNow()
 		}
 		delete(before, given.AttemptID)

@@ -46,7 +46,8 @@ func extraStarts(events []event) (err error) {
 	starts := map[agentapi.AttemptID]int{}
 	for _, e := range events {
 		if id := (agentapi.AttemptID{Job: e.id, Number: e.attempt}); e.kind == started {
-			if starts[id]++; starts[id] > 1 || e.attempt > e.retries+1 {
+			starts[id]++
+			if starts[id] > 1 || e.attempt > e.retries+1 {
 				err = errors.Join(err, fmt.Errorf("attempt %s of a job with %d retries was started %d times", id, e.retries, starts[id]))
 			}
 		}
@@ -69,7 +70,8 @@ func overReserved(m api.Machine, list []agentapi.Assignment) error {
 		var rate api.Rate
 		var memory api.Bytes
 		for _, a := range list {
-			if rate += model.Reservation(a.Reservation).RateAt(at); model.Reservation(a.Reservation).Holds(at) {
+			rate += model.Reservation(a.Reservation).RateAt(at)
+			if model.Reservation(a.Reservation).Holds(at) {
 				memory += a.Spec.Memory
 			}
 		}

@@ -18,7 +18,7 @@ import (
 // load is what the clients share, so that they race each other for the same jobs.
 type load struct {
 	history *history
-	gate    sync.RWMutex // held to read for each call
+	pause   sync.RWMutex // held to read for each call
 	taken   atomic.Int64 // keys that were accepted at their first try
 
 	mu     sync.Mutex
@@ -43,11 +43,11 @@ type client struct {
 
 func (c client) run(ctx context.Context) {
 	for wait.For(ctx, between(c.dice, 0, 100*time.Millisecond)) {
-		c.gate.RLock()
+		c.pause.RLock()
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		c.step(ctx)
 		cancel()
-		c.gate.RUnlock()
+		c.pause.RUnlock()
 	}
 }
 

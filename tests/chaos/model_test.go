@@ -129,7 +129,8 @@ func operations(events []event) (ops []porcupine.Operation) {
 		op := porcupine.Operation{Input: e, Call: int64(e.from), Return: int64(e.until)}
 		if e.unknown {
 			op.Return, e.from, e.until = math.MaxInt64, 0, 0
-			if open[e]++; open[e] > allowed {
+			open[e]++
+			if open[e] > allowed {
 				continue
 			}
 		}

@@ -27,8 +27,8 @@ func (t *trial) restore() {
 		defer t.kill(absent)() // it comes back with the history that was undone
 	}
 
-	t.load.gate.Lock()
-	defer t.load.gate.Unlock()
+	t.load.pause.Lock()
+	defer t.load.pause.Unlock()
 	before, began, tries := t.list(), time.Now(), 0
 	restored := insist(t.T, func() (api.Restored, error) {
 		tries++

@@ -38,7 +38,8 @@ func startServers(t *testing.T, n network, blobs string, env []string) (servers 
 			s.args = append(s.args, "--join", servers[0].file("join-token"))
 		}
 		t.Cleanup(func() {
-			if s.stop(syscall.SIGKILL); t.Failed() {
+			s.stop(syscall.SIGKILL)
+			if t.Failed() {
 				log, _ := os.ReadFile(filepath.Join(s.dir, "log")) // it may never have started
 				t.Logf("server %d ended by saying:\n%s", node, lastWords(log))
 			}

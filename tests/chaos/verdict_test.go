@@ -81,7 +81,8 @@ func (t *trial) readOutputs(jobs []api.Job) (n int, err error) {
 			err := t.operator.Output(t.Context(), job.ID, job.Outputs[0], &text)
 			return text.String(), err
 		})
-		if n++; text != job.Reason {
+		n++
+		if text != job.Reason {
 			return n, fmt.Errorf("the result of %s has the output of %s", job.Reason, text)
 		}
 	}

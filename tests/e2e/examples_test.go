@@ -40,7 +40,8 @@ func countWords(t tenant) string {
 func TestAnExample(t *testing.T) {
 	onOneHost(t, map[string]func(tenant){
 		"primes": func(t tenant) {
-			if t.runExample("primes/job.yaml"); t.read("count.txt") != "1229\n" {
+			t.runExample("primes/job.yaml")
+			if t.read("count.txt") != "1229\n" {
 				t.Errorf("it counts %q", t.read("count.txt"))
 			}
 		},

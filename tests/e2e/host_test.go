@@ -107,7 +107,8 @@ func TestTheHostsLibvirtdIsUsedWhenItIsRunning(t *testing.T) {
 	dev := onAHostWith(t, "running")
 	user := newTenant(t, dev)
 	user.wantText(user.pacer(0, "run --deadline 5m --work 5s", "echo", "hello").stdout, "hello")
-	if dev.Signal(syscall.SIGTERM); strings.Contains(dev.Log(), "private libvirtd") {
+	dev.Signal(syscall.SIGTERM)
+	if strings.Contains(dev.Log(), "private libvirtd") {
 		t.Error("it started its own")
 	}
 }

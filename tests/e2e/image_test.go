@@ -102,7 +102,8 @@ func TestAContainerImage(t *testing.T) {
 			t.untilRunning(id)
 			rig.Until(t, "an early deadline is accepted", func() bool { return t.pacer(anyCode, "job extend "+id+" 10s").code == 0 })
 			t.wantText(t.pacer(124, "job wait "+id).stderr, "killed at its deadline")
-			if t.pacer(0, "job outputs "+id); t.read("note") != "/\n" {
+			t.pacer(0, "job outputs "+id)
+			if t.read("note") != "/\n" {
 				t.Errorf("it wrote %q", t.read("note"))
 			}
 		},

@@ -126,13 +126,15 @@ func TestAFault(t *testing.T) {
 		},
 		"a kernel panic": func(t tenant) {
 			job := t.job(125, "run", sh("echo c >/proc/sysrq-trigger")...)
-			if t.wantText(job.Reason, "Kernel panic"); job.State != api.Failed || job.Attempts != 2 {
+			t.wantText(job.Reason, "Kernel panic")
+			if job.State != api.Failed || job.Attempts != 2 {
 				t.Errorf("want it to fail after one retry: %+v", job)
 			}
 		},
 		"garbage on the heartbeat channel": func(t tenant) {
 			job := t.job(125, "run --input "+rig.Binary(t, "spin"), "./spin", "-flood", "\x1b[2J{nonsense", "1000000")
-			if t.wantText(job.Reason, "garbage"); job.State != api.Failed {
+			t.wantText(job.Reason, "garbage")
+			if job.State != api.Failed {
 				t.Errorf("%+v", job)
 			}
 		},

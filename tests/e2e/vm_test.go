@@ -22,7 +22,8 @@ func TestAVMImageRunsAJobOnItsOwnKernel(t *testing.T) {
 		sleep 1000 & for i in $(seq 40); do head -c 4M /dev/zero | md5sum; echo $i/40 >$PACER_PROGRESS; done; exit 3`)...)
 	user.wantText(user.read("out/facts"), "systemd\n1000\n", " 3G")
 	spare := job.Deadline.Sub(*job.FinishedAt)
-	if t.Logf("it used %s, and had %s to spare", job.CPUTime, spare); job.Progress != 1 || job.Attempts != 1 || spare < 0 {
+	t.Logf("it used %s, and had %s to spare", job.CPUTime, spare)
+	if job.Progress != 1 || job.Attempts != 1 || spare < 0 {
 		t.Errorf("%+v", job)
 	}
 }

@@ -48,7 +48,8 @@ func (d *Daemon) Wait() int {
 	d.tb.Helper()
 	process := d.process
 	hung := time.AfterFunc(patience, func() { _ = process.Process.Kill() })
-	if _ = process.Wait(); !hung.Stop() { // the code says how it ended
+	_ = process.Wait()
+	if !hung.Stop() { // the code says how it ended
 		d.tb.Error("gave up waiting until pacer ends")
 	}
 	d.process = nil
