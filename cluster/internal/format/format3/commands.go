@@ -13,7 +13,7 @@ import (
 	"github.com/pacer-vm/pacer/internal/agentapi"
 )
 
-// command is an entry of the log. One of its first group of fields is set, with or without those that follow.
+// command is an entry of the log. It has at most one of the fields from AddToken to Collect, and any of those after them.
 type command struct {
 	V  int
 	At time.Time
@@ -78,7 +78,7 @@ type steering struct {
 		Host      api.HostID
 		Placement *api.Placement
 		Deadline  time.Time
-		Need      api.CPUTime `json:"need_seconds"`
+		Work      api.CPUTime `json:"need_seconds"`
 		taskState
 	}
 }
@@ -96,7 +96,7 @@ type replay struct {
 	*State
 	index     uint64
 	at        time.Time
-	announced int
+	announced int // how many it has announced
 }
 
 // Apply carries out the entry at an index of the log.
@@ -140,7 +140,7 @@ func (s *State) Apply(index uint64, entry []byte) error {
 
 // stale reports whether a command was worked out from an older state, and so did nothing.
 func (s *State) stale(cmd command) bool {
-	if job := cmd.Submit; job != nil && (s.jobs[job.ID] != nil || s.jobs[s.keys[[2]string{job.Tenant, job.Key}]] != nil) {
+	if job := cmd.Submit; job != nil && (s.jobs[job.ID] != nil || s.jobs[s.keys[scoped{job.Tenant, job.Key}]] != nil) {
 		return true
 	}
 	return cmd.Extend != nil && s.live(cmd.Extend.Job) == nil ||
@@ -151,11 +151,13 @@ func (r *replay) applyToJobs(cmd command) {
 	switch {
 	case cmd.Submit != nil:
 		job := cmd.Submit
-		job.Order, job.State, job.SubmittedAt, job.Attempt = r.index, api.Queued, r.at, 1
+		job.Order, job.SubmittedAt = r.index, r.at
+		job.State, job.Attempt = api.Queued, 1
 		r.add(job)
 	case cmd.Extend != nil:
 		r.change(cmd.Extend.Job, func(job *record) {
-			job.Deadline, job.Spec.Deadline, job.AtRisk, job.Overdue = &cmd.Extend.Deadline, cmd.Extend.Deadline, false, false
+			job.setDeadline(cmd.Extend.Deadline)
+			job.AtRisk, job.Overdue = false, false
 		})
 	case cmd.Update != nil:
 		r.update(cmd.Update.AttemptID, cmd.Update.Milestones)
@@ -167,9 +169,16 @@ func (r *replay) applyToJobs(cmd command) {
 		job.keepLogs(cmd.Stop.Logs)
 		r.end(job, cmd.Stop.State)
 	case cmd.Recall != nil:
-		r.change(cmd.Recall.Job, map[string]func(*record){
-			"ask": func(job *record) { job.Recall = r.index }, "keep": func(job *record) { job.Recall = 0 }, "release": (*record).unplace,
-		}[cmd.Recall.Step])
+		r.change(cmd.Recall.Job, func(job *record) {
+			switch cmd.Recall.Step {
+			case "ask":
+				job.Withdrawal = r.index
+			case "keep":
+				job.Withdrawal = 0
+			case "release":
+				job.unplace()
+			}
+		})
 	}
 	for _, id := range cmd.Overdue {
 		r.change(id, func(job *record) { job.Overdue = true })
@@ -190,8 +199,10 @@ func (r *replay) applyToRest(cmd command) {
 		r.hosts[h.ID] = h
 	case cmd.SetHost != nil && r.hosts[cmd.SetHost.Host] != nil:
 		h := r.hosts[cmd.SetHost.Host]
-		h.Draining, h.Removed, h.LostAt = cmd.SetHost.Draining, cmd.SetHost.Removed, cmp.Or(h.LostAt, r.at)
-		if !cmd.SetHost.Lost {
+		h.Draining, h.Removed = cmd.SetHost.Draining, cmd.SetHost.Removed
+		if cmd.SetHost.Lost {
+			h.LostAt = cmp.Or(h.LostAt, r.at)
+		} else {
 			h.LostAt = time.Time{}
 		}
 		h.Plans++
@@ -203,9 +214,9 @@ func (r *replay) applyToRest(cmd command) {
 	case cmd.RemoveTenant != "":
 		r.removeTenant(cmd.RemoveTenant)
 	case cmd.AddImage != nil:
-		r.images[[2]string{cmd.AddImage.Tenant, cmd.AddImage.Name}] = *cmd.AddImage
+		r.images[scoped{cmd.AddImage.Tenant, cmd.AddImage.Name}] = *cmd.AddImage
 	case cmd.RemoveImage != nil:
-		delete(r.images, [2]string{cmd.RemoveImage.Tenant, cmd.RemoveImage.Name})
+		delete(r.images, scoped{cmd.RemoveImage.Tenant, cmd.RemoveImage.Name})
 	case cmd.Collect != nil:
 		r.collect(*cmd.Collect)
 	}
@@ -231,7 +242,7 @@ func deleteAll[V any](table map[string]V, keys []string) {
 	}
 }
 
-// drop leaves a job's events for the migration to leave out.
+// drop deletes a job and its tasks. Its events stay, and Migrate leaves them out.
 func (r *replay) drop(job *record) {
 	for _, gone := range append(r.tasksOf(job), job) {
 		delete(r.jobs, gone.ID)
@@ -251,6 +262,6 @@ func (r *replay) removeTenant(name string) {
 	}
 	maps.DeleteFunc(r.runs, func(_ string, run *state.Run) bool { return run.Tenant == name })
 	maps.DeleteFunc(r.days, func(_ string, d day) bool { return d.Tenant == name })
-	maps.DeleteFunc(r.images, func(key [2]string, _ api.Image) bool { return key[0] == name })
+	maps.DeleteFunc(r.images, func(key scoped, _ api.Image) bool { return key.tenant == name })
 	delete(r.tenants, name)
 }

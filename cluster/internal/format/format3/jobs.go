@@ -14,7 +14,7 @@ import (
 	"github.com/pacer-vm/pacer/internal/model"
 )
 
-// change changes a record unless it has ended, and announces what is news in that.
+// change changes a record unless it has ended, and announces any event that follows from the change.
 func (r *replay) change(id api.JobID, change func(*record)) {
 	job := r.live(id)
 	if job == nil {
@@ -25,10 +25,10 @@ func (r *replay) change(id api.JobID, change func(*record)) {
 	switch {
 	case job.Attempt > before.Attempt && (job.Task == nil || !job.Task.Second):
 		r.announce(job, api.EventRetried, job.Reason)
-	case job.Task != nil:
+	case job.Task != nil: // its job has the other events
 	case job.Overdue && !before.Overdue:
 		r.announce(job, api.EventLate, "")
-	case job.Overdue:
+	case job.Overdue: // being late says more than being at risk
 	case job.AtRisk && !before.AtRisk:
 		r.announce(job, api.EventAtRisk, "")
 	case before.AtRisk && !job.AtRisk:
@@ -47,6 +47,10 @@ func (r *replay) announce(job *record, kind api.EventKind, detail string) {
 
 func (job *record) mayRetry() bool { return job.Attempt <= *job.Spec.Retries }
 
+func (job *record) setDeadline(deadline time.Time) {
+	job.Deadline, job.Spec.Deadline = &deadline, deadline
+}
+
 func (job *record) keepLogs(logs map[api.Stream]api.Blob) {
 	if logs != nil {
 		job.Logs = maps.Collect(maps.All(job.Logs))
@@ -55,9 +59,10 @@ func (job *record) keepLogs(logs map[api.Stream]api.Blob) {
 }
 
 func (job *record) unplace() {
-	job.State, job.Host, job.Placement, job.Reservation = api.Queued, "", nil, nil
+	job.State = api.Queued
+	job.Host, job.Placement, job.Reservation = "", nil, nil
 	job.StartedAt, job.Usage, job.Suspended = nil, api.Usage{}, false
-	job.Recall, job.Doubtful = 0, false
+	job.Withdrawal, job.Unconfirmed = 0, false
 }
 
 func (job *record) requeue() {
@@ -86,10 +91,10 @@ func (r *replay) started(job *record, at time.Time) {
 		job.State, job.StartedAt = api.Running, &at
 	}
 	if job.Task != nil {
-		whole := r.jobs[job.Task.Job]
-		whole.State, whole.StartedAt = api.Starting, cmp.Or(whole.StartedAt, job.StartedAt)
-		if whole.StartedAt != nil {
-			whole.State = api.Running
+		parent := r.jobs[job.Task.Job]
+		parent.State, parent.StartedAt = api.Starting, cmp.Or(parent.StartedAt, job.StartedAt)
+		if parent.StartedAt != nil {
+			parent.State = api.Running
 		}
 	}
 }
@@ -118,20 +123,30 @@ func (r *replay) finish(result agentapi.Result) {
 		job.ExitCode, job.Signal, job.OutOfMemory = &result.ExitCode, result.Signal, result.OutOfMemory
 		r.end(job, api.Failed)
 	default:
-		job.ExitCode, job.Signal, job.OutOfMemory, job.Progress = new(0), result.Signal, result.OutOfMemory, 1
+		job.ExitCode, job.Signal, job.OutOfMemory = new(0), result.Signal, result.OutOfMemory
+		job.Progress = 1
 		if job.Lease == nil {
-			const keptRuns = 8
-			earlier := r.histories[job.Signature].Runs
-			runs := slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{result.CPUTime})
-			r.histories[job.Signature] = state.History{Signature: job.Signature, Runs: runs, Curve: result.Curve, Staged: job.Staged, Boot: result.Boot, UpdatedAt: r.at}
+			r.addToHistory(job, result)
 		}
 		r.end(job, api.Succeeded)
 	}
 }
 
+func (r *replay) addToHistory(job *record, result agentapi.Result) {
+	const keptRuns = 8
+	earlier := r.histories[job.Signature].Runs
+	r.histories[job.Signature] = state.History{
+		Signature: job.Signature, Runs: slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{result.CPUTime}),
+		Curve: result.Curve, Staged: job.Staged, Boot: result.Boot, UpdatedAt: r.at,
+	}
+}
+
 func (r *replay) end(job *record, outcome api.State) {
-	job.State, job.FinishedAt, job.Reservation, job.Suspended = outcome, new(r.at), nil, false
-	job.AtRisk = job.AtRisk && (job.ExitCode == nil || job.Late())
+	job.State, job.FinishedAt = outcome, new(r.at)
+	job.Reservation, job.Suspended = nil, false
+	if job.Deadline != nil && job.Lease == nil && job.ExitCode != nil && !job.Late() {
+		job.AtRisk = false
+	}
 	var used api.CPUTime
 	for _, task := range r.tasksOf(job) {
 		if !task.State.Final() {
@@ -151,10 +166,10 @@ func (r *replay) end(job *record, outcome api.State) {
 		}
 		r.announce(job, api.EventFinished, strings.TrimSuffix(job.Standing()+": "+job.Reason, ": "))
 	}
-	r.charge(job)
+	r.addToUsage(job)
 }
 
-func (r *replay) charge(job *record) {
+func (r *replay) addToUsage(job *record) {
 	key := r.at.UTC().Format(time.DateOnly) + " " + job.Tenant
 	d := r.days[key]
 	d.Key, d.Tenant = key, job.Tenant
@@ -177,26 +192,26 @@ func (r *replay) taskEnded(task *record) {
 	if job == nil {
 		return
 	}
-	rival := r.jobs[model.BackupID(task.ID)]
+	other := r.jobs[model.BackupID(task.ID)]
 	if task.Task.Second {
-		rival = r.jobs[task.ID[:len(task.ID)-1]]
+		other = r.jobs[task.ID[:len(task.ID)-1]]
 	}
-	rivalRuns := rival != nil && !rival.State.Final()
+	otherRuns := other != nil && !other.State.Final()
 	switch {
 	case task.State == api.Succeeded:
-		if rivalRuns {
-			rival.Reason = "the other attempt at it finished first"
-			r.end(rival, api.Cancelled)
+		if otherRuns {
+			other.Reason = "the other attempt at it finished first"
+			r.end(other, api.Cancelled)
 		}
-		r.count(job, task)
-	case !rivalRuns && (rival == nil || rival.State != api.Succeeded):
+		r.countSuccess(job, task)
+	case !otherRuns && (other == nil || other.State != api.Succeeded):
 		job.Reason = task.Task.String() + ": " + task.Reason
 		job.ExitCode, job.Signal, job.OutOfMemory = task.ExitCode, task.Signal, task.OutOfMemory
 		r.end(job, task.State)
 	}
 }
 
-func (r *replay) count(job, task *record) {
+func (r *replay) countSuccess(job, task *record) {
 	stage := &job.Stages[slices.IndexFunc(job.Stages, func(s api.StageStatus) bool { return s.Name == task.Task.Stage })]
 	stage.Done++
 	stage.Files += len(task.Outputs)
@@ -231,7 +246,7 @@ func (r *replay) evacuate(h *host) {
 	}
 }
 
-// plan announces nothing of a job that comes with it.
+// plan assigns a job and sets reservations. A job that is submitted in the same command gets no event from it.
 func (r *replay) plan(p plan, submitted *record) {
 	r.hosts[p.Host].Plans++
 	assign := func(job *record) {
@@ -257,19 +272,20 @@ func (r *replay) steer(s steering) {
 			if task.Host != m.Host {
 				task.Host, task.Placement, task.Reservation = m.Host, m.Placement, nil
 			}
-			task.taskState, task.Need = m.taskState, m.Need
+			task.taskState, task.Work = m.taskState, m.Work
 			if !m.Deadline.IsZero() {
-				task.Deadline, task.Spec.Deadline = &m.Deadline, m.Deadline
+				task.setDeadline(m.Deadline)
 			}
 		})
 	}
 }
 
-// addTask takes a backup that is there already for its next attempt.
+// addTask adds a task or a backup. A backup that is added again begins its next attempt.
 func (r *replay) addTask(task *record) {
 	before := cmp.Or(r.jobs[task.ID], &record{})
 	if !before.State.Final() {
-		task.State, task.SubmittedAt, task.Attempt, task.Attempts, task.Logs = api.Queued, r.at, before.Attempt+1, before.Attempts, before.Logs
+		task.State, task.SubmittedAt = api.Queued, r.at
+		task.Attempt, task.Attempts, task.Logs = before.Attempt+1, before.Attempts, before.Logs
 		r.add(task)
 	}
 }

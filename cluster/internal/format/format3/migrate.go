@@ -33,7 +33,8 @@ func (s *State) Migrate(version uint64) *state.View {
 		if s.jobs[event.Job] != nil {
 			next.Apply(event)
 		}
-		index, _ := strconv.ParseUint(event.ID[:strings.Index(event.ID, "-")], 10, 64) // the release wrote it
+		digits, _, _ := strings.Cut(event.ID, "-")
+		index, _ := strconv.ParseUint(digits, 10, 64) // one that is no index sets no bound
 		version = max(version, index)
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.audit)) {
@@ -98,10 +99,11 @@ func (s *State) migrateJob(next *state.State, r *record) {
 	} else if r.State == api.Succeeded {
 		stages[0] = api.StageStatus{Done: 1, Files: len(r.Outputs), FinishedAt: r.FinishedAt}
 	}
-	graph, first := r.Spec.Graph(), 0
+	graph := r.Spec.Graph()
 	indexOf := func(name string) int {
 		return slices.IndexFunc(graph, func(st api.Stage) bool { return st.Name == name })
 	}
+	first := 0
 	for i, st := range graph {
 		stage := model.Stage{Name: st.Name, First: first, Tasks: st.Tasks, Root: roots[i]}
 		for _, name := range st.After {
@@ -115,9 +117,10 @@ func (s *State) migrateJob(next *state.State, r *record) {
 		first += st.Tasks
 	}
 	for _, task := range records {
-		if which := cmp.Or(task.Task, &api.Task{Stage: graph[0].Name}); !which.Second {
+		which := cmp.Or(task.Task, &api.Task{Stage: graph[0].Name})
+		if !which.Second {
 			job.Tasks = append(job.Tasks, model.Task{
-				ID: task.ID, Stage: indexOf(which.Stage), Index: which.Index, Signature: task.Signature, Work: task.Need - task.Granted, Prediction: task.Prediction,
+				ID: task.ID, Stage: indexOf(which.Stage), Index: which.Index, Signature: task.Signature, Work: task.Work - task.Granted, Prediction: task.Prediction,
 			})
 		}
 		next.Apply(attemptsOf(task, r.ID, len(job.Tasks)-1)...)
@@ -129,7 +132,7 @@ func (s *State) migrateJob(next *state.State, r *record) {
 	next.Apply(state.AddJob{Job: job})
 }
 
-// attemptsOf returns a record's series. Of its earlier attempts that format kept only the logs and the last reason.
+// attemptsOf returns a record's series. Of the attempts before the last, format 3 kept only the logs and the latest reason.
 func attemptsOf(r *record, owner api.JobID, task int) (ops []state.Op) {
 	for number := 1; number <= r.Attempt; number++ {
 		a := &model.Attempt{
@@ -159,7 +162,7 @@ func (r *record) demand() model.Demand {
 	root := orZero(r.Root)
 	d := model.Demand{
 		Size: model.Resources{CPU: api.Rate(r.Spec.CPUs), Memory: r.Spec.Memory}, Image: root.Blob, Format: root.Format, Network: r.Spec.Network,
-		Staged: max(r.Staged, r.Spec.InputSize()), Work: r.Need, Granted: r.Granted, Typical: orZero(r.Prediction).Typical,
+		Staged: max(r.Staged, r.Spec.InputSize()), Work: r.Work, Granted: r.Granted, Typical: orZero(r.Prediction).Typical,
 		NotBefore: r.NotBefore, Deadline: r.Spec.Deadline, Finish: r.Spec.Finish,
 	}
 	if r.Lease != nil {
@@ -170,14 +173,14 @@ func (r *record) demand() model.Demand {
 
 func (r *record) describeLast(a *model.Attempt) {
 	a.Held, a.Host, a.Placement, a.Reservation = r.Held, r.Host, r.Placement, model.Reservation(orZero(r.Reservation))
-	a.Withdrawal, a.Unconfirmed = r.Recall, r.Doubtful
+	a.Withdrawal, a.Unconfirmed = r.Withdrawal, r.Unconfirmed
 	a.StartedAt, a.AtRisk, a.Suspended = orZero(r.StartedAt), r.AtRisk, r.Suspended
 	if !r.State.Final() {
 		return
 	}
 	a.End = &model.End{At: *r.FinishedAt, Outcome: model.Outcome(r.State), Reason: r.Reason, Usage: r.Usage, Exit: r.exit(), Outputs: r.Outputs}
 	a.End.Unreported = r.State == api.Cancelled
-	if r.State == api.Failed && r.ExitCode == nil { // that format did not tell this from a crash
+	if r.State == api.Failed && r.ExitCode == nil { // format 3 did not tell this from a crash
 		a.End.Outcome = model.Killed
 	}
 }

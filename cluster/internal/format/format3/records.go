@@ -25,11 +25,11 @@ const Version = 3
 // State is what a snapshot and the entries after it add up to.
 type State struct {
 	jobs      map[api.JobID]*record
-	keys      map[[2]string]api.JobID // by tenant and idempotency key
+	keys      map[scoped]api.JobID // by idempotency key
 	hosts     map[api.HostID]*host
 	tokens    map[string]state.Token
 	tenants   map[string]api.Tenant
-	images    map[[2]string]api.Image
+	images    map[scoped]api.Image
 	histories map[string]state.History
 	runs      map[string]*state.Run
 	outages   map[string]outage
@@ -38,12 +38,16 @@ type State struct {
 	audit     map[string]*state.AuditEntry
 }
 
+// scoped is a name that is unique within a tenant.
+type scoped struct{ tenant, name string }
+
 // New returns an empty state.
 func New() *State {
 	return &State{
-		map[api.JobID]*record{}, map[[2]string]api.JobID{}, map[api.HostID]*host{}, map[string]state.Token{}, map[string]api.Tenant{},
-		map[[2]string]api.Image{}, map[string]state.History{}, map[string]*state.Run{}, map[string]outage{}, map[string]*state.Event{},
-		map[string]day{}, map[string]*state.AuditEntry{},
+		jobs: map[api.JobID]*record{}, keys: map[scoped]api.JobID{}, hosts: map[api.HostID]*host{},
+		tokens: map[string]state.Token{}, tenants: map[string]api.Tenant{}, images: map[scoped]api.Image{},
+		histories: map[string]state.History{}, runs: map[string]*state.Run{}, outages: map[string]outage{},
+		events: map[string]*state.Event{}, days: map[string]day{}, audit: map[string]*state.AuditEntry{},
 	}
 }
 
@@ -51,18 +55,18 @@ func New() *State {
 type record struct {
 	api.Job
 	taskState
-	Order     uint64                          `json:"order"`
-	Key       string                          `json:"key"`
-	Signature string                          `json:"signature"`
-	Need      api.CPUTime                     `json:"need_seconds"`
-	Attempt   int                             `json:"attempt"` // the number that may run
-	Lease     *api.Terms                      `json:"lease"`
-	Recall    uint64                          `json:"recall"`
-	Overdue   bool                            `json:"overdue"`
-	Failures  int                             `json:"failures"`
-	Doubtful  bool                            `json:"doubtful"`
-	Roots     []*api.Root                     `json:"roots"`
-	Logs      map[int]map[api.Stream]api.Blob `json:"logs"`
+	Order       uint64                          `json:"order"`
+	Key         string                          `json:"key"`
+	Signature   string                          `json:"signature"`
+	Work        api.CPUTime                     `json:"need_seconds"`
+	Attempt     int                             `json:"attempt"` // the number that may run
+	Lease       *api.Terms                      `json:"lease"`
+	Withdrawal  uint64                          `json:"recall"`
+	Overdue     bool                            `json:"overdue"`
+	Failures    int                             `json:"failures"`
+	Unconfirmed bool                            `json:"doubtful"`
+	Roots       []*api.Root                     `json:"roots"`
+	Logs        map[int]map[api.Stream]api.Blob `json:"logs"`
 }
 
 type taskState struct {
@@ -74,8 +78,8 @@ type taskState struct {
 
 type host struct {
 	state.Host
-	Plans    uint64 `json:"plans"`
-	Revision uint64 `json:"revision"`
+	Plans    uint64 `json:"plans"`    // how many it has had; one that was made from an earlier count is stale
+	Revision uint64 `json:"revision"` // the index of the last change to its assignments
 }
 
 type outage struct {
@@ -88,7 +92,7 @@ type day struct {
 	state.Day
 }
 
-// ReadSnapshot reads one, which has a record on each line.
+// ReadSnapshot reads a snapshot, which has a record on each line.
 func ReadSnapshot(r io.Reader) (*State, error) {
 	s, in := New(), json.NewDecoder(r)
 	in.DisallowUnknownFields()
@@ -108,7 +112,8 @@ func ReadSnapshot(r io.Reader) (*State, error) {
 			Day     *day
 			End     bool
 		}
-		switch err := in.Decode(&line); {
+		err := in.Decode(&line)
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil, io.ErrUnexpectedEOF
 		case err != nil:
@@ -122,7 +127,7 @@ func ReadSnapshot(r io.Reader) (*State, error) {
 		case line.History != nil:
 			s.histories[line.History.Signature] = *line.History
 		case line.Image != nil:
-			s.images[[2]string{line.Image.Tenant, line.Image.Name}] = *line.Image
+			s.images[scoped{line.Image.Tenant, line.Image.Name}] = *line.Image
 		case line.Tenant != nil:
 			s.tenants[line.Tenant.Name] = *line.Tenant
 		case line.Audit != nil:
@@ -144,7 +149,7 @@ func ReadSnapshot(r io.Reader) (*State, error) {
 func (s *State) add(r *record) {
 	s.jobs[r.ID] = r
 	if r.Key != "" {
-		s.keys[[2]string{r.Tenant, r.Key}] = r.ID
+		s.keys[scoped{r.Tenant, r.Key}] = r.ID
 	}
 }
 
@@ -156,15 +161,18 @@ func (s *State) live(id api.JobID) *record {
 	return nil
 }
 
-// tasksOf returns those of a job with stages, each before any backup of it.
+// tasksOf returns the tasks of a job with stages, each followed by any backup of it.
 func (s *State) tasksOf(job *record) (tasks []*record) {
-	for n := 0; job.Stages != nil && s.jobs[model.TaskID(job.ID, n)] != nil; n++ {
-		tasks = append(tasks, s.jobs[model.TaskID(job.ID, n)])
-		if backup := s.jobs[model.BackupID(model.TaskID(job.ID, n))]; backup != nil {
+	for n := 0; ; n++ {
+		task := s.jobs[model.TaskID(job.ID, n)]
+		if task == nil {
+			return tasks
+		}
+		tasks = append(tasks, task)
+		if backup := s.jobs[model.BackupID(task.ID)]; backup != nil {
 			tasks = append(tasks, backup)
 		}
 	}
-	return tasks
 }
 
 // sorted returns the records that keep accepts, in the order that the release went through them.
