@@ -8,21 +8,28 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func at(seconds float64) time.Time { return epoch.Add(time.Duration(seconds * float64(time.Second))) }
 
+var oneVCPU = guest(1, api.DefaultMemory)
+
+func guest(vCPUs int, memory api.Bytes) model.Resources {
+	return model.Resources{CPU: api.Rate(vCPUs), Memory: memory}
+}
+
 func newHost(capacity api.Rate, guests int) Host {
 	return Host{
-		ID: "h", CPUs: 4, Capacity: capacity, Memory: api.Bytes(guests) * Footprint(api.DefaultMemory),
+		ID: "h", CPUs: 4, Capacity: model.Resources{CPU: capacity, Memory: api.Bytes(guests) * Footprint(api.DefaultMemory)},
 		Costs: api.Costs{Boot: 2, Staging: 100 * api.MiB},
 	}
 }
 
 func request(id string, work api.CPUTime, deadline float64) Request {
-	return Request{Job: api.JobID(id), Deadline: at(deadline), Finish: api.FinishBy, Work: work, CPUs: 1, Memory: api.DefaultMemory}
+	return Request{Job: api.JobID(id), Deadline: at(deadline), Finish: api.FinishBy, Work: work, Size: oneVCPU}
 }
 
 // commit does to h what the server does with an accepted plan.
@@ -130,7 +137,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 	paced.Finish = api.FinishAt
 	oneGuest.mustAdmit(t, epoch, paced)
 	wide, big := request("x", 1, 60), request("x", 1, 60)
-	wide.CPUs, big.Memory = 5, 10*api.GiB
+	wide.Size.CPU, big.Size.Memory = 5, 10*api.GiB
 
 	for _, c := range []struct {
 		hosts  []Host
@@ -177,17 +184,17 @@ func TestExtendPassesTheSameTest(t *testing.T) {
 
 func TestBestEffortGuestsWaitForMemoryButNeverBlockAPromise(t *testing.T) {
 	h := newHost(1, 1)
-	bestEffort := Request{Job: "b", CPUs: 1, Memory: api.DefaultMemory}
+	bestEffort := Request{Job: "b", Size: oneVCPU}
 	if _, ok := Place(epoch, []Host{h}, bestEffort); !ok {
 		t.Error("no room on an empty host")
 	}
-	h.Visitors = []Visitor{{Memory: api.DefaultMemory}}
+	h.Unreserved = []UnreservedGuest{{Size: oneVCPU}}
 	if _, ok := Place(epoch, []Host{h}, bestEffort); ok {
 		t.Error("placed on a full host")
 	}
 	got := h.mustAdmit(t, epoch, request("a", 10, 60)).Reservation
 	if !got.Start.Equal(epoch) || got.Steps[0].From.Before(at(3)) {
-		t.Errorf("the time to save the visitor is not counted: %+v", got)
+		t.Errorf("the time to save the unreserved guest is not counted: %+v", got)
 	}
 }
 
@@ -200,7 +207,7 @@ func TestTheLeastBusyHostIsChosen(t *testing.T) {
 	}
 }
 
-func TestNeeded(t *testing.T) {
+func TestWorkToReserve(t *testing.T) {
 	for _, c := range []struct {
 		earlier []api.CPUTime
 		want    api.CPUTime
@@ -211,7 +218,7 @@ func TestNeeded(t *testing.T) {
 		{[]api.CPUTime{10, 6, 8}, 17.5},
 		{[]api.CPUTime{55}, 60},
 	} {
-		if got := Needed(60, c.earlier); got < c.want-1e-9 || got > c.want+1e-9 {
+		if got := WorkToReserve(60, c.earlier); got < c.want-1e-9 || got > c.want+1e-9 {
 			t.Errorf("after %v: %v, want %v", c.earlier, got, c.want)
 		}
 	}

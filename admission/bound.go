@@ -4,146 +4,136 @@ import (
 	"math"
 	"time"
 
-	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
-// need is the least that a request asks of one host, in the units of slack.
+// This file has lower bounds on the deadline that a host could accept. They can rule a host
+// out, and never in.
+
+// need is the least that a request asks of one host, in the units of a summary.
 type need struct {
 	work, limit float64
-	memory      api.Bytes
+	footprint   model.Resources
 	wait        float64 // from now until it could start
 	setUp       float64 // from its start until its first CPU
 	finish      float64 // from its last CPU until its deadline
 }
 
-// rounding is time by which a bound errs on the safe side, in seconds.
-const rounding = 1e-5
+// trivial reports whether n is so little work that fit may round it to none, so that no bound holds.
+func (n *need) trivial() bool { return n.work <= workTolerance }
 
-// unbounded reports whether n is so little that fit may take it for nothing.
-func (n need) unbounded() bool { return n.work <= forgiven }
-
-// alone returns when n would be met if it had memory from a time and shared no CPU.
-func (n need) alone(memory float64) float64 {
-	return max(n.wait, memory) + n.setUp + (n.work-forgiven)/n.limit
+// alone returns when n would be met if it had its footprint from a time, and shared no CPU.
+func (n *need) alone(from float64) float64 {
+	return max(n.wait, from) + n.setUp + (n.work-workTolerance)/n.limit
 }
 
 // need leaves out whatever depends on m's promises, so that it is quick.
 func (s *search) need(m *member, now time.Time) need {
 	switch {
-	case s.extended != nil: // a guest that may be running fits none of these bounds
+	case s.extended != nil: // its guest may be running, and the bounds are for one that is yet to start
 		return need{}
-	case s.Lease.Rate > 0:
+	case s.leased():
 		from, rate := times.Later(s.now, s.Lease.Start), float64(s.Lease.Rate)
-		return need{work: rate * instantOf(from).to(s.Deadline), limit: rate, memory: Footprint(s.Memory), wait: max(0, instantOf(now).to(from))}
+		return need{work: rate * instantOf(from).to(s.Deadline), limit: rate, footprint: s.footprint(), wait: max(0, instantOf(now).to(from))}
 	}
 	fetch, setUp := m.leastLead(&s.Request)
 	return need{
-		work: float64(m.total(&s.Request)), limit: float64(min(vCPULimit(s.CPUs), m.Capacity)), memory: Footprint(s.Memory),
-		wait: max(fetch.Seconds(), s.held(now)), setUp: setUp.Seconds(), finish: finishSeconds,
+		work: float64(m.total(&s.Request)), limit: float64(min(s.topSpeed(), m.Capacity.CPU)), footprint: s.footprint(),
+		wait: max(fetch.Seconds(), s.startsIn(now)), setUp: setUp.Seconds(), finish: finishSeconds,
 	}
 }
 
-// held is the seconds from now until the request may start.
-func (s *search) held(now time.Time) float64 { return positive(instantOf(now).to(s.NotBefore)) }
+// startsIn is the seconds from now until the request may start.
+func (s *search) startsIn(now time.Time) float64 { return positive(instantOf(now).to(s.NotBefore)) }
 
 // leastLead returns the parts of r's lead if h had no other guests.
 func (h *Host) leastLead(r *Request) (fetch, setUp time.Duration) {
 	if !h.has(r.Image) {
 		fetch = h.Costs.StagingTime(r.Image.Size)
 	}
-	if setUp = fixedSetUp(r.Network); r.Staged > 0 {
+	setUp = fixedSetUp(r.Network)
+	if r.Staged > 0 {
 		setUp += h.Costs.StagingTime(r.Staged)
 	}
 	return fetch, setUp
 }
 
-// memoryWait returns, by m's outlook, the seconds from now before which this
-// much memory cannot be free, if m's promises keep theirs and if they take turns.
-func (m *member) memoryWait(memory api.Bytes, now time.Time) (kept, turns float64) {
-	if memory <= m.ample {
-		return 0, math.Inf(1)
-	}
-	age := m.origin.to(now)
-	// A guest whose work is done need not be given its FinishTime again.
-	return m.kept.memory.earliest(memory) - age, m.turns.memory.earliest(memory) - age - finishSeconds
-}
-
 // mayFit reports false only if fit would fail on m. It asks the cheapest questions first.
 func (s *search) mayFit(m *member) bool {
 	n := s.need(m, s.now)
-	if n.unbounded() {
+	if n.trivial() {
 		return true
 	}
-	left := instantOf(s.now).to(s.Deadline) + rounding
-	if n.alone(min(m.memoryWait(n.memory, s.now)))+n.finish > left ||
-		m.turns.cpu.most(m.origin.to(s.now)+left-n.finish, n.limit, n.work) < n.work {
+	left := instantOf(s.now).to(s.Deadline) + timeTolerance
+	if n.alone(min(m.footprintWait(n.footprint, s.now)))+n.finish > left ||
+		m.compacted.cpu.mostWork(m.origin.to(s.now)+left-n.finish, n.limit, n.work) < n.work {
 		return false
 	}
-	return s.roughBound(m, s.now) <= left && !m.full(s.now) && s.closeBound(m, s.now) <= left
+	return s.roughBound(m, s.now) <= left && !m.full(s.now) && s.tightBound(m, s.now) <= left
 }
 
-// roughBound returns, by m's outlook, the seconds from now before which m can
+// roughBound returns, by m's summary, the seconds from now before which m can
 // accept no deadline.
 func (s *search) roughBound(m *member, now time.Time) float64 {
 	n, age := s.need(m, now), m.origin.to(now)
-	if n.unbounded() {
+	if n.trivial() {
 		return 0
 	}
-	kept, turns := m.memoryWait(n.memory, now)
+	planned, compacted := m.footprintWait(n.footprint, now)
 	end := math.Inf(1)
-	if n.memory > m.ample {
-		end = max(n.alone(turns), m.turns.cpu.earliest(n.work, n.limit)-age)
-		if s.Lease.Rate == 0 && age <= lapse { // a lease has the first turn
-			end = max(end, m.leftovers.earliest(n, turns))
+	if !n.footprint.Within(m.uncontended) {
+		end = max(n.alone(compacted), m.compacted.cpu.earliest(n.work, n.limit)-age)
+		if !s.leased() && age <= residualLifetime { // a lease is planned before the running guests
+			end = max(end, m.residual.earliest(&n, compacted))
 		}
 	}
-	if alone := n.alone(kept); alone < end {
-		end = min(end, max(alone, m.kept.cpu.earliest(n.work, n.limit)-age))
+	if alone := n.alone(planned); alone < end {
+		end = min(end, max(alone, m.planned.cpu.earliest(n.work, n.limit)-age))
 	}
 	return end + n.finish
 }
 
-// closeBound is roughBound from m's promises as they stand now. It costs more,
+// tightBound is roughBound from m's promises as they stand now. It costs more,
 // but far less than fit, and on most hosts it is exact.
-func (s *search) closeBound(m *member, now time.Time) float64 {
+func (s *search) tightBound(m *member, now time.Time) float64 {
 	n := s.need(m, now)
-	if n.unbounded() {
+	if n.trivial() {
 		return 0
 	}
-	if s.Lease.Rate == 0 && (len(m.Visitors) > 0 || n.wait > 0) {
-		n.wait, n.setUp = s.closeLead(m, now)
+	if !s.leased() && (len(m.Unreserved) > 0 || n.wait > 0) {
+		n.wait, n.setUp = s.tightLead(m, now)
 	}
-	w, capacity := &s.fleet.scratch, float64(m.Capacity)
-	w.debts = m.owed(w.debts[:0], instantOf(now))
+	w := &s.fleet.scratch
+	w.demands = m.appendDemands(w.demands[:0], instantOf(now))
 	bySlack := func(from float64) float64 {
-		w.points = slack(w.points).draw(w.debts, from, capacity, m.margin)
-		return slack(w.points).earliest(n.work, n.limit)
+		w.slack = w.slack.rebuild(w.demands, from, float64(m.Capacity.CPU), m.margin)
+		return w.slack.earliest(n.work, n.limit)
 	}
-	shared := func(memory float64) float64 {
-		return max(n.alone(memory), bySlack(0), bySlack(max(n.wait, memory)+n.setUp))
+	shared := func(from float64) float64 {
+		return max(n.alone(from), bySlack(0), bySlack(max(n.wait, from)+n.setUp))
 	}
 
-	kept, turns := m.memoryWait(n.memory, now)
+	planned, compacted := m.footprintWait(n.footprint, now)
 	end := math.Inf(1)
 	switch {
-	case n.memory <= m.ample:
-	case s.Lease.Rate == 0:
-		w.queue = w.leftovers.draw(w.debts, capacity, m.Memory, w.queue)
-		end = w.leftovers.earliest(n, turns)
+	case n.footprint.Within(m.uncontended):
+	case s.leased():
+		extendToDeadlines(w.demands)
+		return shared(min(planned, compacted))
 	default:
-		loosen(w.debts)
-		return shared(min(kept, turns))
+		w.queue = w.residual.rebuild(w.demands, m.Capacity, w.queue)
+		end = w.residual.earliest(&n, compacted)
 	}
-	if n.alone(kept) < end {
-		end = min(end, shared(kept))
+	if n.alone(planned) < end {
+		end = min(end, shared(planned))
 	}
 	return end + n.finish
 }
 
-// closeLead returns the parts of the lead on m in seconds. It counts only the
+// tightLead returns the parts of the lead on m in seconds. It counts only the
 // promises that have started, since only they come before a job in every plan.
-func (s *search) closeLead(m *member, now time.Time) (fetch, setUp float64) {
+func (s *search) tightLead(m *member, now time.Time) (fetch, setUp float64) {
 	h, p := m.Host, s.promise(m)
 	h.Promises = s.fleet.scratch.started[:0]
 	for i := range m.Promises {
@@ -152,13 +142,16 @@ func (s *search) closeLead(m *member, now time.Time) (fetch, setUp float64) {
 		}
 	}
 	s.fleet.scratch.started = h.Promises
-	return max(h.fetchTime(p).Seconds(), s.held(now)), h.setUp(now, p).Seconds()
+	return max(h.fetchTime(&p).Seconds(), s.startsIn(now)), h.setUp(now, &p).Seconds()
 }
 
-// surplus returns, by m's outlook, the most CPU time that m could have to spare
-// after the request, if memory were no object. It is negative if m falls short.
-func (s *search) surplus(m *member) float64 {
+// shortfall returns, by m's summary, the least CPU time that m lacks for the request, if footprints
+// were no limit. It is negative if m has some to spare. It may stop once it is over the cutoff.
+func (s *search) shortfall(m *member, cutoff float64) float64 {
 	n := s.need(m, s.now)
 	left := instantOf(s.now).to(s.Deadline) - n.finish
-	return min(n.limit*(left-n.wait-n.setUp), m.kept.cpu.most(m.origin.to(s.now)+left, n.limit, math.Inf(-1))) - n.work
+	if alone := n.work - n.limit*(left-n.wait-n.setUp); alone < cutoff {
+		return max(alone, n.work-m.planned.cpu.mostWork(m.origin.to(s.now)+left, n.limit, n.work-cutoff))
+	}
+	return cutoff
 }

@@ -23,52 +23,155 @@ const (
 	slowestPace api.Rate = 0.05
 )
 
-// started reports whether p's agent may be starting its guest, so that the
-// start can no longer move. A lease's never can.
-func (p Promise) started(now time.Time) bool {
-	return p.leased() || !p.Reservation.Start.IsZero() && p.Reservation.Start.Before(now.Add(launchTime))
-}
-
-// left is the CPU time that p has a right to from now on. What it has let
-// pass is gone, and so is what it has used by running ahead on slack.
-func (p Promise) left(now time.Time) api.CPUTime {
-	if p.leased() {
-		return p.Lease.Rate.For(span{times.Later(now, p.Reservation.Start), p.Deadline}.length())
+// fit returns the reservations that make room for p on h, or nil. It disturbs
+// as little as it can: first nothing, then when others get their CPU, and last
+// when they hold their footprints.
+func (h *Host) fit(now time.Time, p *Promise) Reservations {
+	if len(h.Promises) >= MaxGuests {
+		return nil
 	}
-	unused := max(0, p.Reservation.Total-p.Used)
-	if p.Reservation.Steps == nil { // not planned yet
-		return unused
+	free := h.timeline(now)
+	for _, held := range h.windows(now, free, p) {
+		c := h.claim(now, p, held)
+		if c.work > c.limit.For(c.length())+2*negligible { // too short even with the host to itself
+			continue
+		}
+		if steps, ok := free.evenly(c); ok {
+			return Reservations{p.Job: p.reserve(held, steps)}
+		}
+		if changes, short := h.replan(now, p, held); short <= negligible {
+			return changes
+		}
 	}
-	return min(unused, p.Reservation.After(now))
-}
-
-func (p Promise) limit() api.Rate { return vCPULimit(p.CPUs) }
-
-func vCPULimit(cpus int) api.Rate { return api.VCPUYield * api.Rate(cpus) }
-
-// lead is the time until p's guest can use CPU, if it starts now.
-func (h Host) lead(now time.Time, p Promise) time.Duration {
-	return h.fetchTime(p) + h.setUp(now, p)
-}
-
-// setUp is the part of the lead that cannot be done ahead of p's start.
-func (h Host) setUp(now time.Time, p Promise) time.Duration {
-	moved := p.Staged
-	if h.ReservedMemory(now)+h.revocable()+Footprint(p.Memory) > h.Memory {
-		moved += min(h.revocable(), Footprint(p.Memory)) // others must be saved to disk first
+	if h.contended(now, free, p) {
+		return h.compact(now, p)
 	}
-	return fixedSetUp(p.Network) + h.Costs.StagingTime(moved)
+	return nil
 }
 
-func fixedSetUp(network string) time.Duration {
-	if network != "" {
-		return launchTime + joinTime
+// windows lists the spans for which p could hold its footprint, best first.
+func (h *Host) windows(now time.Time, free *timeline, p *Promise) []span {
+	started := p.started(now)
+	wanted := span{times.Later(now, p.NotBefore), p.Deadline}
+	if started {
+		wanted.from = times.Later(now, p.Reservation.Start)
 	}
-	return launchTime
+	var usable []span
+	for _, gap := range free.gaps(wanted, p.footprint()) {
+		if started {
+			if gap.from.After(wanted.from) {
+				break
+			}
+			gap.from = p.Reservation.Start
+		}
+		if p.Finish == api.FinishAt && gap.until.Before(p.Deadline) {
+			continue
+		}
+		if p.Finish == api.FinishAt && !started {
+			if late := p.Deadline.Add(-p.left(now).At(slowestPace) - h.lead(now, p)); late.After(gap.from) {
+				usable = append(usable, span{late, gap.until})
+			}
+		}
+		usable = append(usable, gap)
+	}
+	return usable
 }
 
-// claim is p's need for CPU if its memory is held during held.
-func (h Host) claim(now time.Time, p Promise, held span) claim {
+// replan shares out the CPU afresh with p holding its footprint during held. If
+// there is no way to, it returns by how much the host falls short.
+func (h *Host) replan(now time.Time, p *Promise, held span) (Reservations, api.CPUTime) {
+	placed := *p
+	placed.Reservation.Start, placed.Reservation.End = held.from, held.until
+	all := h.promisesAnd(&placed)
+	claims := make([]claim, len(all))
+	for i, q := range all {
+		claims[i] = h.claim(now, q, q.held())
+	}
+	steps, short := schedule(now, h.Capacity.CPU, claims)
+	if short > negligible {
+		return nil, short
+	}
+	changes := make(Reservations, len(all))
+	for i, q := range all {
+		changes[q.Job] = q.reserve(q.held(), steps[i])
+	}
+	return changes, 0
+}
+
+func (h *Host) promisesAnd(p *Promise) []*Promise {
+	all := make([]*Promise, 0, len(h.Promises)+1)
+	for i := range h.Promises {
+		all = append(all, &h.Promises[i])
+	}
+	return append(all, p)
+}
+
+// contended reports whether p cannot hold its footprint from now until its
+// deadline, or another job could not.
+func (h *Host) contended(now time.Time, free *timeline, p *Promise) bool {
+	for i := range h.Promises {
+		if q := &h.Promises[i]; q.compacted(q.started(now)) {
+			return true
+		}
+	}
+	return !free.hasThroughout(span{times.Later(now, p.NotBefore), p.Deadline}, p.footprint())
+}
+
+// compact plans a host that cannot hold every guest until its deadline, by list scheduling.
+// Leases come first, then the running jobs, then the rest, each group by deadline. Each job
+// runs as soon and as fast as it can, and then gives up its footprint.
+//
+// Packing footprints over time is NP-hard, so unlike replan this can miss a plan that exists.
+func (h *Host) compact(now time.Time, p *Promise) Reservations {
+	group := func(q *Promise) int {
+		switch {
+		case q.leased():
+			return 0
+		case q.started(now):
+			return 1
+		}
+		return 2
+	}
+	all := h.promisesAnd(p)
+	slices.SortStableFunc(all, func(a, b *Promise) int { return cmp.Or(group(a)-group(b), a.Deadline.Compare(b.Deadline)) })
+
+	planned, free := *h, newTimeline(now, h.Capacity, len(all))
+	planned.Promises = make([]Promise, 0, len(all))
+	for i, q := range all {
+		reservation, ok := planned.reserveSoonest(now, free, q)
+		if !ok {
+			return nil
+		}
+		planned.Promises = append(planned.Promises, Promise{q.Request, reservation, q.Used})
+		free.book(&planned.Promises[i])
+	}
+	changes := make(Reservations, len(all))
+	for i, q := range all {
+		changes[q.Job] = planned.Promises[i].Reservation
+	}
+	return changes
+}
+
+// reserveSoonest returns the first reservation for p in what is free. A FinishAt job still runs until its deadline.
+func (h *Host) reserveSoonest(now time.Time, free *timeline, p *Promise) (model.Reservation, bool) {
+	if p.started(now) && p.Reservation.Steps != nil && p.Reservation.End.Before(now.Add(FinishTime)) {
+		return p.Reservation, true // about to end anyway
+	}
+	for _, held := range h.windows(now, free, p) {
+		c := h.claim(now, p, held)
+		if p.Finish == api.FinishAt {
+			if steps, ok := free.evenly(c); ok {
+				return p.reserve(held, steps), true
+			}
+		} else if steps, done, ok := free.soonest(c); ok {
+			return p.reserve(span{held.from, times.Earlier(held.until, done.Add(FinishTime))}, steps), true
+		}
+	}
+	return model.Reservation{}, false
+}
+
+// claim is p's need for CPU if it holds its footprint during held.
+func (h *Host) claim(now time.Time, p *Promise, held span) claim {
 	if p.leased() { // its only way to be met is at its rate throughout
 		return claim{span{times.Later(now, held.from), held.until}, p.left(now), p.Lease.Rate}
 	}
@@ -80,129 +183,62 @@ func (h Host) claim(now time.Time, p Promise, held span) claim {
 		// Costs are measured and drift. That must not take back a promise.
 		ready = times.Earlier(ready, steps[0].From)
 	}
-	return claim{span{times.Later(now, ready), held.until.Add(-FinishTime)}, p.left(now), p.limit()}
+	return claim{span{times.Later(now, ready), held.until.Add(-FinishTime)}, p.left(now), p.topSpeed()}
 }
 
-// holdings lists the stretches for which p could hold its memory, best first.
-func (h Host) holdings(now time.Time, p Promise) []span {
-	wanted := span{times.Later(now, p.NotBefore), p.Deadline}
-	if p.started(now) {
-		wanted.from = times.Later(now, p.Reservation.Start)
-	}
-	var usable []span
-	for _, gap := range h.gaps(wanted, p.Memory) {
-		if p.started(now) {
-			if gap.from.After(wanted.from) {
-				break
-			}
-			gap.from = p.Reservation.Start
-		}
-		if p.Finish == api.FinishAt && gap.until.Before(p.Deadline) {
-			continue
-		}
-		if p.Finish == api.FinishAt && !p.started(now) {
-			if late := p.Deadline.Add(-p.left(now).At(slowestPace) - h.lead(now, p)); late.After(gap.from) {
-				usable = append(usable, span{late, gap.until})
-			}
-		}
-		usable = append(usable, gap)
-	}
-	return usable
+// lead is the time until p's guest can use CPU, if it starts now.
+func (h *Host) lead(now time.Time, p *Promise) time.Duration {
+	return h.fetchTime(p) + h.setUp(now, p)
 }
 
-// fit returns the reservations that make room for p on h, or nil. It disturbs
-// as little as it can: first nothing, then when others get their CPU, and last
-// when they hold their memory.
-func (h Host) fit(now time.Time, p Promise) map[api.JobID]model.Reservation {
-	if len(h.Promises) >= MaxGuests {
-		return nil
+// setUp is the part of the lead that cannot be done ahead of p's start.
+func (h *Host) setUp(now time.Time, p *Promise) time.Duration {
+	if len(h.Unreserved) > 0 && p.footprint().Memory > h.unheld(now).Memory {
+		return h.longestSetUp(&p.Request)
 	}
-	for _, held := range h.holdings(now, p) {
-		if own := h.slipIn(now, p, held); own != nil {
-			return own
-		}
-		if changes, short := h.replan(now, p, held); short <= negligible {
-			return changes
-		}
-	}
-	if h.memoryIsScarce(now, p) {
-		return h.takeTurns(now, p)
-	}
-	return nil
+	return fixedSetUp(p.Network) + h.Costs.StagingTime(p.Staged)
 }
 
-// slipIn returns p's reservation if what is spare will do, while it holds its memory during held.
-func (h Host) slipIn(now time.Time, p Promise, held span) map[api.JobID]model.Reservation {
-	c := h.claim(now, p, held)
-	if steps, ok := h.spare(c.span).evenly(c); ok {
-		return map[api.JobID]model.Reservation{p.Job: p.reserve(held, steps)}
-	}
-	return nil
+// longestSetUp is setUp if unreserved guests must first be saved to disk, to free their memory.
+func (h *Host) longestSetUp(r *Request) time.Duration {
+	saved := min(h.revocable().Memory, r.footprint().Memory)
+	return fixedSetUp(r.Network) + h.Costs.StagingTime(r.Staged+saved)
 }
 
-// replan shares out the CPU afresh with p holding its memory during held. If
-// there is no way to, it returns by how much the host falls short.
-func (h Host) replan(now time.Time, p Promise, held span) (map[api.JobID]model.Reservation, api.CPUTime) {
-	p.Reservation.Start, p.Reservation.End = held.from, held.until
-	all := append(slices.Clone(h.Promises), p)
-	claims := make([]claim, len(all))
-	for i, q := range all {
-		claims[i] = h.claim(now, q, q.held())
+func fixedSetUp(network string) time.Duration {
+	if network != "" {
+		return launchTime + joinTime
 	}
-	steps, short := schedule(h.Capacity, claims)
-	if short > negligible {
-		return nil, short
-	}
-	changes := make(map[api.JobID]model.Reservation, len(all))
-	for i, q := range all {
-		changes[q.Job] = q.reserve(q.held(), steps[i])
-	}
-	return changes, 0
+	return launchTime
 }
 
-// takeTurns plans a host whose memory cannot hold everyone until their
-// deadlines. After the leases, each job, the running ones and then the most
-// urgent first, runs as soon and as fast as it can and then gives up its memory.
-//
-// Packing memory over time is NP-hard, so unlike replan this can miss a plan
-// that exists.
-func (h Host) takeTurns(now time.Time, p Promise) map[api.JobID]model.Reservation {
-	all := append(slices.Clone(h.Promises), p)
-	turn := func(q Promise) int { return slices.Index([]bool{q.leased(), q.started(now), true}, true) }
-	slices.SortStableFunc(all, func(a, b Promise) int { return cmp.Or(turn(a)-turn(b), byDeadline(a, b)) })
-
-	h.Promises = nil
-	changes := make(map[api.JobID]model.Reservation, len(all))
-	for _, q := range all {
-		var ok bool
-		if q.Reservation, ok = h.nextTurn(now, q); !ok {
-			return nil
-		}
-		h.Promises = append(h.Promises, q)
-		changes[q.Job] = q.Reservation
-	}
-	return changes
+// started reports whether p's agent may be starting its guest, so that the
+// start can no longer move. A lease's never can.
+func (p *Promise) started(now time.Time) bool {
+	return p.leased() || !p.Reservation.Start.IsZero() && p.Reservation.Start.Before(now.Add(launchTime))
 }
 
-func (h Host) nextTurn(now time.Time, p Promise) (model.Reservation, bool) {
-	if p.started(now) && p.Reservation.Steps != nil && p.Reservation.End.Before(now.Add(FinishTime)) {
-		return p.Reservation, true // about to end anyway
-	}
-	for _, held := range h.holdings(now, p) {
-		c := h.claim(now, p, held)
-		if p.Finish == api.FinishAt {
-			if steps, ok := h.spare(c.span).evenly(c); ok {
-				return p.reserve(held, steps), true
-			}
-		} else if steps, end, ok := h.spare(c.span).soonest(c); ok {
-			return p.reserve(span{held.from, times.Earlier(held.until, end.Add(FinishTime))}, steps), true
-		}
-	}
-	return model.Reservation{}, false
+// compacted reports whether p holds its footprint for less time than it may, to make room for another.
+func (p *Promise) compacted(started bool) bool {
+	delayed := !started && p.Reservation.Start.After(p.NotBefore)
+	return p.Finish == api.FinishBy && (delayed || p.Reservation.End.Before(p.Deadline))
 }
 
-func (p Promise) held() span { return span{p.Reservation.Start, p.Reservation.End} }
+// left is the CPU time that p has a right to from now on. What it has let
+// pass is gone, and so is what it has used by running ahead on slack.
+func (p *Promise) left(now time.Time) api.CPUTime {
+	if p.leased() {
+		return p.Lease.Rate.For(span{times.Later(now, p.Reservation.Start), p.Deadline}.length())
+	}
+	unused := max(0, p.Reservation.Total-p.Used)
+	if p.Reservation.Steps == nil { // not planned yet
+		return unused
+	}
+	return min(unused, p.Reservation.After(now))
+}
 
-func (p Promise) reserve(held span, steps []api.Step) model.Reservation {
+func (p *Promise) held() span { return span{p.Reservation.Start, p.Reservation.End} }
+
+func (p *Promise) reserve(held span, steps []api.Step) model.Reservation {
 	return model.Reservation{Start: held.from, End: held.until, Total: p.Reservation.Total, Steps: steps}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -19,10 +20,10 @@ type Fleet struct {
 	hostOrder HostOrder
 
 	members map[api.HostID]*member
-	order   []*member // by preference
+	order   []*member // by load
 	ranking ranking
-	focus   span // when hosts are compared, if that is not now
-	joined  int
+	focus   span // when the hosts' loads are measured, if that is not now
+	joined  int  // how many hosts have ever been added
 	scratch scratch
 }
 
@@ -34,29 +35,29 @@ func NewFleet(order HostOrder) Fleet { return Fleet{hostOrder: order} }
 
 // member is a host and what was worked out about it when it was last set.
 type member struct {
-	outlook
-	tenancy
+	summary
 	Host
-	load      api.Rate
-	seniority int
+	rank
+	load      api.Rate // what is reserved less its capacity, so negative while some is free
+	joinOrder int      // breaks ties
 }
 
-// preference orders hosts that are equally reliable. It has no part in whether one does.
-func preference(a, b *member) int {
-	return cmp.Or(cmp.Compare(a.load, b.load), cmp.Compare(a.seniority, b.seniority))
+// byLoad is the order in which equally reliable hosts are tried.
+func byLoad(a, b *member) int {
+	return cmp.Or(cmp.Compare(a.load, b.load), cmp.Compare(a.joinOrder, b.joinOrder))
 }
 
 // fleetOf returns a fleet for one decision. It cannot be changed.
 func fleetOf(now time.Time, hosts ...Host) *Fleet {
 	f := &Fleet{order: make([]*member, len(hosts))}
 	for i, h := range hosts {
-		f.order[i] = &member{seniority: i}
+		f.order[i] = &member{joinOrder: i}
 		f.order[i].set(now, h, &f.scratch)
-		f.order[i].load = h.busy(now)
-		f.ranking.count(now, f.order[i])
+		f.order[i].load = h.loadAt(now)
+		f.ranking.addGuests(now, f.order[i])
 		f.ranking.add(now, f.order[i])
 	}
-	slices.SortFunc(f.order, preference)
+	slices.SortFunc(f.order, byLoad)
 	return f
 }
 
@@ -70,29 +71,32 @@ func (f *Fleet) Set(now time.Time, h Host) {
 			f.members = map[api.HostID]*member{}
 		}
 		f.joined++
-		m = &member{seniority: f.joined, load: api.Rate(math.Inf(1))}
-		f.members[h.ID], f.order = m, append(f.order, m)
+		m = &member{joinOrder: f.joined, load: api.Rate(math.Inf(1))}
+		f.members[h.ID] = m
+		f.order = append(f.order, m)
 	} else if !ranked {
 		f.ranking.remove(m)
 	}
-	if m.set(now, h, &f.scratch); !ranked {
+	m.set(now, h, &f.scratch)
+	if !ranked {
 		f.ranking.add(now, m)
 	}
-	f.recount(now, m)
+	f.update(now, m)
 }
 
-// recount puts a host in its place after its guests have changed.
-func (f *Fleet) recount(now time.Time, m *member) {
-	was, _ := slices.BinarySearchFunc(f.order, m, preference)
-	f.weigh(now, m)
+// update moves a host to its place in the order after its guests have changed.
+func (f *Fleet) update(now time.Time, m *member) {
+	was, _ := slices.BinarySearchFunc(f.order, m, byLoad)
+	f.measureLoad(now, m)
 	f.reorder(was)
 }
 
-func (f *Fleet) weigh(now time.Time, m *member) {
-	f.ranking.discount(m)
+// measureLoad works out how busy a host is, now or during the focus.
+func (f *Fleet) measureLoad(now time.Time, m *member) {
+	f.ranking.removeGuests(m)
 	if f.focus.length() == 0 {
-		m.load = m.busy(now)
-		f.ranking.count(now, m)
+		m.load = m.loadAt(now)
+		f.ranking.addGuests(now, m)
 		return
 	}
 	var reserved float64
@@ -103,18 +107,18 @@ func (f *Fleet) weigh(now time.Time, m *member) {
 			reserved += float64(s.Rate) * positive(length-positive(length-from.to(s.Until))-positive(from.to(s.From)))
 		}
 	}
-	m.load = api.Rate(reserved/length) - m.Capacity
-	f.ranking.count(times.Later(now, f.focus.from), m)
+	m.load = api.Rate(reserved/length) - m.Capacity.CPU
+	f.ranking.addGuests(times.Later(now, f.focus.from), m)
 }
 
-// reorder moves the host at an index to its place, and only those between.
+// reorder moves the host at an index to its place, shifting only the hosts that it passes.
 func (f *Fleet) reorder(was int) {
 	m, at := f.order[was], was
-	if was > 0 && preference(m, f.order[was-1]) < 0 {
-		at, _ = slices.BinarySearchFunc(f.order[:was], m, preference)
+	if was > 0 && byLoad(m, f.order[was-1]) < 0 {
+		at, _ = slices.BinarySearchFunc(f.order[:was], m, byLoad)
 		copy(f.order[at+1:], f.order[at:was])
-	} else if was+1 < len(f.order) && preference(m, f.order[was+1]) > 0 {
-		passed, _ := slices.BinarySearchFunc(f.order[was+1:], m, preference)
+	} else if was+1 < len(f.order) && byLoad(m, f.order[was+1]) > 0 {
+		passed, _ := slices.BinarySearchFunc(f.order[was+1:], m, byLoad)
 		at += copy(f.order[was:], f.order[was+1:was+1+passed])
 	}
 	f.order[at] = m
@@ -123,9 +127,9 @@ func (f *Fleet) reorder(was int) {
 // Remove forgets a host, if it is there.
 func (f *Fleet) Remove(id api.HostID) {
 	if m, known := f.members[id]; known {
-		i, _ := slices.BinarySearchFunc(f.order, m, preference)
+		i, _ := slices.BinarySearchFunc(f.order, m, byLoad)
 		f.order = slices.Delete(f.order, i, i+1)
-		f.ranking.discount(m)
+		f.ranking.removeGuests(m)
 		f.ranking.remove(m)
 		delete(f.members, id)
 	}
@@ -142,19 +146,20 @@ func (f *Fleet) Host(id api.HostID) (*Host, bool) {
 	return nil, false
 }
 
-// Usual returns the middle one, by how busy it is, of the hosts that could ever run r, and how many those are.
-// With none it makes up one that is just large enough.
-func (f *Fleet) Usual(r *Request) (*Host, int) {
-	able := f.scratch.shuffled[:0]
+// MedianHost returns the median, by load, of the hosts that could ever run r, and how many those are.
+// If there are none it makes up one that is just large enough.
+func (f *Fleet) MedianHost(r *Request) (*Host, int) {
+	eligible := f.scratch.members[:0]
 	for _, m := range f.order {
-		if m.lacks(r) == nothing && m.Capacity > 0 {
-			able = append(able, m)
+		if m.canRun(r) && m.Capacity.CPU > 0 {
+			eligible = append(eligible, m)
 		}
 	}
-	if f.scratch.shuffled = able; len(able) == 0 {
-		return &Host{CPUs: r.CPUs, Capacity: Sellable * api.Rate(r.CPUs)}, 1
+	f.scratch.members = eligible
+	if len(eligible) == 0 {
+		return &Host{CPUs: r.Size.VCPUs(), Capacity: model.Resources{CPU: Sellable * r.Size.CPU}}, 1
 	}
-	return &able[len(able)/2].Host, len(able)
+	return &eligible[len(eligible)/2].Host, len(eligible)
 }
 
 // Admit decides on a request. A best-effort request is accepted, with no
@@ -164,8 +169,8 @@ func (f *Fleet) Admit(now time.Time, r Request) Plan {
 		plan.Reason = acceptance(now, &r, plan.Reservation)
 		return plan
 	}
-	if reason := f.Unable(&r); reason != "" {
-		return Plan{Decision: Decision{Reason: reason}}
+	if err := f.CheckRunnable(&r); err != nil {
+		return Plan{Decision: Decision{Reason: err.Error()}}
 	}
 	if r.leased() {
 		return f.search(now, r).refuseLease()
@@ -177,41 +182,39 @@ func (f *Fleet) Admit(now time.Time, r Request) Plan {
 func (f *Fleet) Fits(now time.Time, r Request) (Plan, bool) {
 	switch {
 	case r.leased():
-		return f.search(now, r).book()
+		return f.search(now, r).acceptLease()
 	case !r.Deadline.IsZero():
 		return f.search(now, r).accept()
-	case f.Unable(&r) != "":
+	case f.CheckRunnable(&r) != nil:
 		return Plan{}, false
 	}
 	return Plan{Decision: Decision{Accepted: true}}, true
 }
 
 func (m *member) set(now time.Time, h Host, s *scratch) {
-	if slices.ContainsFunc(h.Promises, func(p Promise) bool { return !p.Reservation.End.After(now) }) {
-		h = h.At(now)
-	}
 	m.Host = h
-	m.survey(now, &m.Host, s)
+	m.Host = *m.at(now)
+	m.rebuild(now, &m.Host, s)
 }
 
-// busy counts a guest that is still starting at the rate it is about to have, or
+// loadAt counts a guest that is still starting at the rate it is about to have, or
 // every job until the host's next heartbeat would go to the same host.
-func (h *Host) busy(now time.Time) api.Rate {
+func (h *Host) loadAt(now time.Time) api.Rate {
 	var total api.Rate
 	for i := range h.Promises {
 		if r := &h.Promises[i].Reservation; len(r.Steps) > 0 && !r.Start.After(now) {
 			total += r.RateAt(times.Later(now, r.Steps[0].From))
 		}
 	}
-	return total + api.Rate(len(h.Visitors))/MaxGuests - h.Capacity
+	return total + api.Rate(len(h.Unreserved))/MaxGuests - h.Capacity.CPU
 }
 
-// current is At, without the copy if no promise has ended.
-func (m *member) current(now time.Time) Host {
-	if m.intact(now) {
-		return m.Host
+// current is [Host.at], without reading the promises if none has ended.
+func (m *member) current(now time.Time) *Host {
+	if m.allLive(now) {
+		return &m.Host
 	}
-	return m.At(now)
+	return m.at(now)
 }
 
 func (m *member) full(now time.Time) bool {

@@ -17,7 +17,7 @@ var benchNow = at(10)
 
 func benchRequest(id string, cpus int, pace, seconds float64) Request {
 	r := request(id, api.CPUTime(float64(cpus)*pace*seconds), 10+seconds)
-	r.CPUs, r.Memory = cpus, api.GiB
+	r.Size = guest(cpus, api.GiB)
 	return r
 }
 
@@ -25,10 +25,10 @@ func benchRequest(id string, cpus int, pace, seconds float64) Request {
 func benchHost(rng *rand.Rand, promises, guests int, load float64) Host {
 	h := newHost(0, 0)
 	h.CPUs = 16 + rng.IntN(17)
-	h.Capacity, h.Memory = Sellable*api.Rate(h.CPUs), api.Bytes(guests)*Footprint(api.GiB)
+	h.Capacity.CPU, h.Capacity.Memory = Sellable*api.Rate(h.CPUs), api.Bytes(guests)*Footprint(api.GiB)
 	for len(h.Promises) < promises {
 		cpus := 2 + rng.IntN(3)
-		pace := min(0.9, load*float64(h.Capacity)/benchPromises/float64(cpus)*(0.5+rng.Float64()))
+		pace := min(0.9, load*float64(h.Capacity.CPU)/benchPromises/float64(cpus)*(0.5+rng.Float64()))
 		r := benchRequest(fmt.Sprint(len(h.Promises)), cpus, pace, 600+3000*rng.Float64())
 		if plan, ok := fleetOf(epoch, h).Fits(epoch, r); ok {
 			h.commit(r, plan)

@@ -16,7 +16,7 @@ import (
 // everyHost is the slow oracle for Fleet. It tries each host, and knows no bounds.
 func everyHost(now time.Time, hosts []Host, r Request) (fitting []api.HostID, offer *time.Time) {
 	within := span{until: now.Add(api.MaxHorizon)}
-	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h Host) bool { return h.lacks(&r) != nothing })
+	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h Host) bool { return !h.canRun(&r) })
 	for _, h := range hosts {
 		if fitsOn(now, h, r) {
 			fitting = append(fitting, h.ID)
@@ -39,22 +39,22 @@ func unplanned(h Host, r Request) Promise {
 
 func fitsOn(now time.Time, h Host, r Request) bool {
 	if r.leased() {
-		return h.At(now).fitLease(now, r.during(r.term(now))) != nil
+		return h.at(now).fitLease(now, r.during(r.term(now))) != nil
 	}
-	return h.At(now).fit(now, unplanned(h, r)) != nil
+	return h.at(now).fit(now, new(unplanned(h, r))) != nil
 }
 
 func offerOf(now time.Time, h Host, r Request, within span) (time.Time, bool) {
 	if r.leased() {
-		return h.At(now).earliestStart(now, r, within)
+		return h.at(now).earliestStart(now, r, within)
 	}
-	return h.At(now).earliestDeadline(now, unplanned(h, r), within)
+	return h.at(now).earliestDeadline(now, unplanned(h, r), within)
 }
 
 func randomRequest(rng *rand.Rand, now time.Time, id string) Request {
 	r := request(id, api.CPUTime(150*rng.Float64()*rng.Float64()), 0)
-	r.CPUs, r.Memory = 1+rng.IntN(3), api.DefaultMemory*api.Bytes(1+rng.IntN(3))
-	r.Deadline = now.Add(5*time.Second + r.Work.At(api.Rate(r.CPUs)*api.Rate(0.1+0.9*rng.Float64())))
+	r.Size = guest(1+rng.IntN(3), api.DefaultMemory*api.Bytes(1+rng.IntN(3)))
+	r.Deadline = now.Add(5*time.Second + r.Work.At(r.Size.CPU*api.Rate(0.1+0.9*rng.Float64())))
 	if rng.IntN(4) == 0 {
 		r.Image = Image{api.Blob{Digest: api.Digest(fmt.Sprint(rng.IntN(3))), Size: 500 * api.MiB}, api.Squashfs}
 	}
@@ -84,20 +84,20 @@ func churn(seed uint64, check func(now time.Time, f *Fleet, hosts []Host, r Requ
 		h := newHost(api.Rate(1+2*rng.Float64()), []int{100, 3 + rng.IntN(5)}[min(seed%3, 1)])
 		h.ID, h.ImageCache, h.Costs.Boot = api.HostID(fmt.Sprint(i)), api.TiB, api.CPUTime(3*rng.Float64())
 		h.Images = map[api.Digest]api.CPUTime{api.Digest(fmt.Sprint(rng.IntN(3))): 3}
-		h.Networks, h.Visitors = []string{"lab"}[:rng.IntN(2)], make([]Visitor, rng.IntN(3))
+		h.Networks, h.Unreserved = []string{"lab"}[:rng.IntN(2)], make([]UnreservedGuest, rng.IntN(3))
 		hosts[i] = h
 		f.Set(now, h)
 	}
 	for n := range 50 {
 		i := rng.IntN(len(hosts))
-		h := hosts[i].At(now)
+		h := *hosts[i].at(now)
 		for j, p := range h.Promises {
 			if p.started(now) {
 				h.Promises[j].Used += api.CPUTime(4 * rng.Float64())
 			}
 		}
 		if rng.IntN(10) == 0 {
-			h.Capacity *= api.Rate(0.5 + 0.7*rng.Float64())
+			h.Capacity.CPU *= api.Rate(0.5 + 0.7*rng.Float64())
 		}
 		hosts[i] = h
 		f.Set(now, h)
@@ -122,7 +122,7 @@ func erratic(now time.Time, hosts []Host, r Request, a, b *time.Time) bool {
 	}
 	return slices.ContainsFunc(hosts, func(h Host) bool {
 		takes := func(t time.Time) bool { _, ok := offerOf(now, h, r, span{t, t}); return ok }
-		if h.lacks(&r) != nothing || !takes(first) {
+		if !h.canRun(&r) || !takes(first) {
 			return false
 		}
 		for t := first; t.Before(first.Add(time.Hour)); t = t.Add(time.Second) {
@@ -168,12 +168,12 @@ func TestAFleetDecidesAsIfItTriedEveryHost(t *testing.T) {
 func TestNoBoundRulesOutAHostThatFits(t *testing.T) {
 	for seed := range uint64(24) {
 		churn(seed, func(now time.Time, f *Fleet, _ []Host, r Request) {
-			for _, now := range []time.Time{now, now.Add(Grace)} {
-				s, left := f.search(now, r), r.Deadline.Sub(now).Seconds()+rounding
+			for _, now := range []time.Time{now, now.Add(OfferLifetime)} {
+				s, left := f.search(now, r), r.Deadline.Sub(now).Seconds()+timeTolerance
 				for m := range s.hosts {
 					if (!s.mayFit(m) || s.roughBound(m, now) > left) && left > 0 && fitsOn(now, m.Host, r) {
 						t.Fatalf("seed %d: %s fits %s in %vs, but the bounds are %v and %v",
-							seed, r.Job, m.ID, left, s.roughBound(m, now), s.closeBound(m, now))
+							seed, r.Job, m.ID, left, s.roughBound(m, now), s.tightBound(m, now))
 					}
 				}
 			}
@@ -184,7 +184,7 @@ func TestNoBoundRulesOutAHostThatFits(t *testing.T) {
 func TestAFleetPlacesAGuestIfAnyHostHasRoom(t *testing.T) {
 	for seed := range uint64(20) {
 		churn(seed, func(now time.Time, f *Fleet, hosts []Host, r Request) {
-			roomy := func(h Host) bool { return h.lacks(&r) == nothing && h.At(now).vacancy(now) >= Footprint(r.Memory) }
+			roomy := func(h Host) bool { return h.canRun(&r) && r.footprint().Within(h.at(now).vacancy(now)) }
 			id, ok := f.Backfill().Place(now, &Waiter{Request: r})
 			if ok != slices.ContainsFunc(hosts, func(h Host) bool { return roomy(h) && (!ok || h.ID == id) }) {
 				t.Fatalf("seed %d: %s is placed on %q", seed, r.Job, id)
@@ -205,10 +205,12 @@ func TestAFleetFollowsItsHosts(t *testing.T) {
 		t.Errorf("of two alike, chose %q", got)
 	}
 	a.mustAdmit(t, epoch, request("job", 20, 60))
-	if f.Set(at(1), a); chosen() != "b" || f.Len() != 2 {
+	f.Set(at(1), a)
+	if chosen() != "b" || f.Len() != 2 {
 		t.Errorf("with a busy, chose %q of %d", chosen(), f.Len())
 	}
-	if f.Remove("b"); chosen() != "a" || f.Len() != 1 {
+	f.Remove("b")
+	if chosen() != "a" || f.Len() != 1 {
 		t.Errorf("with b gone, chose %q of %d", chosen(), f.Len())
 	}
 }

@@ -33,15 +33,16 @@ func BootCost(plain api.CPUTime, format api.Format, measured api.CPUTime) api.CP
 }
 
 // fetchTime is how long from now until h has p's image. A host fetches an image
-// as soon as it is assigned a job, so p's shares the line with the others'.
-func (h Host) fetchTime(p Promise) time.Duration {
+// as soon as it is assigned a job, so p's download shares the network with the others'.
+func (h *Host) fetchTime(p *Promise) time.Duration {
 	if h.has(p.Image) {
 		return 0
 	}
 	total, counted := p.Image.Size, map[api.Digest]bool{p.Image.Digest: true}
-	for _, q := range h.Promises {
-		if !h.has(q.Image) && !counted[q.Image.Digest] {
-			total, counted[q.Image.Digest] = total+q.Image.Size, true
+	for i := range h.Promises {
+		if image := h.Promises[i].Image; !h.has(image) && !counted[image.Digest] {
+			total += image.Size
+			counted[image.Digest] = true
 		}
 	}
 	return h.Costs.StagingTime(total)

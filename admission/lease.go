@@ -19,41 +19,42 @@ type Lease struct {
 
 // Leased turns r into a request for a lease that ends at r's deadline.
 func (r Request) Leased(start time.Time, rate api.Rate) Request {
-	r.Lease, r.Finish, r.Deadline = Lease{start, rate}, api.FinishAt, r.Deadline.Add(api.ShutdownTime)
+	r.Lease = Lease{start, rate}
+	r.Finish = api.FinishAt
+	r.Deadline = r.Deadline.Add(api.ShutdownTime)
 	return r
 }
 
-func (r Request) leased() bool { return r.Lease.Rate > 0 }
+func (r *Request) leased() bool { return r.Lease.Rate > 0 }
 
 // term is from a lease's start until its end, if that is after now.
-func (r Request) term(now time.Time) span {
+func (r *Request) term(now time.Time) span {
 	return span{times.Later(now, r.Lease.Start), r.Deadline.Add(-api.ShutdownTime)}
 }
 
 // during returns the promise of r's lease for a term.
-func (r Request) during(term span) Promise {
-	r.Lease.Start, r.Deadline = term.from, term.until.Add(api.ShutdownTime)
-	total := r.Lease.Rate.For(r.Deadline.Sub(term.from))
-	return Promise{Request: r, Reservation: model.Reservation{Start: term.from, Total: total}}
+func (r *Request) during(term span) Promise {
+	p := Promise{Request: *r}
+	p.Lease.Start, p.Deadline = term.from, term.until.Add(api.ShutdownTime)
+	p.Reservation = model.Reservation{Start: term.from, Total: p.Lease.Rate.For(p.Deadline.Sub(term.from))}
+	return p
 }
 
-func (s span) untimely(now time.Time) string {
-	switch {
-	case s.length() == 0:
-		return "its end is in the past, by " + api.FormatDuration(now.Sub(s.until))
-	case s.until.Sub(now) > api.MaxHorizon:
-		return fmt.Sprintf("its end is more than %.0f days away", api.MaxHorizon.Hours()/24)
+// checkTerm returns an error if no lease can end when r does.
+func (r *Request) checkTerm(now time.Time) error {
+	term := r.term(now)
+	if term.length() == 0 {
+		return fmt.Errorf("its end is in the past, by %s", api.FormatDuration(now.Sub(term.until)))
 	}
-	return ""
+	return checkEnd("its end", now, term.until)
 }
 
-// book takes the first host that fits a lease.
-func (s *search) book() (Plan, bool) {
-	term := s.term(s.now)
-	if term.untimely(s.now) != "" {
+// acceptLease takes the first host that fits a lease.
+func (s *search) acceptLease() (Plan, bool) {
+	if s.checkTerm(s.now) != nil {
 		return Plan{}, false
 	}
-	for m := range s.fleet.candidates(s.now, &s.Request, func(m *member) bool { return s.open(m) && s.mayFit(m) }) {
+	for m := range s.fleet.candidates(s.now, &s.Request, func(m *member) bool { return s.eligible(m) && s.mayFit(m) }) {
 		if changes := m.current(s.now).fitLease(s.now, s.promise(m)); changes != nil {
 			return Plan{Decision{Accepted: true, Host: m.ID, Reservation: new(changes[s.Job])}, changes}, true
 		}
@@ -62,12 +63,12 @@ func (s *search) book() (Plan, bool) {
 }
 
 func (s *search) refuseLease() Plan {
-	term := s.term(s.now)
-	if reason := term.untimely(s.now); reason != "" {
-		return Plan{Decision: Decision{Reason: reason}}
+	if err := s.checkTerm(s.now); err != nil {
+		return Plan{Decision: Decision{Reason: err.Error()}}
 	}
+	term := s.term(s.now)
 	refusal := Decision{
-		Reason: fmt.Sprintf("no host has %s and %s free for the whole %s", s.Lease.Rate, s.Memory, api.FormatDuration(term.length())),
+		Reason: fmt.Sprintf("no host has %s and %s free for the whole %s", s.Lease.Rate, amounts(s.Size), api.FormatDuration(term.length())),
 	}
 	if soonest := s.quickest(func(*member) time.Duration { return 0 }); !s.now.Add(soonest).Before(term.until) {
 		refusal.Reason = fmt.Sprintf("it would end before its guest could start, which takes %s", api.FormatDuration(soonest))
@@ -81,19 +82,19 @@ func (s *search) refuseLease() Plan {
 	return Plan{Decision: refusal}
 }
 
-func (h Host) fitLease(now time.Time, p Promise) map[api.JobID]model.Reservation {
-	if !now.Add(h.lead(now, p)).Before(p.term(now).until) {
+func (h *Host) fitLease(now time.Time, p Promise) Reservations {
+	if !now.Add(h.lead(now, &p)).Before(p.term(now).until) {
 		return nil
 	}
-	return h.fit(now, p)
+	return h.fit(now, &p)
 }
 
 // earliestStart returns the first time at which a reservation ends, or r's image
-// arrives, from which h would take a lease as long as r's until Grace has passed.
+// arrives, from which h would take a lease as long as r's until OfferLifetime has passed.
 // It looks only within a span, both ends included.
-func (h Host) earliestStart(now time.Time, r Request, within span) (time.Time, bool) {
-	term, then := r.term(now), now.Add(Grace)
-	first := times.Later(term.from, then.Add(h.fetchTime(r.during(term))))
+func (h *Host) earliestStart(now time.Time, r Request, within span) (time.Time, bool) {
+	term, then := r.term(now), now.Add(OfferLifetime)
+	first := times.Later(term.from, then.Add(h.fetchTime(new(r.during(term)))))
 	starts := []time.Time{first}
 	for _, q := range h.Promises {
 		starts = append(starts, times.Later(first, q.Reservation.End))
@@ -105,7 +106,7 @@ func (h Host) earliestStart(now time.Time, r Request, within span) (time.Time, b
 			continue
 		}
 		p := r.during(span{start, start.Add(term.length())})
-		if p.term(now).until.Sub(now) <= api.MaxHorizon && h.fitLease(now, p) != nil && h.At(then).fitLease(then, p) != nil {
+		if p.term(now).until.Sub(now) <= api.MaxHorizon && h.fitLease(now, p) != nil && h.at(then).fitLease(then, p) != nil {
 			return start, true
 		}
 	}
@@ -115,6 +116,7 @@ func (h Host) earliestStart(now time.Time, r Request, within span) (time.Time, b
 // Shorten returns a lease's reservation once the lease is to end now.
 func Shorten(now time.Time, r model.Reservation, rate api.Rate) model.Reservation {
 	r.End = times.Earlier(r.End, now.Add(api.ShutdownTime))
-	r.Total, r.Steps = rate.For(r.End.Sub(r.Start)), []api.Step{{From: r.Start, Until: r.End, Rate: rate}}
+	r.Total = rate.For(r.End.Sub(r.Start))
+	r.Steps = []api.Step{{From: r.Start, Until: r.End, Rate: rate}}
 	return r
 }

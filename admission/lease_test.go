@@ -13,7 +13,7 @@ import (
 
 func lease(id string, rate api.Rate, from, until float64) Request {
 	r := request(id, 0, until)
-	r.CPUs = int(math.Ceil(float64(rate)))
+	r.Size.CPU = api.Rate(math.Ceil(float64(rate)))
 	return r.Leased(at(from), rate)
 }
 
@@ -24,7 +24,8 @@ func TestALeaseKeepsItsRateAndItsStartWhateverComesAfter(t *testing.T) {
 		for i := range 40 {
 			now := at(float64(5 * i))
 			r := request(fmt.Sprint(i), api.CPUTime(5+60*rng.Float64()), float64(5*i)+20+400*rng.Float64())
-			if h = h.At(now); Admit(now, []Host{h}, r).Accepted {
+			h = *h.at(now)
+			if Admit(now, []Host{h}, r).Accepted {
 				h.mustAdmit(t, now, r)
 			}
 			for _, p := range h.Promises {
@@ -32,8 +33,8 @@ func TestALeaseKeepsItsRateAndItsStartWhateverComesAfter(t *testing.T) {
 					continue
 				}
 				for s := max(100, float64(5*i)); s < 330; s += 3.3 {
-					if rate := p.Reservation.RateAt(at(s)); math.Abs(float64(rate-0.7)) > 1e-4 || !p.Reservation.Start.Equal(at(100)) || h.Reserved(at(s)) > 2.001 {
-						t.Fatalf("seed %d: at %v it has %v of %v, from %v", seed, s, rate, h.Reserved(at(s)), p.Reservation.Start)
+					if rate := p.Reservation.RateAt(at(s)); math.Abs(float64(rate-0.7)) > 1e-4 || !p.Reservation.Start.Equal(at(100)) || h.Reserved(at(s)).CPU > 2.001 {
+						t.Fatalf("seed %d: at %v it has %v of %v, from %v", seed, s, rate, h.Reserved(at(s)).CPU, p.Reservation.Start)
 					}
 				}
 			}
@@ -56,7 +57,7 @@ func TestARefusedLeaseIsOfferedTheEarliestStart(t *testing.T) {
 		if plan.Accepted || plan.EarliestStart == nil || !plan.EarliestStart.Equal(at(630)) || !plan.EarliestDeadline.Equal(at(730)) {
 			t.Fatalf("short of %s: %+v", name, plan.Decision)
 		}
-		h.mustAdmit(t, epoch.Add(Grace), lease("second", 1, 630, 730))
+		h.mustAdmit(t, epoch.Add(OfferLifetime), lease("second", 1, 630, 730))
 	}
 }
 

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"container/heap"
 	"math"
 	"slices"
 	"sort"
@@ -11,99 +10,81 @@ import (
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
-// Grace is how long a counter-offer holds on an unchanged cluster: enough for
+// OfferLifetime is how long a counter-offer holds on an unchanged cluster: enough for
 // a person to read it and submit again.
-const Grace = 30 * time.Second
+const OfferLifetime = 30 * time.Second
 
-// bestOffer returns the earliest whole second that any host offers, or nil. No
-// host's offer comes more than early before its bound on the deadline. The offer
+// offerHosts is the most hosts that are asked for a counter-offer. The bounds usually end the
+// search after one or two. They do not foresee every job that is waiting to start, though, and
+// without a limit a fleet with many of those would be planned host by host.
+const offerHosts = 48
+
+// bestOffer returns the earliest whole second that one of the most promising hosts offers, or
+// nil. No host's offer comes more than early before its bound on the deadline. The offer
 // function need look only within the span that it is given, both ends included.
-//
-// Hosts are taken by rising bound, so the search ends at the first whose bound
-// cannot beat the best offer. A bound is made close only when it comes to the front.
 func (s *search) bestOffer(early time.Duration, offer func(*member, span) (time.Time, bool)) *time.Time {
-	then := s.now.Add(Grace)
+	then := s.now.Add(OfferLifetime)
 	base := then.Truncate(time.Second)
-	shift := (then.Sub(base) - early).Seconds() - rounding
-	second := func(bound float64) time.Duration {
-		return time.Duration(math.Ceil(min(bound+shift, 2*api.MaxHorizon.Seconds()))) * time.Second
-	}
+	shift := (then.Sub(base) - early).Seconds() - timeTolerance
+	wholeSeconds := func(bound float64) float64 { return math.Ceil(min(bound+shift, 2*api.MaxHorizon.Seconds())) }
 
-	queue := make(prospects, 0, s.fleet.Len())
+	rough := shortlist{size: offerHosts}
 	for m := range s.hosts {
 		if !m.full(s.now) {
-			queue = append(queue, prospect{member: m, bound: second(s.roughBound(m, then))})
+			rough.add(m, wholeSeconds(s.roughBound(m, then)))
 		}
 	}
-	heap.Init(&queue)
+	tight := shortlist{size: offerHosts}
+	for _, e := range rough.entries {
+		tight.add(e.member, max(e.score, wholeSeconds(s.tightBound(e.member, then))))
+	}
 
 	var best *time.Time
-	for limit := s.now.Add(api.MaxHorizon); len(queue) > 0 && !base.Add(queue[0].bound).After(limit); {
-		next := &queue[0]
-		if !next.close {
-			next.bound, next.close = max(next.bound, second(s.closeBound(next.member, then))), true
-			heap.Fix(&queue, 0)
-			continue
+	latest := s.now.Add(api.MaxHorizon)
+	for _, e := range tight.entries {
+		earliest := base.Add(time.Duration(e.score) * time.Second)
+		if earliest.After(latest) {
+			break
 		}
-		if t, ok := offer(next.member, span{base.Add(next.bound), limit}); ok {
-			best, limit = &t, t.Add(-time.Second)
+		if t, ok := offer(e.member, span{earliest, latest}); ok {
+			best = &t
+			latest = t.Add(-time.Second)
 		}
-		heap.Pop(&queue)
 	}
 	return best
 }
 
-type prospect struct {
-	member *member
-	bound  time.Duration
-	close  bool
-}
-
-// prospects is a heap. Close bounds win ties, since one offer may end the search.
-type prospects []prospect
-
-func (p prospects) Len() int      { return len(p) }
-func (p prospects) Swap(i, j int) { p[i], p[j] = p[j], p[i] }
-func (p *prospects) Push(x any)   { *p = append(*p, x.(prospect)) }
-
-func (p prospects) Less(i, j int) bool {
-	return p[i].bound < p[j].bound || p[i].bound == p[j].bound && p[i].close && !p[j].close
-}
-
-func (p *prospects) Pop() any {
-	last := (*p)[len(*p)-1]
-	*p = (*p)[:len(*p)-1]
-	return last
-}
-
 // earliestDeadline returns the first whole second, up to within's end, that h
-// would accept as p's deadline from now until Grace has passed. The caller knows
+// would accept as p's deadline from now until OfferLifetime has passed. The caller knows
 // that there is none before within.
-func (h Host) earliestDeadline(now time.Time, p Promise, within span) (time.Time, bool) {
-	// Waiting only uses up CPU, so the last moment is the hardest for that. For
-	// memory it is just after another guest starts and can no longer be put off.
-	then := now.Add(Grace)
+func (h *Host) earliestDeadline(now time.Time, p Promise, within span) (time.Time, bool) {
+	// Waiting only uses up CPU, so the last moment is the hardest for that. For a
+	// footprint it is just after another guest starts and can no longer be put off.
+	then := now.Add(OfferLifetime)
 	moments := []time.Time{then, now}
-	for _, q := range h.Promises {
-		if !q.started(now) && q.started(then) {
+	for i := range h.Promises {
+		if q := &h.Promises[i]; !q.started(now) && q.started(then) {
 			moments = append(moments, q.Reservation.Start)
 		}
 	}
 	fits := func(deadline time.Time) bool {
 		p.Deadline = deadline
-		return !deadline.Before(within.from) &&
-			!slices.ContainsFunc(moments, func(t time.Time) bool { return h.At(t).fit(t, p) == nil })
+		return !slices.ContainsFunc(moments, func(t time.Time) bool { return h.at(t).fit(t, &p) == nil })
 	}
 
 	// The answer is no later than running alone once everyone else has gone.
 	empty := then
-	for _, q := range h.Promises {
-		empty = times.Later(empty, q.Reservation.End)
+	for i := range h.Promises {
+		empty = times.Later(empty, h.Promises[i].Reservation.End)
 	}
-	alone := h.lead(now, p) + h.Costs.StagingTime(Footprint(p.Memory)) + p.left(now).At(min(p.limit(), h.Capacity)) + FinishTime
-	first, last := then.Truncate(time.Second), times.Earlier(within.until, empty.Add(alone+time.Second)).Truncate(time.Second)
-	if !last.After(first) || !fits(last) {
+	alone := h.lead(now, &p) + h.Costs.StagingTime(p.footprint().Memory) + p.left(now).At(min(p.topSpeed(), h.Capacity.CPU)) + FinishTime
+	first := times.Later(within.from, then.Truncate(time.Second))
+	last := times.Earlier(within.until, empty.Add(alone+time.Second)).Truncate(time.Second)
+	switch {
+	case last.Before(first) || !fits(last):
 		return time.Time{}, false
+	case fits(first): // the caller's bound is usually exact
+		return first, true
 	}
 	nth := func(n int) time.Time { return first.Add(time.Duration(n) * time.Second) }
 	return nth(sort.Search(int(last.Sub(first)/time.Second), func(n int) bool { return fits(nth(n)) })), true

@@ -53,7 +53,7 @@ func TestScheduleAgreesWithTheOracle(t *testing.T) {
 			from, length, limit := float64(rng.IntN(40)), float64(1+rng.IntN(60)), api.Rate(1+rng.IntN(2))
 			claims[i] = claim{span{at(from), at(from + length)}, api.CPUTime(rng.Float64() * length * float64(limit)), limit}
 		}
-		_, short := schedule(capacity, claims)
+		_, short := schedule(epoch, capacity, claims)
 		want := feasible(capacity, claims, negligible)
 		if (short <= negligible) != want {
 			t.Fatalf("short by %v, but the oracle says feasible is %v for %v on %v", float64(short), want, claims, capacity)
@@ -82,8 +82,8 @@ func arrivals(seed uint64, guests int, check func(now time.Time, h Host, r Reque
 			}
 		}
 		r := request(fmt.Sprint(i), api.CPUTime(1+60*rng.Float64()), 0)
-		r.CPUs, r.Memory = 1+rng.IntN(2), api.DefaultMemory*api.Bytes(1+rng.IntN(2))
-		r.Deadline = now.Add(r.Work.At(api.Rate(r.CPUs) * api.Rate(0.15+0.85*rng.Float64())))
+		r.Size = guest(1+rng.IntN(2), api.DefaultMemory*api.Bytes(1+rng.IntN(2)))
+		r.Deadline = now.Add(r.Work.At(r.Size.CPU * api.Rate(0.15+0.85*rng.Float64())))
 		if rng.IntN(4) == 0 {
 			r.Finish = api.FinishAt
 		}
@@ -101,10 +101,10 @@ func owed(now time.Time, h Host, r Request) []claim {
 	for _, p := range h.Promises {
 		work := max(0, min(p.Reservation.Total-p.Used, p.Reservation.After(now)))
 		ready := times.Later(now, p.Reservation.Start.Add(launchTime))
-		claims = append(claims, claim{span{ready, p.Deadline.Add(-FinishTime)}, work, p.limit()})
+		claims = append(claims, claim{span{ready, p.Deadline.Add(-FinishTime)}, work, p.topSpeed()})
 	}
-	work := r.Work + h.Costs.Boot*api.CPUTime(r.CPUs)
-	return append(claims, claim{span{now.Add(launchTime), r.Deadline.Add(-FinishTime)}, work, api.VCPUYield * api.Rate(r.CPUs)})
+	work := r.Work + h.Costs.Boot*api.CPUTime(r.Size.CPU)
+	return append(claims, claim{span{now.Add(launchTime), r.Deadline.Add(-FinishTime)}, work, api.VCPUYield * r.Size.CPU})
 }
 
 func TestEveryAcceptedPlanKeepsEveryPromise(t *testing.T) {
@@ -143,16 +143,16 @@ func brokenPromise(now time.Time, h Host, p Promise, right api.CPUTime) string {
 		return "has more than its work"
 	case r.End.After(p.Deadline):
 		return "ends late"
-	case h.ReservedMemory(times.Later(now, r.Start)) > h.Memory:
+	case h.Reserved(times.Later(now, r.Start)).Memory > h.Capacity.Memory:
 		return "starts with memory oversold"
 	}
 	for _, s := range r.Steps {
 		switch {
-		case s.Rate > p.limit()+1e-9:
+		case s.Rate > p.topSpeed()+1e-9:
 			return "runs faster than its vCPUs"
 		case s.From.Before(r.Start.Add(launchTime)) || s.Until.After(r.End.Add(-FinishTime)):
 			return "runs without its memory"
-		case s.Until.After(now) && h.Reserved(times.Later(now, s.From)) > h.Capacity+1e-9:
+		case s.Until.After(now) && h.Reserved(times.Later(now, s.From)).CPU > h.Capacity.CPU+1e-9:
 			return "runs with CPU oversold"
 		}
 	}
@@ -164,7 +164,7 @@ func TestAdmitAcceptsWhatTheOracleWouldAndNothingElse(t *testing.T) {
 	for seed := range uint64(150) {
 		arrivals(seed, 100, func(now time.Time, h Host, r Request, plan Plan) {
 			switch {
-			case feasible(h.Capacity, owed(now, h, r), 2*negligible):
+			case feasible(h.Capacity.CPU, owed(now, h, r), 2*negligible):
 				possible++
 				if plan.Accepted {
 					accepted++
@@ -194,19 +194,19 @@ func TestACounterOfferHoldsAndIsTheEarliest(t *testing.T) {
 			accepts := func(wait time.Duration, deadline time.Time) bool {
 				then, r := now.Add(wait), r
 				r.Deadline = deadline
-				return Admit(then, []Host{h.At(then)}, r).Accepted
+				return Admit(then, []Host{*h.at(then)}, r).Accepted
 			}
 			offer := *plan.EarliestDeadline
-			if !accepts(0, offer) || !accepts(100*time.Millisecond, offer) || !accepts(Grace, offer) {
+			if !accepts(0, offer) || !accepts(100*time.Millisecond, offer) || !accepts(OfferLifetime, offer) {
 				t.Fatalf("seed %d: the offer to %s is refused", seed, r.Job)
 			}
 			if guests < 100 {
 				return // packing memory is a heuristic, which promises no more
 			}
-			if !accepts(Grace/3, offer) {
+			if !accepts(OfferLifetime/3, offer) {
 				t.Fatalf("seed %d: the offer to %s lapses before its grace ends", seed, r.Job)
 			}
-			if sooner := offer.Add(-time.Second); accepts(Grace, sooner) {
+			if sooner := offer.Add(-time.Second); accepts(OfferLifetime, sooner) {
 				t.Fatalf("seed %d: %s could have been offered a second less", seed, r.Job)
 			}
 		})

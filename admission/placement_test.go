@@ -64,7 +64,7 @@ func TestTheBestHostIsLeftToNeedierJobsAndIsNotCrowdedForLittle(t *testing.T) {
 		return plan.Host
 	}
 	wide := request("wide", 400*hours, 1000*hours)
-	wide.CPUs = 4
+	wide.Size.CPU = 4
 	if first, second := place(wide), place(request("long", 100*hours, 1000*hours)); first != "0" || second != "1" {
 		t.Errorf("they went to %s and %s", first, second)
 	}
@@ -84,7 +84,10 @@ func TestReliabilityNeverDecidesWhetherAJobFits(t *testing.T) {
 		}
 		if plan.Accepted {
 			hosts[plan.Host[0]-'0'].commit(r, plan)
-		} else if refused++; refused == 5 {
+			continue
+		}
+		refused++
+		if refused == 5 {
 			return
 		}
 	}
@@ -94,7 +97,7 @@ func TestReliabilityNeverDecidesWhetherAJobFits(t *testing.T) {
 func TestATrialsDecisionsSeeEachOtherAndLeaveNoTrace(t *testing.T) {
 	var f Fleet
 	for _, h := range failing(0, 0) {
-		h.Capacity = 1
+		h.Capacity.CPU = 1
 		f.Set(epoch, h)
 	}
 	for range 2 {

@@ -5,32 +5,34 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 const (
-	// patience is for how many times its own length a job lets later ones go first.
-	patience = 10
-	// overdue is the longest that any does. From then on nothing may delay it on a mere guess.
-	overdue = 3 * 24 * time.Hour
+	// waitFactor is for how many times its own length a job lets later ones go first.
+	waitFactor = 10
+	// maxWait is the longest that any does. From then on no job may pass it on a typical length alone.
+	maxWait = 3 * 24 * time.Hour
 )
 
-// Visitor is a guest that has no reservation.
-type Visitor struct {
-	CPUs          int
-	Memory        api.Bytes
-	Until, Latest time.Time // when it is expected to end, and when it should have at worst
+// UnreservedGuest is a guest that is running with no reservation.
+type UnreservedGuest struct {
+	Size                   model.Resources
+	ExpectedEnd, LatestEnd time.Time
 }
 
-// visitor expects p to take its typical work. Once it has passed that, it is expected
+// unreserved expects p to take its typical work. Once it has passed that, it is expected
 // to go on for as long again, up to the most that it should take.
-func (p *Promise) visitor(now time.Time) Visitor {
+func (p *Promise) unreserved(now time.Time) UnreservedGuest {
 	left, most := p.expected()-p.Used, p.Work-p.Used
-	if left <= 0 {
-		if left = p.Used; most > 0 {
-			left = min(left, most)
-		}
+	switch {
+	case left > 0:
+	case most > 0:
+		left = min(p.Used, most)
+	default:
+		left = p.Used
 	}
-	return Visitor{p.CPUs, p.Memory, now.Add(left.At(api.Rate(p.CPUs))), now.Add(max(left, most).At(api.Rate(p.CPUs)))}
+	return UnreservedGuest{p.Size, now.Add(left.At(p.Size.CPU)), now.Add(max(left, most).At(p.Size.CPU))}
 }
 
 // Waiter is a guest that has no reservation and no host.
@@ -46,7 +48,7 @@ func NewWaiter(r Request, since time.Time) Waiter {
 	if !r.Deadline.IsZero() {
 		return Waiter{r, since, since}
 	}
-	return Waiter{r, since, since.Add(min(overdue, (patience * r.expected()).At(api.Rate(r.CPUs))))}
+	return Waiter{r, since, since.Add(min(maxWait, (waitFactor * r.expected()).At(r.Size.CPU)))}
 }
 
 // Backfill is one pass along the queue.
@@ -54,94 +56,111 @@ func NewWaiter(r Request, since time.Time) Waiter {
 // The first whose turn has come and that finds no room has a host kept for it: the one that is expected
 // to have room soonest. A later one may go there only if it should have ended by then, or leaves that room.
 type Backfill struct {
-	fleet *Fleet
-	full  map[shape]bool
+	fleet  *Fleet
+	failed map[shape]bool
 
 	kept  *member
-	until time.Time
-	spare api.Bytes // of kept's memory, from then on
-	// wary goes by the most that jobs should take. Half of them pass their typical work, so
+	until time.Time       // when kept is expected to have room
+	spare model.Resources // on kept from then on, beside the guest that it is kept for
+	// worstCase goes by the most that jobs should take. Half of them pass their typical work, so
 	// going by that can put off a job that needs a whole host again and again.
-	wary bool
+	worstCase bool
 }
 
 // shape is all that decides whether a guest with no reservation finds room.
 type shape struct {
-	cpus          int
-	memory, image api.Bytes
-	network       string
-	brief         bool
+	size       model.Resources
+	image      api.Bytes
+	network    string
+	endsInTime bool // before the kept host is needed
 }
 
 // Backfill starts a pass.
-func (f *Fleet) Backfill() *Backfill { return &Backfill{fleet: f, full: map[shape]bool{}} }
+func (f *Fleet) Backfill() *Backfill { return &Backfill{fleet: f, failed: map[shape]bool{}} }
 
 func (b *Backfill) shape(now time.Time, r *Request) shape {
 	length := r.length(now)
-	if b.wary {
-		length = max(length, r.Work.At(api.Rate(r.CPUs)))
+	if b.worstCase {
+		length = max(length, r.Work.At(r.Size.CPU))
 	}
-	return shape{r.CPUs, r.Memory, r.Image.Size, r.Network, length <= b.until.Sub(now)}
+	return shape{r.Size, r.Image.Size, r.Network, length <= b.until.Sub(now)}
 }
 
-// Hopeless reports whether one like r has already found no room. It does not read the fleet.
-func (b *Backfill) Hopeless(now time.Time, r *Request) bool { return b.full[b.shape(now, r)] }
+// KnownNotToFit reports whether a request like r has found no room in this pass. It does not read the fleet.
+func (b *Backfill) KnownNotToFit(now time.Time, r *Request) bool { return b.failed[b.shape(now, r)] }
 
 // Place finds a host for the next in the queue. The caller must then Set that host with its new guest.
 func (b *Backfill) Place(now time.Time, w *Waiter) (api.HostID, bool) {
 	r := &w.Request
-	s, footprint := b.shape(now, r), Footprint(r.Memory)
-	if b.full[s] {
+	s, footprint := b.shape(now, r), r.footprint()
+	if b.failed[s] {
 		return "", false
 	}
-	for m := range b.fleet.candidates(now, r, func(m *member) bool {
-		return (m != b.kept || s.brief || footprint <= b.spare) && m.hasRoom(now, r)
-	}) {
-		if m == b.kept && !s.brief {
-			b.spare -= footprint
+	allowed := func(m *member) bool {
+		return (m != b.kept || s.endsInTime || footprint.Within(b.spare)) && m.hasRoom(now, r)
+	}
+	for m := range b.fleet.candidates(now, r, allowed) {
+		if m == b.kept && !s.endsInTime {
+			b.spare = b.spare.Sub(footprint)
 		}
 		return m.ID, true
 	}
-	if b.full[s] = true; b.kept == nil && !now.Before(w.Turn) {
-		b.wary = now.Sub(w.Since) > overdue
-		b.keep(now, r)
+	b.failed[s] = true
+	if b.kept == nil && !now.Before(w.Turn) {
+		b.worstCase = now.Sub(w.Since) > maxWait
+		b.keepHost(now, r)
 	}
 	return "", false
 }
 
 func (m *member) hasRoom(now time.Time, r *Request) bool {
-	if m.vacant < Footprint(r.Memory) && m.intact(now) || m.lacks(r) != nothing {
+	if !r.footprint().Within(m.vacant) && m.allLive(now) || !m.canRun(r) {
 		return false
 	}
-	return m.current(now).vacancy(now) >= Footprint(r.Memory)
+	return r.footprint().Within(m.current(now).vacancy(now))
 }
 
-func (b *Backfill) keep(now time.Time, r *Request) {
-	var leaving []Visitor
+// departure is when a guest gives up its footprint.
+type departure struct {
+	at        time.Time
+	footprint model.Resources
+}
+
+// keepHost keeps for r the host that is expected to have room for it soonest.
+func (b *Backfill) keepHost(now time.Time, r *Request) {
+	var departures []departure
 	for _, m := range b.fleet.order {
-		if m.lacks(r) != nothing {
+		if !m.canRun(r) {
 			continue
 		}
-		leaving = append(leaving[:0], m.Visitors...)
-		for i := 0; b.wary && i < len(leaving); i++ {
-			leaving[i].Until = leaving[i].Latest
-		}
-		for i := range m.Promises {
-			if p := &m.Promises[i]; p.Reservation.Holds(now) {
-				leaving = append(leaving, Visitor{Memory: p.Memory, Until: p.Reservation.End})
-			}
-		}
+		departures = b.appendDepartures(departures[:0], now, m)
 		// From the last to leave backward, for as long as r still fits beside those that stay.
-		slices.SortFunc(leaving, func(a, b Visitor) int { return b.Until.Compare(a.Until) })
-		spare := m.Memory - Footprint(r.Memory)
-		for i, v := range leaving {
-			if spare < Footprint(v.Memory) || i == MaxGuests-1 {
-				if b.kept == nil || v.Until.Before(b.until) {
-					b.kept, b.until, b.spare = m, v.Until, spare
+		slices.SortFunc(departures, func(a, b departure) int { return b.at.Compare(a.at) })
+		spare := m.Capacity.Held().Sub(r.footprint())
+		for i, d := range departures {
+			if !d.footprint.Within(spare) || i == MaxGuests-1 {
+				if b.kept == nil || d.at.Before(b.until) {
+					b.kept, b.until, b.spare = m, d.at, spare
 				}
 				break
 			}
-			spare -= Footprint(v.Memory)
+			spare = spare.Sub(d.footprint)
 		}
 	}
+}
+
+func (b *Backfill) appendDepartures(departures []departure, now time.Time, m *member) []departure {
+	for _, g := range m.Unreserved {
+		d := departure{g.ExpectedEnd, FootprintOf(g.Size)}
+		if b.worstCase {
+			d.at = g.LatestEnd
+		}
+		departures = append(departures, d)
+	}
+	for i := range m.Promises {
+		if p := &m.Promises[i]; p.Reservation.Holds(now) {
+			departures = append(departures, departure{p.Reservation.End, p.footprint()})
+		}
+	}
+	return departures
 }

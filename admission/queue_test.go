@@ -10,7 +10,7 @@ import (
 // queued is a best-effort job that takes the memory of so many guests.
 func queued(guests int, typical, most api.CPUTime, since float64) *Waiter {
 	memory := api.Bytes(guests)*Footprint(api.DefaultMemory) - Footprint(0)
-	return new(NewWaiter(Request{CPUs: 1, Memory: memory, Typical: typical, Work: most}, at(since)))
+	return new(NewWaiter(Request{Size: guest(1, memory), Typical: typical, Work: most}, at(since)))
 }
 
 func TestAShortJobGoesFirstButNotForEver(t *testing.T) {

@@ -6,12 +6,12 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Needed returns the work to reserve for a job whose earlier successful runs
+// WorkToReserve returns the work to reserve for a job whose earlier successful runs
 // took the given CPU times. The rest of what it declared is sold again.
 //
 // The same run costs up to 15% more or less with nothing changed. The margin
 // covers that and the spread already seen, and is wider the fewer the runs.
-func Needed(declared api.CPUTime, earlier []api.CPUTime) api.CPUTime {
+func WorkToReserve(declared api.CPUTime, earlier []api.CPUTime) api.CPUTime {
 	if len(earlier) == 0 {
 		return declared
 	}

@@ -5,86 +5,86 @@ import (
 	"slices"
 )
 
-// slack is, for each time, the most CPU time that a host could give a newcomer
-// between the first point and then, if every promise put off all that it could.
-// It is linear between points, and after the last it rises at the host's capacity.
-//
-// Each value is one cut of the flow that schedule solves, so it can refuse a
-// job but never accept one. Bounds are read for every host in a decision, so they
-// are in plain seconds, CPU-seconds and CPUs.
-type slack []point
+// point is the value of some function of time, at a time.
+type point[V any] struct {
+	at    float64
+	value V
+}
 
-type point struct{ at, value float64 }
-
-// insert adds value to the point at a time, searching from index i on. It returns
-// that point's index. Promises share most of their edges, so this beats sorting.
-func insert(points []point, i int, at, value float64) ([]point, int) {
+// pointAt returns the index of the point at a time, which it adds if there is none. It searches
+// from index i on. Promises share most of their edges, so this is faster than sorting.
+func pointAt[V any](points []point[V], i int, at float64) ([]point[V], int) {
 	for i < len(points) && points[i].at < at {
 		i++
 	}
 	if i == len(points) || points[i].at > at {
-		points = append(points, point{})
+		points = append(points, point[V]{})
 		copy(points[i+1:], points[i:])
-		points[i] = point{at: at}
+		points[i] = point[V]{at: at}
 	}
-	points[i].value += value
 	return points, i
 }
 
-// draw replaces s with the slack from a time on, which starts at margin.
-func (s slack) draw(debts []debt, from, capacity, margin float64) slack {
+// addPulse records in a list of changes that a value is higher by some amount from one time until another.
+func addPulse(changes []point[float64], from, until, amount float64) []point[float64] {
+	changes, i := pointAt(changes, 0, from)
+	changes[i].value += amount
+	changes, i = pointAt(changes, i, until)
+	changes[i].value -= amount
+	return changes
+}
+
+// slack is, for each time, the most CPU time that a host could give a new job
+// between the first point and then, if every promise put off all that it could.
+// It is linear between points, and after the last it rises at the host's capacity.
+//
+// Each value is one cut of the flow that schedule solves, so it can refuse a
+// job but never accept one.
+type slack []point[float64]
+
+// rebuild returns the slack from a time on, which starts at margin. It uses s's memory.
+func (s slack) rebuild(demands []demand, from, capacity, margin float64) slack {
 	// Until the last loop, a point's value is the change of slope there.
-	s = append(slices.Grow(s[:0], 2*len(debts)+1), point{from, capacity})
-	for i := range debts {
-		d := &debts[i]
+	s = append(slices.Grow(s[:0], 2*len(demands)+1), point[float64]{from, capacity})
+	for i := range demands {
+		d := &demands[i]
 		work := d.work - d.limit*positive(from-d.from)
 		if work > 0 && d.until > from {
-			var j int
-			s, j = insert(s, 0, max(from, d.until-work/d.limit), -d.limit)
-			s, _ = insert(s, j, d.until, d.limit)
+			s = addPulse(s, max(from, d.until-work/d.limit), d.until, -d.limit)
 		}
 	}
-	last, slope := point{from, margin}, 0.0
-	for i, p := range s {
-		last = point{p.at, last.value + slope*(p.at-last.at)}
-		s[i], slope = last, slope+p.value
+	last := point[float64]{from, margin}
+	var slope float64
+	for i, change := range s {
+		last = point[float64]{change.at, last.value + slope*(change.at-last.at)}
+		s[i] = last
+		slope += change.value
 	}
 	return s
 }
 
-// by returns the slack at t, or infinity outside the points, where it adds nothing
-// to what they say.
-func (s slack) by(t float64) float64 {
-	if t <= s[0].at {
-		return math.Inf(1)
-	}
-	for i, b := range s {
-		if b.at >= t {
-			a := s[i-1]
-			return a.value + (b.value-a.value)*(t-a.at)/(b.at-a.at)
-		}
-	}
-	return math.Inf(1)
-}
-
-// most returns the most work that a job could do by a time. It may stop as soon
-// as it knows that to be less than enough.
-func (s slack) most(until, limit, enough float64) float64 {
+// mostWork returns the most work that a job could do by a time, at no more than limit.
+// It may stop as soon as it knows that to be less than enough.
+func (s slack) mostWork(until, limit, enough float64) float64 {
 	most := math.Inf(1)
-	for _, p := range s {
+	for i, p := range s {
 		if p.at < until {
 			p.value += limit * (until - p.at)
+		} else if i > 0 && s[i-1].at < until {
+			before := s[i-1]
+			p.value = min(p.value, before.value+(p.value-before.value)*(until-before.at)/(p.at-before.at))
 		}
 		if p.value < most {
-			if most = p.value; most < enough {
-				return most
-			}
+			most = p.value
+		}
+		if most < enough {
+			break
 		}
 	}
-	return min(most, s.by(until))
+	return most
 }
 
-// earliest is the inverse of most. Work that finds no room before a time must
+// earliest is the inverse of mostWork. Work that finds no room before a time must
 // be done after it, at no more than limit.
 func (s slack) earliest(work, limit float64) float64 {
 	end := s[0].at
@@ -92,7 +92,9 @@ func (s slack) earliest(work, limit float64) float64 {
 		if a.value >= work {
 			continue
 		}
-		end = max(end, a.at+(work-a.value)/limit)
+		if after := a.at + (work-a.value)/limit; after > end {
+			end = after
+		}
 		if i+1 < len(s) && s[i+1].value >= work {
 			b := s[i+1]
 			end = max(end, a.at+(b.at-a.at)*(work-a.value)/(b.value-a.value))

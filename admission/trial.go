@@ -10,11 +10,11 @@ import (
 )
 
 // Changes are reservations that are new or have moved, by host.
-type Changes map[api.HostID]map[api.JobID]model.Reservation
+type Changes map[api.HostID]Reservations
 
-// mostSearches is for how many of a trial's tasks other promises may be moved, once it has a focus. On
+// maxSearches is for how many of a trial's tasks other promises may be moved, once it has a focus. On
 // a fleet that is nearly full each such search takes milliseconds, and there may be thousands of tasks.
-const mostSearches = 32
+const maxSearches = 32
 
 // Trial is several decisions that stand or fall together. Each sees those before it. Nothing
 // else may change the fleet until the trial has ended.
@@ -30,9 +30,9 @@ type Trial struct {
 // undo is what a host was before a trial.
 type undo struct {
 	*member
-	promises []Promise
-	ample    api.Bytes
-	surveyed bool // since
+	promises    []Promise
+	uncontended model.Resources
+	rebuilt     bool // the trial has rebuilt its summary
 }
 
 // Try begins a trial.
@@ -43,10 +43,12 @@ func (f *Fleet) Try(now time.Time) *Trial {
 // End leaves the fleet as it was, and returns what the trial would change.
 func (t *Trial) End() Changes {
 	for _, u := range t.before {
-		if u.Promises, u.member.ample = u.promises, u.ample; u.surveyed {
+		u.Promises = u.promises
+		u.member.uncontended = u.uncontended
+		if u.rebuilt {
 			t.fleet.Set(t.now, u.Host)
 		} else {
-			t.fleet.recount(t.now, u.member)
+			t.fleet.update(t.now, u.member)
 		}
 	}
 	t.fleet.refocus(t.now, span{})
@@ -56,7 +58,9 @@ func (t *Trial) End() Changes {
 // touch returns what undoes changes to m, whose promises are from then on the trial's own.
 func (t *Trial) touch(m *member) *undo {
 	if _, again := t.touched[m]; !again {
-		t.touched[m], t.before, t.changes[m.ID] = len(t.before), append(t.before, undo{m, m.Promises, m.ample, false}), map[api.JobID]model.Reservation{}
+		t.touched[m] = len(t.before)
+		t.before = append(t.before, undo{member: m, promises: m.Promises, uncontended: m.uncontended})
+		t.changes[m.ID] = Reservations{}
 		m.Promises = append(make([]Promise, 0, len(m.Promises)+4), m.Promises...)
 	}
 	return &t.before[t.touched[m]]
@@ -64,28 +68,30 @@ func (t *Trial) touch(m *member) *undo {
 
 // add puts p on m, and carries out reservations there.
 //
-// A host's outlook only has to be hopeful, and more work makes it no less so. So it is drawn
-// again only where memory is scarce, and holds on it may have moved.
-func (t *Trial) add(m *member, p Promise, reservations map[api.JobID]model.Reservation) {
+// A summary may overstate what a host can do, and still does after more work is added. So it is
+// rebuilt only on a contended host, where other promises' starts and ends may have moved.
+func (t *Trial) add(m *member, p Promise, reservations Reservations) {
 	u := t.touch(m)
 	maps.Copy(t.changes[m.ID], reservations)
-	if p.Reservation = reservations[p.Job]; len(reservations) > 1 {
+	p.Reservation = reservations[p.Job]
+	if len(reservations) > 1 {
 		for i := range m.Promises {
 			if moved, is := reservations[m.Promises[i].Job]; is {
 				m.Promises[i].Reservation = moved
 			}
 		}
 	}
-	m.Promises, m.ample = append(m.Promises, p), m.ample-Footprint(p.Memory)
-	if m.ample < 0 {
-		t.survey(u)
+	m.Promises = append(m.Promises, p)
+	if p.footprint().Within(m.uncontended) {
+		m.uncontended = m.uncontended.Sub(p.footprint())
+		t.fleet.update(t.now, m)
 	} else {
-		t.fleet.recount(t.now, m)
+		t.rebuildSummary(u)
 	}
 }
 
-func (t *Trial) survey(u *undo) {
-	u.surveyed = true
+func (t *Trial) rebuildSummary(u *undo) {
+	u.rebuilt = true
 	t.fleet.Set(t.now, u.Host)
 }
 
@@ -99,19 +105,20 @@ func (f *Fleet) refocus(now time.Time, window span) {
 	}
 	f.focus = window
 	for _, m := range f.order {
-		f.weigh(now, m)
+		f.measureLoad(now, m)
 	}
-	slices.SortFunc(f.order, preference)
+	slices.SortFunc(f.order, byLoad)
 }
 
 // Add finds a host for a request that has a deadline.
 func (t *Trial) Add(r Request) (api.HostID, bool) {
 	if t.fleet.focus.length() > 0 {
-		if m, own := t.slipIn(r); m != nil {
+		if m, own := t.fitInSpare(r); m != nil {
 			t.add(m, Promise{Request: r}, own)
 			return m.ID, true
 		}
-		if t.searches++; t.searches > mostSearches {
+		t.searches++
+		if t.searches > maxSearches {
 			return "", false
 		}
 	}
@@ -122,18 +129,22 @@ func (t *Trial) Add(r Request) (api.HostID, bool) {
 	return plan.Host, fits
 }
 
-// slipIn tries a few of the hosts that have room on average during the focus, and moves nothing there.
-func (t *Trial) slipIn(r Request) (*member, map[api.JobID]model.Reservation) {
-	const looks = 8
-	s, rate, looked := t.fleet.search(t.now, r), r.Work.Over(t.fleet.focus.length()), 0
-	for m := range t.fleet.candidates(t.now, &r, func(m *member) bool { return m.load < -rate && s.open(m) && !m.full(t.now) }) {
+// fitInSpare tries a few of the hosts that have room on average during the focus, and moves nothing there.
+func (t *Trial) fitInSpare(r Request) (*member, Reservations) {
+	const maxHosts = 8
+	s, rate := t.fleet.search(t.now, r), r.Work.Over(t.fleet.focus.length())
+	hasRoom := func(m *member) bool { return m.load < -rate && s.eligible(m) && !m.full(t.now) }
+	tried := 0
+	for m := range t.fleet.candidates(t.now, &r, hasRoom) {
 		h, p := m.current(t.now), s.promise(m)
-		if held := h.holdings(t.now, p); len(held) > 0 {
-			if own := h.slipIn(t.now, p, held[0]); own != nil {
-				return m, own
+		free := h.timeline(t.now)
+		if windows := h.windows(t.now, free, &p); len(windows) > 0 {
+			if steps, ok := free.evenly(h.claim(t.now, &p, windows[0])); ok {
+				return m, Reservations{p.Job: p.reserve(windows[0], steps)}
 			}
 		}
-		if looked++; looked == looks {
+		tried++
+		if tried == maxHosts {
 			break
 		}
 	}
@@ -148,7 +159,7 @@ func (t *Trial) Drop(host api.HostID, jobs ...api.JobID) {
 		for _, job := range jobs {
 			delete(t.changes[host], job)
 		}
-		t.survey(u)
+		t.rebuildSummary(u)
 	}
 }
 
@@ -162,7 +173,7 @@ func (t *Trial) Move(host api.HostID, p Promise, more api.CPUTime) bool {
 		p.Reservation.Total += more
 	}
 	p = m.unplanned(t.now, p)
-	reservations := m.current(t.now).without(p.Job).fit(t.now, p)
+	reservations := m.current(t.now).without(p.Job).fit(t.now, &p)
 	if reservations != nil {
 		t.Drop(host, p.Job)
 		t.add(m, p, reservations)

@@ -99,7 +99,8 @@ func (s *Server) start() (err error) {
 	if err := os.MkdirAll(s.config.Dir, 0o711); err != nil {
 		return err
 	}
-	if s.self, s.replica, err = openDirectory(s.config.Dir, s.config.Log, s.stop); err != nil {
+	s.self, s.replica, err = openDirectory(s.config.Dir, s.config.Log, s.stop)
+	if err != nil {
 		return fmt.Errorf("opening %s: %w", s.config.Dir, err)
 	}
 	if err := s.listen(); err != nil {
@@ -129,7 +130,8 @@ func (s *Server) listen() (err error) {
 		addresses = []string{cmp.Or(s.self.Listen, "127.0.0.1:0"), "127.0.0.1:0"}
 	}
 	for _, address := range addresses {
-		if s.listener, err = new(net.ListenConfig).Listen(s.life, "tcp", address); err == nil {
+		s.listener, err = new(net.ListenConfig).Listen(s.life, "tcp", address)
+		if err == nil {
 			host, _, _ := net.SplitHostPort(address) // it has just been parsed
 			s.self.Listen = net.JoinHostPort(host, fmt.Sprint(s.listener.Addr().(*net.TCPAddr).Port))
 			break
@@ -149,7 +151,8 @@ func (s *Server) listen() (err error) {
 func (s *Server) openBlobs() (err error) {
 	s.self.Blobs = cmp.Or(s.config.Blobs, s.self.Blobs)
 	location := cmp.Or(s.self.Blobs, filepath.Join(s.config.Dir, "blobs"))
-	if s.blobs, err = blobs.Open(s.life, location, filepath.Join(s.config.Dir, "spool")); err != nil {
+	s.blobs, err = blobs.Open(s.life, location, filepath.Join(s.config.Dir, "spool"))
+	if err != nil {
 		return fmt.Errorf("opening the blob store: %w", err)
 	}
 	s.live, err = blobs.OpenLive(filepath.Join(s.config.Dir, "live-logs"))

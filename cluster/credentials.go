@@ -61,7 +61,8 @@ func (s *Server) WriteClientFile(ctx context.Context) (config api.Config, err er
 	config = lastClientFile(s.ClientFile())
 	if config.CA != s.credential.Authority.PEM() {
 		config = api.Config{Version: api.ConfigVersion, CA: s.credential.Authority.PEM()}
-		if config.Token, err = s.issue(ctx, api.RoleOperator, clientFile); err != nil {
+		config.Token, err = s.issue(ctx, api.RoleOperator, clientFile)
+		if err != nil {
 			return config, err
 		}
 	}
@@ -81,7 +82,8 @@ func (s *Server) WriteJoinToken(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if token, err = join.Parse(text); err != nil {
+		token, err = join.Parse(text)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -28,7 +28,8 @@ func (s *Server) enter() (authority auth.Authority, err error) {
 	dir := s.config.Dir
 	switch {
 	case s.replica.used:
-		if authority, err = readAuthority(dir); err != nil {
+		authority, err = readAuthority(dir)
+		if err != nil {
 			return authority, fmt.Errorf("opening %s: %w", dir, damaged(err))
 		}
 		if token, err := join.Parse(s.config.Join); err == nil && !slices.Equal(token.Pin, authority.Pin()) {
@@ -36,14 +37,16 @@ func (s *Server) enter() (authority auth.Authority, err error) {
 		}
 		return authority, nil
 	case s.config.Join != "":
-		if authority, err = s.join(); err != nil {
+		authority, err = s.join()
+		if err != nil {
 			return authority, fmt.Errorf("joining the cluster: %w", err)
 		}
 	case s.self.Joining:
 		return authority, fmt.Errorf("%s has begun to join a cluster: give it the --join token again, or empty it", dir)
 	default:
 		// An operator who is rebuilding a cluster may have put the old one's there.
-		if authority, err = readAuthority(dir); errors.Is(err, fs.ErrNotExist) {
+		authority, err = readAuthority(dir)
+		if errors.Is(err, fs.ErrNotExist) {
 			authority, err = auth.NewAuthority(time.Now())
 		}
 		if err != nil {

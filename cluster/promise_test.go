@@ -111,7 +111,8 @@ func together(t *testing.T, c *clustertest.Cluster, n int, key string, spec api.
 	for i := range answers {
 		tenants.Go(func() {
 			var err error
-			if answers[i], err = c.Submit(t.Context(), key, spec); err != nil {
+			answers[i], err = c.Submit(t.Context(), key, spec)
+			if err != nil {
 				t.Error(err)
 			}
 		})

@@ -41,10 +41,12 @@ func openReplica(dir string, log *slog.Logger, fail func(error)) (r *replica, er
 	// Raft logs an error at every try of a server that is down, and Pacer says once
 	// what matters.
 	r = &replica{fail: fail, logger: hclog.FromStandardLogger(slog.NewLogLogger(log.Handler(), slog.LevelDebug), &hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})}
-	if r.store, err = openStore(filepath.Join(dir, logFile), fail); err != nil {
+	r.store, err = openStore(filepath.Join(dir, logFile), fail)
+	if err != nil {
 		return nil, err
 	}
-	if r.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, 2, r.logger); err == nil {
+	r.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, 2, r.logger)
+	if err == nil {
 		r.used, err = raft.HasExistingState(r.store, r.store, r.snapshots)
 	}
 	if err != nil {

@@ -29,14 +29,17 @@ type restoration struct {
 // that nothing is acknowledged while it works.
 func (m members) Restore(ctx context.Context, packed io.Reader, o api.RestoreOptions) (restored api.Restored, err error) {
 	r := restoration{caller: access.Caller(ctx), force: o.Force || o.DryRun}
-	if r.past, err = format.Unpack(packed, httpapi.MaxSnapshot); err != nil {
+	r.past, err = format.Unpack(packed, httpapi.MaxSnapshot)
+	if err != nil {
 		return restored, reject.Invalid("nothing was restored, since this is not a whole snapshot of Pacer's: %w", err)
 	}
-	if r.missing, err = m.missingBlobs(ctx, r.past); err != nil {
+	r.missing, err = m.missingBlobs(ctx, r.past)
+	if err != nil {
 		return restored, fmt.Errorf("looking for the snapshot's blobs: %w", err)
 	}
 	// A trial comes first, so that a refusal does not interrupt the leader.
-	if _, restored, err = r.reconcile(m.store.View()); err != nil || o.DryRun {
+	_, restored, err = r.reconcile(m.store.View())
+	if err != nil || o.DryRun {
 		return restored, err
 	}
 	done := make(chan struct{})

@@ -109,7 +109,8 @@ func TestAJobIsReservedOnEveryHostOrOnNone(t *testing.T) {
 	}
 	_, err = c.Cancel(t.Context(), one.Next().Job)
 	rejected(t, err, http.StatusUnprocessableEntity, "only a whole job")
-	if _, err = c.Cancel(t.Context(), id); err != nil || len(one.Assigned())+len(other.Assigned()) > 0 || !fits(t, c, copies(4, time.Hour, 2700)) {
+	_, err = c.Cancel(t.Context(), id)
+	if err != nil || len(one.Assigned())+len(other.Assigned()) > 0 || !fits(t, c, copies(4, time.Hour, 2700)) {
 		t.Errorf("cancelling it frees nothing: %v", err)
 	}
 }

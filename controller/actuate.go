@@ -28,7 +28,8 @@ const (
 func sharesPerCPU(guests []Guest) float64 {
 	widest := 2
 	for _, g := range guests {
-		if widest = max(widest, g.CPUs); g.Lease > 0 {
+		widest = max(widest, g.CPUs)
+		if g.Lease > 0 {
 			widest = max(widest, leaseOutweighs)
 		}
 	}

@@ -123,7 +123,8 @@ func triage(now time.Time, capacity api.Rate, byDeadline []*bid) bool {
 		var largest int
 		for j, d := range debts {
 			part := max(0, d.right-api.Rate(d.CPUs).For(max(0, d.Deadline.Sub(due))))
-			if total += part; part > most {
+			total += part
+			if part > most {
 				most, largest = part, j
 			}
 		}

@@ -29,7 +29,8 @@ func Residents(now time.Time, memory api.Bytes, occupants []Occupant) []bool {
 	in := make([]bool, len(occupants))
 	var visitors []int
 	for i, o := range occupants {
-		if in[i] = o.Reservation.Holds(now); !o.Reservation.End.After(now) {
+		in[i] = o.Reservation.Holds(now)
+		if !o.Reservation.End.After(now) {
 			visitors = append(visitors, i)
 		}
 	}
@@ -50,7 +51,8 @@ func Residents(now time.Time, memory api.Bytes, occupants []Occupant) []bool {
 		if o.Resident {
 			reserved = soon
 		}
-		if in[i] = reserved+o.Footprint <= memory; in[i] {
+		in[i] = reserved+o.Footprint <= memory
+		if in[i] {
 			memory -= o.Footprint
 		}
 	}

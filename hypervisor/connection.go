@@ -139,13 +139,15 @@ func (d *domain) call(ctx context.Context, f func(*libvirt.Libvirt, libvirt.Doma
 	defer d.mu.Unlock()
 	fresh := d.conn == nil
 	if fresh {
-		if d.conn, err = connect(ctx, d.daemon); err != nil {
+		d.conn, err = connect(ctx, d.daemon)
+		if err != nil {
 			return err
 		}
 	}
 	err = d.conn.call(ctx, func(rpc *libvirt.Libvirt) (err error) {
 		if fresh {
-			if d.handle, err = rpc.DomainLookupByName(d.name); err != nil {
+			d.handle, err = rpc.DomainLookupByName(d.name)
+			if err != nil {
 				return err
 			}
 			if err := checkOwner(rpc, d.handle, d.owner); err != nil {

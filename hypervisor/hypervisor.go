@@ -121,7 +121,8 @@ func Open(ctx context.Context, config Config) (*Libvirt, error) {
 	}
 	config.Log = cmp.Or(config.Log, slog.Default())
 	h := &Libvirt{config: config, cpus: cpus, domains: map[string]*domain{}, plugged: map[string]port{}}
-	if h.daemon, err = h.chooseDaemon(ctx); err != nil {
+	h.daemon, err = h.chooseDaemon(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if err := h.installBoot(); err != nil {
@@ -151,7 +152,8 @@ func (h *Libvirt) chooseDaemon(ctx context.Context) (daemon, error) {
 		h.whyPrivate = errors.New("the last run had one, and may have left guests under it")
 	case "":
 		choice = "system"
-		if h.whyPrivate = CheckSystemDaemon(ctx); ctx.Err() != nil {
+		h.whyPrivate = CheckSystemDaemon(ctx)
+		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		} else if h.whyPrivate != nil {
 			choice = "private"

@@ -171,10 +171,12 @@ func (h *Libvirt) portOf(ctx context.Context, name string, d libvirtxml.Domain) 
 		return recorded, err
 	}
 	p := newPort(d.Name, h.config.Cluster, "")
-	if p.MAC, err = net.ParseMAC(d.Devices.Interfaces[0].MAC.Address); err != nil {
+	p.MAC, err = net.ParseMAC(d.Devices.Interfaces[0].MAC.Address)
+	if err != nil {
 		return nil, err
 	}
-	if p.Addresses, err = leasedAddresses(ctx, h.config.Networks, p.HardwareAddr()); err != nil {
+	p.Addresses, err = leasedAddresses(ctx, h.config.Networks, p.HardwareAddr())
+	if err != nil {
 		return nil, fmt.Errorf("finding its DHCP lease: %w", err)
 	}
 	return &p, nil

@@ -37,7 +37,8 @@ func (d *domain) sample() (Sample, error) {
 	qemu := d.process.Load()
 	if qemu == nil {
 		var err error
-		if qemu, err = d.findProcess(); err != nil {
+		qemu, err = d.findProcess()
+		if err != nil {
 			return Sample{}, err
 		}
 		d.process.Store(qemu)

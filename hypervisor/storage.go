@@ -81,7 +81,8 @@ func copyFile(to, from string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(target.File, source); err == nil {
+	_, err = io.Copy(target.File, source)
+	if err == nil {
 		err = target.CloseAtomicallyReplace()
 	}
 	return errors.Join(err, target.Cleanup())

@@ -57,7 +57,8 @@ func (k kernel) loadOrder(names []string) ([]module, error) {
 	var need func(names []string) error
 	need = func(names []string) error {
 		for _, name := range names {
-			if name = moduleName(name); have[name] {
+			name = moduleName(name)
+			if have[name] {
 				continue
 			}
 			have[name] = true
@@ -87,7 +88,8 @@ func moduleName(path string) string {
 }
 
 func readModule(path string) (code []byte, depends []string, err error) {
-	if code, err = decompress(path); err != nil {
+	code, err = decompress(path)
+	if err != nil {
 		return nil, nil, err
 	}
 	object, err := elf.NewFile(bytes.NewReader(code))

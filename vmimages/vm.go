@@ -76,7 +76,8 @@ func MakeSeed(disk string, s Seed) error {
 	if err != nil {
 		return err
 	}
-	if files["pacer-guest"], err = os.ReadFile(s.Guest); err != nil {
+	files["pacer-guest"], err = os.ReadFile(s.Guest)
+	if err != nil {
 		return err
 	}
 	image, err := iso9660.NewWriter()

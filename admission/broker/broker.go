@@ -136,7 +136,8 @@ func (b *Broker) survey(now time.Time) {
 	var variance float64
 	b.surveyed, b.storming = now, 0
 	for name, s := range b.tenants {
-		switch s.advance(now); {
+		s.advance(now)
+		switch {
 		case now.Before(s.stormUntil):
 			b.storming++
 		case s.usual < dormant:

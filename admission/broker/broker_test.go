@@ -10,6 +10,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -28,7 +29,7 @@ type site struct {
 func (s site) play(t *testing.T, b *Broker, factor float64) (others float64, accepted, turnedAway int) {
 	hosts, capacity := make([]admission.Host, s.hosts), 0.9*api.Rate(s.cpus)
 	for i := range hosts {
-		hosts[i] = admission.Host{ID: api.HostID(fmt.Sprint(i)), CPUs: s.cpus, Capacity: capacity, Memory: api.TiB, Costs: api.Costs{Boot: s.boot}}
+		hosts[i] = admission.Host{ID: api.HostID(fmt.Sprint(i)), CPUs: s.cpus, Capacity: model.Resources{CPU: capacity, Memory: api.TiB}, Costs: api.Costs{Boot: s.boot}}
 	}
 	rng, asked := rand.New(rand.NewPCG(1, 1)), 0.0
 	var booked []admission.Request // by the first
@@ -49,13 +50,14 @@ func (s site) play(t *testing.T, b *Broker, factor float64) (others float64, acc
 		}
 		if b != nil {
 			if v := b.Arrive(now, job, Supply{CPU: capacity * api.Rate(s.hosts), Queue: 100}); v.Retry > 0 {
-				if turnedAway++; job.Tenant != "first" || v.Retry > job.Window {
+				turnedAway++
+				if job.Tenant != "first" || v.Retry > job.Window {
 					t.Fatalf("%s is told %+v", job.Tenant, v)
 				}
 				continue
 			}
 		}
-		r := admission.Request{Job: api.JobID(fmt.Sprint(n)), Deadline: now.Add(job.Window), Finish: api.FinishBy, Work: job.Work, CPUs: 1}
+		r := admission.Request{Job: api.JobID(fmt.Sprint(n)), Deadline: now.Add(job.Window), Finish: api.FinishBy, Work: job.Work, Size: model.Resources{CPU: 1}}
 		ok := admit(now, hosts, r)
 		if ok && job.Tenant == "first" {
 			booked = append(booked, r)
@@ -63,7 +65,8 @@ func (s site) play(t *testing.T, b *Broker, factor float64) (others float64, acc
 		switch {
 		case at <= s.calm:
 		case job.Tenant != "first":
-			if asked++; ok {
+			asked++
+			if ok {
 				others++
 			}
 		case ok:
@@ -76,7 +79,7 @@ func (s site) play(t *testing.T, b *Broker, factor float64) (others float64, acc
 func admit(now time.Time, hosts []admission.Host, r admission.Request) bool {
 	var fleet admission.Fleet
 	for i := range hosts {
-		hosts[i] = hosts[i].At(now)
+		hosts[i].Promises = slices.DeleteFunc(hosts[i].Promises, func(p admission.Promise) bool { return !p.Reservation.End.After(now) })
 		fleet.Set(now, hosts[i])
 	}
 	plan, ok := fleet.Fits(now, r)
@@ -178,7 +181,8 @@ func TestBunchedArrivalsMeasureAsBurstyAndCorrelated(t *testing.T) {
 	for at := time.Duration(0); at < 5*habit; at += time.Duration(rng.ExpFloat64() / 4 * float64(time.Second)) {
 		steady.advance(epoch.Add(at))
 		steady.add(Job{}, 1)
-		if bunched.advance(epoch.Add(at)); at%time.Minute < 6*time.Second {
+		bunched.advance(epoch.Add(at))
+		if at%time.Minute < 6*time.Second {
 			bunched.add(Job{}, 1)
 		}
 	}

@@ -67,7 +67,8 @@ func (l *ledger) wait(share api.Rate, booked api.CPUTime) time.Duration {
 		if unbooked < e.work {
 			held += e.rate * api.Rate(1-max(0, unbooked)/e.work)
 		}
-		if unbooked -= e.work; held > share {
+		unbooked -= e.work
+		if held > share {
 			return max(time.Second, e.due.Sub(l.at))
 		}
 	}

@@ -57,7 +57,8 @@ func (s *stream) advance(now time.Time) {
 	}
 	if late := now.Sub(s.binEnd); late >= 0 {
 		s.sum, s.squares, s.products = s.sum+fading(s.count), s.squares+fading(s.count*s.count), s.products+fading(s.count*s.before)
-		if s.before, s.count = s.count, 0; late >= bin { // there were empty bins between
+		s.before, s.count = s.count, 0
+		if late >= bin { // there were empty bins between
 			s.before = 0
 		}
 		s.binEnd = s.binEnd.Add(late.Truncate(bin) + bin)

@@ -123,7 +123,8 @@ type underway struct {
 }
 
 func (u *underway) add(now time.Time, o *Unfinished) {
-	if u.n++; o.At.After(u.submitted) {
+	u.n++
+	if o.At.After(u.submitted) {
 		u.submitted = o.At
 	}
 	if !o.Started.IsZero() && !o.Started.After(now) {
@@ -142,11 +143,13 @@ func describe(j *Job, runs []past, unfinished []Unfinished) *features {
 	for i := len(runs) - 1; i >= 0; i-- {
 		p := &runs[i]
 		near.add(j, p, len(runs)-1-i)
-		if all.add(p); freshest < 0 || p.At.After(runs[freshest].At) {
+		all.add(p)
+		if freshest < 0 || p.At.After(runs[freshest].At) {
 			freshest = i
 		}
 		if j.alike(&p.Job) {
-			if alike.add(p); freshestAlike < 0 || p.At.After(runs[freshestAlike].At) {
+			alike.add(p)
+			if freshestAlike < 0 || p.At.After(runs[freshestAlike].At) {
 				freshestAlike = i
 			}
 		}
@@ -163,7 +166,8 @@ func describe(j *Job, runs []past, unfinished []Unfinished) *features {
 	}
 	var open, openAlike underway
 	for i := range unfinished {
-		if open.add(j.At, &unfinished[i]); j.alike(&unfinished[i].Job) {
+		open.add(j.At, &unfinished[i])
+		if j.alike(&unfinished[i].Job) {
 			openAlike.add(j.At, &unfinished[i])
 		}
 	}

@@ -59,7 +59,8 @@ func replay(runs []Run, refit func(ended int) bool) (*Predictor, []Prediction) {
 		for ; ended < len(runs) && byEnd[ended] < next && (next == len(runs) || !runs[byEnd[ended]].Ended.After(runs[next].At)); ended++ {
 			i := byEnd[ended]
 			r.end(i, &runs[i], worked[i])
-			if worked[i] = (workings{}); ended%100 == 0 {
+			worked[i] = (workings{})
+			if ended%100 == 0 {
 				r.calibrate()
 			}
 		}
@@ -109,7 +110,8 @@ func (r *replayer) end(i int, run *Run, w workings) {
 func (r *replayer) calibrate() {
 	const aim, widest, unchecked = Coverage + 0.008, 3, 0.5
 	r.blend.solve()
-	if r.margin = unchecked; len(r.errors) >= 20 {
+	r.margin = unchecked
+	if len(r.errors) >= 20 {
 		r.margin = min(widest, quantile(slices.Clone(r.errors), aim))
 	}
 }

@@ -39,7 +39,8 @@ func Judge(runs []Run, predictions []Prediction) Score {
 		plain.add(r.Actual, p.Mean)
 		logged.add(math.Log(r.Actual), math.Log(p.Median))
 		naive.add(r.Actual, (two[0]+cmp.Or(two[1], two[0]))/2)
-		if s.Jobs++; r.Actual <= p.Bound {
+		s.Jobs++
+		if r.Actual <= p.Bound {
 			s.Coverage++
 		}
 		s.MeanBound, s.MeanRequest = s.MeanBound+p.Bound, s.MeanRequest+r.Request

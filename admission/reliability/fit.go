@@ -136,7 +136,8 @@ func (d *sample) scale(likeness float64) float64 {
 			slope += share * likeness * inverse
 		}
 		step := (d.failures - expected) / slope
-		if scale += step; step < 1e-4*scale {
+		scale += step
+		if step < 1e-4*scale {
 			break
 		}
 	}

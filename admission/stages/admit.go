@@ -30,7 +30,8 @@ func (j *Job) fit(now time.Time, f *admission.Fleet, windows []window, moves fun
 			if !moves(i, t) {
 				continue
 			}
-			if moving[i] = append(moving[i], t); t.Phase == Held {
+			moving[i] = append(moving[i], t)
+			if t.Phase == Held {
 				dropped[t.Host] = append(dropped[t.Host], t.Job)
 				t.Host, t.Reservation = "", model.Reservation{}
 			}
@@ -60,7 +61,8 @@ func (j *Job) fit(now time.Time, f *admission.Fleet, windows []window, moves fun
 
 func (t *Task) refit(f *admission.Fleet, trial *admission.Trial, w window) (fits bool) {
 	if t.Host == "" {
-		if t.Deadline, t.Changed = w.due, true; t.Phase == Held {
+		t.Deadline, t.Changed = w.due, true
+		if t.Phase == Held {
 			t.NotBefore = w.start
 		}
 		t.Host, fits = trial.Add(t.Request)
@@ -77,7 +79,7 @@ func (t *Task) refit(f *admission.Fleet, trial *admission.Trial, w window) (fits
 func (j *Job) place(now, start time.Time, f *admission.Fleet) (_ *Job, _ admission.Changes, failed *misfit) {
 	for _, order := range j.orders() {
 		timings, total := order.model(now, f, atWorst)
-		for _, spare := range j.ways() {
+		for _, spare := range j.spareOptions() {
 			windows := order.split(start, timings, total, spare)
 			placed, changes, misfit := j.fit(now, f, windows, func(int, *Task) bool { return true })
 			if misfit == nil {
@@ -109,8 +111,8 @@ func (j *Job) Admit(now time.Time, f *admission.Fleet) (admission.Decision, admi
 	tasks := 0
 	for i := range j.Stages {
 		s := &j.Stages[i]
-		if reason := f.Unable(&s.Tasks[0].Request); reason != "" {
-			return admission.Decision{Reason: j.about(i) + reason}, nil
+		if err := f.CheckRunnable(&s.Tasks[0].Request); err != nil {
+			return admission.Decision{Reason: j.about(i) + err.Error()}, nil
 		}
 		tasks += len(s.Tasks)
 	}
@@ -118,22 +120,21 @@ func (j *Job) Admit(now time.Time, f *admission.Fleet) (admission.Decision, admi
 		j.Release()
 		return admission.Decision{Accepted: true, Reason: fmt.Sprintf("the %d tasks of a best-effort job run on what is left", tasks)}, nil
 	}
-	reason := admission.Untimely(now, j.Deadline)
-	if reason == "" {
-		placed, changes, failed := j.place(now, now, f)
-		if failed == nil {
-			j.become(placed, changes)
-			j.Release()
-			reason := fmt.Sprintf("%s of work in %d tasks fits in the %s before the deadline", j.work(), tasks, api.FormatDuration(j.Deadline.Sub(now)))
-			return admission.Decision{Accepted: true, Reason: reason}, changes
-		}
-		reason = j.shortage(now, f, failed)
+	if err := admission.CheckDeadline(now, j.Deadline); err != nil {
+		return admission.Decision{Reason: err.Error(), EarliestDeadline: j.offer(now, f, tasks)}, nil
 	}
-	return admission.Decision{Reason: reason, EarliestDeadline: j.offer(now, f, tasks)}, nil
+	placed, changes, failed := j.place(now, now, f)
+	if failed != nil {
+		return admission.Decision{Reason: j.shortage(now, f, failed), EarliestDeadline: j.offer(now, f, tasks)}, nil
+	}
+	j.adopt(placed, changes)
+	j.Release()
+	reason := fmt.Sprintf("%s of work in %d tasks fits in the %s before the deadline", j.work(), tasks, api.FormatDuration(j.Deadline.Sub(now)))
+	return admission.Decision{Accepted: true, Reason: reason}, changes
 }
 
-// become takes on what fit has made of j.
-func (j *Job) become(fitted *Job, changes admission.Changes) {
+// adopt takes on what fit has made of j.
+func (j *Job) adopt(fitted *Job, changes admission.Changes) {
 	for i := range j.Stages {
 		copy(j.Stages[i].Tasks, fitted.Stages[i].Tasks)
 		for t := range j.Stages[i].live() {

@@ -12,8 +12,8 @@ const (
 	// deadband is the least part of the time left by which a deadline is moved, and after which a move
 	// that found no room is tried again. Each plans many tasks afresh, and is a write to the log.
 	deadband = 0.03
-	// squeeze is the least part of its window that a stage keeps before it borrows in turn.
-	squeeze = 0.7
+	// minWindowShare is the least part of its window that a stage keeps before it borrows in turn.
+	minWindowShare = 0.7
 )
 
 func (j *Job) deadband(now time.Time) time.Duration {
@@ -33,14 +33,14 @@ func (t *Task) lapsing(now time.Time) bool {
 
 // slow reports whether t looks like missing its deadline.
 func (t *Task) slow(now time.Time) bool {
-	if t.Second != nil {
-		return t.Second.Deadline.After(t.Deadline)
+	if t.Backup != nil {
+		return t.Backup.Deadline.After(t.Deadline)
 	}
 	return t.Phase != Held && (t.Reservation.Total == 0 || t.ends(now).After(t.Deadline) || t.short() > 0 && t.Finish == api.FinishAt)
 }
 
-// rehouse finds hosts for the stranded tasks within their own windows, as far as it can.
-func (j *Job) rehouse(f *admission.Fleet, trial *admission.Trial) {
+// placeStranded finds hosts for the stranded tasks within their own windows, as far as it can.
+func (j *Job) placeStranded(f *admission.Fleet, trial *admission.Trial) {
 	for i := range j.Stages {
 		for t := range j.Stages[i].live() {
 			if !t.stranded(f) {
@@ -71,13 +71,13 @@ func (j *Job) borrow(now time.Time, f *admission.Fleet) admission.Changes {
 		return nil
 	}
 	timings, total := j.model(now, f, atWorst)
-	for _, spare := range j.ways() {
+	for _, spare := range j.spareOptions() {
 		windows, worthwhile := j.shift(now, j.split(now, timings, total, spare), troubled), false
 		moves := func(stage int, t *Task) bool {
 			if w := windows[stage]; t.Phase == Held {
 				return t.stranded(f) || t.lapsing(now) || w.start.After(t.NotBefore) && j.waitsUntil(stage, t, windows, crowded).After(t.NotBefore)
 			}
-			return j.gains(t, crowded)
+			return j.getsLaterDeadline(t, crowded)
 		}
 		for i := range j.Stages {
 			for t := range j.Stages[i].live() {
@@ -88,17 +88,17 @@ func (j *Job) borrow(now time.Time, f *admission.Fleet) admission.Changes {
 			continue
 		}
 		if moved, changes, failed := j.fit(now, f, windows, moves); failed == nil {
-			j.become(moved, changes)
+			j.adopt(moved, changes)
 			return changes
 		}
-		j.Rest = now.Add(j.deadband(now))
+		j.RetryAt = now.Add(j.deadband(now))
 	}
 	return nil
 }
 
-// gains reports whether a task that has been let go gets its stage's later deadline. With FinishBy that
+// getsLaterDeadline reports whether a task that has been let go gets its stage's later deadline. With FinishBy that
 // matters only on a host where one is in trouble.
-func (j *Job) gains(t *Task, crowded map[api.HostID]bool) bool {
+func (j *Job) getsLaterDeadline(t *Task, crowded map[api.HostID]bool) bool {
 	return j.Finish == api.FinishAt || crowded[t.Host]
 }
 
@@ -113,7 +113,7 @@ func (j *Job) waitsUntil(stage int, t *Task, windows []window, crowded map[api.H
 	for _, need := range s.Follows {
 		switch before := &j.Stages[need].Tasks[t.Index]; {
 		case before.Phase == Done:
-		case before.Phase == Held || j.gains(before, crowded):
+		case before.Phase == Held || j.getsLaterDeadline(before, crowded):
 			due = times.Later(due, windows[need].due)
 		default:
 			due = times.Later(due, before.Deadline)
@@ -139,7 +139,8 @@ func (j *Job) shift(now time.Time, windows []window, troubled []bool) []window {
 				planned = times.Earlier(planned, t.NotBefore)
 			}
 		}
-		if w.due = due; troubled[i] || float64(due.Sub(w.start)) < squeeze*float64(due.Sub(planned)) {
+		w.due = due
+		if troubled[i] || float64(due.Sub(w.start)) < minWindowShare*float64(due.Sub(planned)) {
 			w.due = times.Later(due, fresh)
 		}
 	}

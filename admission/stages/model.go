@@ -9,22 +9,22 @@ import (
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
-// outlook is what a run of the model assumes.
-type outlook struct {
-	work func(*Task) api.CPUTime // of a task whose progress does not say
-	luck api.CPUTime             // the factor on a boot that has been measured
+// assumptions are those of one run of the model.
+type assumptions struct {
+	work       func(*Task) api.CPUTime // of a task whose progress does not say
+	bootFactor api.CPUTime             // the factor on a boot that has been measured
 	// promised goes by what can be reserved, and not by what guests usually get.
 	promised bool
 }
 
 var (
-	atBest   = outlook{work: func(t *Task) api.CPUTime { return t.Least }, luck: Luckiest}
-	expected = outlook{work: (*Task).guess, luck: 1}
-	atWorst  = outlook{work: func(t *Task) api.CPUTime { return t.Work }, promised: true}
+	atBest   = assumptions{work: func(t *Task) api.CPUTime { return t.Least }, bootFactor: BestCase}
+	expected = assumptions{work: (*Task).guess, bootFactor: 1}
+	atWorst  = assumptions{work: func(t *Task) api.CPUTime { return t.Work }, promised: true}
 )
 
-// Luckiest is the least that a run costs, over the last: the same one differs by 15% with nothing changed.
-const Luckiest = 0.85
+// BestCase is the least that a run costs, as a share of the last. The same one differs by 15% with nothing changed.
+const BestCase = 0.85
 
 // usualStore is how long a result usually takes to be stored and to start what follows it.
 const usualStore = 300 * time.Millisecond
@@ -38,10 +38,11 @@ type load struct {
 	reserved      api.Rate
 }
 
-func (l *load) add(now time.Time, t *Task, o outlook) {
+func (l *load) add(now time.Time, t *Task, o assumptions) {
 	left := func(t *Task) api.CPUTime { return t.whole(o.work(t)) - t.CPUTime }
 	t = t.best(now)
-	if l.tasks++; t.Phase != Running {
+	l.tasks++
+	if t.Phase != Running {
 		l.fresh, l.staged = l.fresh+1, max(l.staged, t.Staged)
 		l.boot += (t.Boot - l.boot) / api.CPUTime(l.fresh)
 	}
@@ -50,23 +51,23 @@ func (l *load) add(now time.Time, t *Task, o outlook) {
 
 // length is how long l takes on h: as long as its longest task, or as all of them sharing the
 // CPUs, and a start and an end for each wave that memory makes.
-func (l load) length(h *admission.Host, r admission.Request, cpus api.Rate, o outlook) (t timing) {
+func (l load) length(h *admission.Host, r admission.Request, cpus api.Rate, o assumptions) (t timing) {
 	r.Staged = l.staged
 	boot, lead := h.StartCost(&r)
-	speed, store := api.Rate(r.CPUs), usualStore
+	speed, store := r.Size.CPU, usualStore
 	if o.promised {
-		boot, speed, store = boot*api.CPUTime(r.CPUs), speed*api.VCPUYield, admission.FinishTime
+		boot, speed, store = boot*api.CPUTime(r.Size.CPU), speed*api.VCPUYield, admission.FinishTime
 	} else if l.boot > 0 {
-		boot = l.boot * o.luck
+		boot = l.boot * o.bootFactor
 	}
 	if l.fresh == 0 {
 		boot, lead = 0, 0
 	}
-	seats := max(1, min(admission.MaxGuests, int(h.Memory/admission.Footprint(r.Memory))))
-	turns, cpus := (l.tasks+seats-1)/seats, min(cpus, speed*api.Rate(seats))
+	atOnce := max(1, h.GuestLimit(r.Size))
+	turns, cpus := (l.tasks+atOnce-1)/atOnce, min(cpus, speed*api.Rate(atOnce))
 	alone, together := boot.At(min(1, cpus))+l.longest.At(min(speed, cpus)), (l.work + boot*api.CPUTime(l.fresh)).At(cpus)
-	abreast := min(seats, max(1, h.CPUs/r.CPUs))
-	return timing{length: min(api.MaxHorizon, time.Duration(turns)*(lead+store)+max(alone, together)), turns: turns, waves: (l.tasks + abreast - 1) / abreast}
+	perWave := min(atOnce, max(1, h.CPUs/r.Size.VCPUs()))
+	return timing{length: min(api.MaxHorizon, time.Duration(turns)*(lead+store)+max(alone, together)), turns: turns, waves: (l.tasks + perWave - 1) / perWave}
 }
 
 // timing is the model's answer for a stage, counted from now.
@@ -83,7 +84,7 @@ func (t timing) end() time.Duration { return t.start + t.length }
 func (t timing) critical(total time.Duration) bool { return t.length > 0 && t.start+t.tail == total }
 
 // model times every stage. Tasks that have no host are taken to be spread over the whole fleet.
-func (j *Job) model(now time.Time, f *admission.Fleet, o outlook) (timings []timing, total time.Duration) {
+func (j *Job) model(now time.Time, f *admission.Fleet, o assumptions) (timings []timing, total time.Duration) {
 	loads, works := make([]map[api.HostID]*load, len(j.Stages)), make([]api.CPUTime, len(j.Stages))
 	depths, ours := make([]int, len(j.Stages)), map[api.HostID]api.Rate{}
 	for i := range j.Stages {
@@ -109,24 +110,24 @@ func (j *Job) model(now time.Time, f *admission.Fleet, o outlook) (timings []tim
 	timings = make([]timing, len(j.Stages))
 	for i := range j.Stages {
 		s, t := &j.Stages[i], &timings[i]
-		rivalry := api.Rate(1) // stages that run side by side share the CPUs
+		sharers := api.Rate(1) // stages that run side by side share the CPUs
 		for other := range j.Stages {
 			if other != i && depths[other] == depths[i] && works[i] > 0 {
-				rivalry += api.Rate(min(1, works[other]/works[i]))
+				sharers += api.Rate(min(1, works[other]/works[i]))
 			}
 		}
 		for id, l := range loads[i] {
 			h, placed := f.Host(id)
 			if !placed {
 				var hosts int
-				h, hosts = f.Usual(&s.Tasks[0].Request)
+				h, hosts = f.MedianHost(&s.Tasks[0].Request)
 				*l = l.spread(hosts)
 			}
-			cpus := h.Capacity
+			cpus := h.Capacity.CPU
 			if !o.promised {
-				cpus = max(api.Rate(h.CPUs)/10, l.reserved, min(api.Rate(h.CPUs), h.Capacity/admission.Sellable)-max(0, h.Reserved(now)-ours[id]))
+				cpus = max(api.Rate(h.CPUs)/10, l.reserved, min(api.Rate(h.CPUs), h.Capacity.CPU/admission.Sellable)-max(0, h.Reserved(now).CPU-ours[id]))
 			}
-			here := l.length(h, s.Tasks[0].Request, cpus/rivalry, o)
+			here := l.length(h, s.Tasks[0].Request, cpus/sharers, o)
 			t.length, t.turns, t.waves = max(t.length, here.length), max(t.turns, here.turns), max(t.waves, here.waves)
 		}
 		for _, need := range s.needs() {

@@ -26,7 +26,8 @@ func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string
 				path = append(path, j.Stages[i].Name+" "+api.FormatDuration(t.length))
 			}
 		}
-		if what += fmt.Sprintf("; with the hosts to itself it takes %s, start-up included", api.FormatDuration(total)); path != nil {
+		what += fmt.Sprintf("; with the hosts to itself it takes %s, start-up included", api.FormatDuration(total))
+		if path != nil {
 			what += " (" + strings.Join(path, ", ") + ")"
 		}
 		return what
@@ -35,11 +36,11 @@ func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string
 		failed.fitted, len(j.Stages[failed.stage].Tasks), api.FormatDuration(max(0, failed.due.Sub(failed.start))))
 }
 
-// offer returns a deadline that fits now and after admission.Grace, or nil. Each guess costs a
+// offer returns a deadline that fits now and after admission.OfferLifetime, or nil. Each guess costs a
 // whole admission, so the larger the job, the less close it comes to the earliest.
 func (j *Job) offer(now time.Time, f *admission.Fleet, tasks int) *time.Time {
 	const budget, close = 2000, 0.02 // tasks fitted in narrowing it down; of the time that it takes
-	then, other := now.Add(admission.Grace), *j
+	then, other := now.Add(admission.OfferLifetime), *j
 	fits := func(length time.Duration) bool {
 		other.Deadline = then.Add(length + time.Second).Truncate(time.Second)
 		for _, start := range []time.Time{then, now} {
@@ -56,7 +57,8 @@ func (j *Job) offer(now time.Time, f *admission.Fleet, tasks int) *time.Time {
 	enough := tooShort + tooShort/8
 	for growth := 1.25; ; growth *= growth {
 		if longest := api.MaxHorizon - time.Hour; enough >= longest {
-			if enough = longest; !fits(enough) {
+			enough = longest
+			if !fits(enough) {
 				return nil
 			}
 			break

@@ -27,7 +27,7 @@ const (
 	Done
 )
 
-// Task is one guest's part of a job.
+// Task is a job's task, as it is planned.
 type Task struct {
 	admission.Promise
 	Index int // in its stage
@@ -44,8 +44,8 @@ type Task struct {
 	Silent  bool        // its host is not answering
 	Granted api.CPUTime // the part of its work that siblings gave it
 
-	Second  *Task // an attempt that is running beside it
-	Seconds int   // how many such it has had
+	Backup  *Task // an attempt that is running beside it
+	Backups int   // how many such it has had
 	Changed bool  // set on a task that a decision has changed
 }
 
@@ -89,23 +89,23 @@ type Job struct {
 	Deadline time.Time
 	Finish   api.Finish
 	Stages   []Stage
-	// Rest is until when Steer looks for no room, having found none. Its caller need not store it.
-	Rest time.Time
-	// Room limits what Steer adds to the job. It is nil for no limit.
-	Room *Room
+	// RetryAt is when Steer next looks for room, having found none. Its caller need not store it.
+	RetryAt time.Time
+	// Quota limits what Steer adds to the job. It is nil for no limit.
+	Quota *Quota
 }
 
-// Room is what a job's tenant has left of its quota.
-type Room struct {
+// Quota is what a job's tenant has left of its own.
+type Quota struct {
 	Work   api.CPUTime
 	Memory api.Bytes
 }
 
-func (r *Room) has(work api.CPUTime, memory api.Bytes) bool {
+func (r *Quota) has(work api.CPUTime, memory api.Bytes) bool {
 	return r == nil || work <= r.Work && (memory == 0 || memory <= r.Memory)
 }
 
-func (r *Room) take(work api.CPUTime, memory api.Bytes) {
+func (r *Quota) take(work api.CPUTime, memory api.Bytes) {
 	if r != nil {
 		r.Work -= work
 		r.Memory -= memory

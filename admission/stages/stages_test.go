@@ -30,8 +30,8 @@ func newWorld(t *testing.T, hosts, cpus, guests int) *world {
 	w := &world{T: t}
 	for i := range hosts {
 		w.hosts = append(w.hosts, admission.Host{
-			ID: api.HostID(fmt.Sprint(i)), CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus),
-			Memory: api.Bytes(guests) * admission.Footprint(api.DefaultMemory), Costs: api.Costs{Boot: 2, Staging: api.GiB},
+			ID: api.HostID(fmt.Sprint(i)), CPUs: cpus, Costs: api.Costs{Boot: 2, Staging: api.GiB},
+			Capacity: model.Resources{CPU: admission.Sellable * api.Rate(cpus), Memory: api.Bytes(guests) * admission.Footprint(api.DefaultMemory)},
 		})
 	}
 	w.commit(epoch, nil)
@@ -41,7 +41,7 @@ func newWorld(t *testing.T, hosts, cpus, guests int) *world {
 func (j *Job) attempts(yield func(*Task) bool) {
 	for i := range j.Stages {
 		for t := range j.Stages[i].live() {
-			if !yield(t) || t.Second != nil && !yield(t.Second) {
+			if !yield(t) || t.Backup != nil && !yield(t.Backup) {
 				return
 			}
 		}
@@ -57,15 +57,16 @@ func (w *world) commit(now time.Time, changes admission.Changes) {
 				if r, moved := changes[t.Host][t.Job]; moved {
 					t.Reservation = r
 				}
-				if t.Changed = false; t.Host == h.ID {
+				t.Changed = false
+				if t.Host == h.ID {
 					h.Add(now, t.Promise)
 				}
 			}
 		}
 		for _, p := range h.Promises {
 			for _, s := range p.Reservation.Steps {
-				if from := times.Later(now, s.From); h.Reserved(from) > h.Capacity+1e-6 || h.ReservedMemory(from) > h.Memory {
-					w.Fatalf("host %s has %s and %s reserved at %v", h.ID, h.Reserved(from), h.ReservedMemory(from), from.Sub(epoch))
+				if from := times.Later(now, s.From); !h.Reserved(from).Within(h.Capacity.Add(model.Resources{CPU: 1e-6})) {
+					w.Fatalf("host %s has %v reserved at %v", h.ID, h.Reserved(from), from.Sub(epoch))
 				}
 			}
 		}
@@ -104,7 +105,7 @@ func stage(name string, tasks int, work api.CPUTime, after ...int) Stage {
 	for i := range s.Tasks {
 		made++
 		s.Tasks[i].Index, s.Tasks[i].Least = i, work/2
-		s.Tasks[i].Request = admission.Request{Job: api.JobID(fmt.Sprint(made)), Work: work, CPUs: 1, Memory: api.DefaultMemory}
+		s.Tasks[i].Request = admission.Request{Job: api.JobID(fmt.Sprint(made)), Work: work, Size: model.Resources{CPU: 1, Memory: api.DefaultMemory}}
 	}
 	return s
 }
@@ -151,8 +152,10 @@ func TestEveryAcceptedGraphIsReservedInOrderAndEveryOfferHolds(t *testing.T) {
 			}
 			j := job(float64(100+rng.IntN(1500)), []api.Finish{api.FinishBy, api.FinishAt}[rng.IntN(2)], stages...)
 			d := w.admit(epoch, j)
-			if accepted++; !d.Accepted {
-				if j.Deadline, offered = *d.EarliestDeadline, offered+1; j.Stages[0].Tasks[0].Host != "" {
+			accepted++
+			if !d.Accepted {
+				j.Deadline, offered = *d.EarliestDeadline, offered+1
+				if j.Stages[0].Tasks[0].Host != "" {
 					t.Fatalf("seed %d: a refusal placed a task", seed)
 				}
 				w.accept(j)
@@ -176,7 +179,7 @@ func TestEveryAcceptedGraphIsReservedInOrderAndEveryOfferHolds(t *testing.T) {
 func TestARefusalSaysWhatIsShort(t *testing.T) {
 	w := newWorld(t, 1, 2, 16)
 	wide := stage("wide", 1, 1, 0)
-	wide.Tasks[0].CPUs = 3
+	wide.Tasks[0].Size.CPU = 3
 	w.accept(job(100, api.FinishAt, stage("other", 2, 60)))
 	for want, j := range map[string]*Job{
 		"stage wide: no host can give a guest 3 vCPUs": job(900, api.FinishBy, stage("a", 1, 1), wide),
@@ -198,7 +201,8 @@ func TestTasksAreLetGoOneByOneOrAllTogether(t *testing.T) {
 	}
 	for i, want := range [][3]Phase{{Ready, Held, Held}, {Ready, Ready, Ready}} {
 		j.Stages[0].Tasks[i].ran(10, 1)
-		if w.steer(15, j); phases() != want {
+		w.steer(15, j)
+		if phases() != want {
 			t.Errorf("after task %d they are %v", i, phases())
 		}
 	}
@@ -212,7 +216,8 @@ func TestASlowStageBorrowsFromALaterOneWhichStaysReserved(t *testing.T) {
 	before, rate := slow.Deadline, fast.Reservation.RateAt(at(100))
 	slow.ran(20, 0.4)
 	fast.ran(20, 0.4)
-	if w.steer(80, j); !slow.Deadline.Equal(before) {
+	w.steer(80, j)
+	if !slow.Deadline.Equal(before) {
 		t.Errorf("on plan, its deadline moved by %v", slow.Deadline.Sub(before))
 	}
 	slow.ran(20, 0.1)
@@ -233,7 +238,8 @@ func TestASlowTaskIsGivenOnlyWhatFinishedSiblingsLeft(t *testing.T) {
 	tasks[1].ran(20, 1)
 	tasks[2].ran(5, 0.9)
 	for range 2 {
-		if w.steer(45, j); tasks[0].Work != 80 || tasks[0].Reservation.Total != 82 || tasks[2].Work != 50 {
+		w.steer(45, j)
+		if tasks[0].Work != 80 || tasks[0].Reservation.Total != 82 || tasks[2].Work != 50 {
 			t.Errorf("the slow task has %s, and the running one %s", tasks[0].Work, tasks[2].Work)
 		}
 	}
@@ -258,14 +264,15 @@ func TestOnlyAStragglerThatCPUCannotSaveIsStartedAgainElsewhere(t *testing.T) {
 		}
 		c.spoil(&tasks[0])
 		w.steer(23, j)
-		second := tasks[0].Second
+		second := tasks[0].Backup
 		if (second != nil) != c.again || c.again && (second.Host == tasks[0].Host || second.Reservation.Total != 52) {
 			t.Errorf("%s: its second attempt is %+v", name, second)
 		}
 		if name == "too slow" {
 			second.ran(20, 0.05)
-			if w.steer(46, j); tasks[0].Seconds != 2 || tasks[0].Second.Host == second.Host {
-				t.Errorf("a second attempt that straggles too is left as %+v", tasks[0].Second)
+			w.steer(46, j)
+			if tasks[0].Backups != 2 || tasks[0].Backup.Host == second.Host {
+				t.Errorf("a backup that straggles too is left as %+v", tasks[0].Backup)
 			}
 		}
 	}
@@ -300,11 +307,13 @@ func TestALastTryIsNotLetGoToAHostThatIsSilent(t *testing.T) {
 	next := &j.Stages[1].Tasks[0]
 	w.Remove("0")
 	next.LastTry, next.Silent = true, true
-	if j.Steer(at(60), &w.Fleet); next.Phase != Held {
+	j.Steer(at(60), &w.Fleet)
+	if next.Phase != Held {
 		t.Error("it is let go, and would be lost with its host")
 	}
 	next.Silent = false
-	if w.steer(61, j); next.Phase != Ready {
+	w.steer(61, j)
+	if next.Phase != Ready {
 		t.Error("it is still held when its host is back")
 	}
 }

@@ -20,14 +20,14 @@ func (j *Job) Steer(now time.Time, f *admission.Fleet) admission.Changes {
 		return nil
 	}
 	defer j.vacate(now)
-	if !now.Before(j.Deadline) || now.Before(j.Rest) {
+	if !now.Before(j.Deadline) || now.Before(j.RetryAt) {
 		return nil
 	}
 	trial := f.Try(now)
-	j.rehouse(f, trial)
+	j.placeStranded(f, trial)
 	for i := range j.Stages {
-		j.Stages[i].share(trial, j.Room)
-		j.double(now, f, &j.Stages[i], trial)
+		j.Stages[i].share(trial, j.Quota)
+		j.addBackups(now, f, &j.Stages[i], trial)
 	}
 	if changes := trial.End(); len(changes) > 0 {
 		return changes
@@ -47,21 +47,22 @@ func (j *Job) vacate(now time.Time) {
 	}
 }
 
-// marooned reports whether t has one try, which a host that is not answering may never give back.
-func (t *Task) marooned() bool { return t.LastTry && t.Silent && !t.Changed }
+// awaitsHost reports whether t has one try, which a host that is not answering may never give back.
+func (t *Task) awaitsHost() bool { return t.LastTry && t.Silent && !t.Changed }
 
 // Release lets go of the tasks whose inputs are all there. One that is early keeps its
-// reservation, and may run ahead of it. One that is marooned waits until its host is back or lost.
+// reservation, and may run ahead of it. One that awaits its host is held until that is back or lost.
 func (j *Job) Release() {
 	done := make([]bool, len(j.Stages))
 	for i := range j.Stages {
 		s := &j.Stages[i]
-		if done[i] = s.done(); slices.ContainsFunc(s.After, func(need int) bool { return !done[need] }) {
+		done[i] = s.done()
+		if slices.ContainsFunc(s.After, func(need int) bool { return !done[need] }) {
 			continue
 		}
 		for n := range s.Tasks {
 			unfinished := func(need int) bool { return j.Stages[need].Tasks[n].Phase != Done }
-			if t := &s.Tasks[n]; t.Phase == Held && !t.marooned() && !slices.ContainsFunc(s.Follows, unfinished) {
+			if t := &s.Tasks[n]; t.Phase == Held && !t.awaitsHost() && !slices.ContainsFunc(s.Follows, unfinished) {
 				t.Phase, t.NotBefore, t.Changed = Ready, time.Time{}, true
 			}
 		}
@@ -79,23 +80,25 @@ func (t *Task) short() api.CPUTime {
 // share gives slow tasks the work that their finished siblings left unused, so the stage never
 // has more reserved than it asked for. A sibling that is still running keeps its own: a
 // cheap start is no evidence.
-func (s *Stage) share(trial *admission.Trial, room *Room) {
+func (s *Stage) share(trial *admission.Trial, quota *Quota) {
 	var pool api.CPUTime
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
-		if pool -= t.Granted; t.Phase == Done {
+		pool -= t.Granted
+		if t.Phase == Done {
 			pool += max(0, t.Work-t.CPUTime)
 		}
 	}
 	for t := range s.live() {
 		more := min(pool, headroom*t.whole(0)-t.Work)
-		if t.short() == 0 || t.Second != nil || more < t.Work/10 || !room.has(more, 0) {
+		if t.short() == 0 || t.Backup != nil || more < t.Work/10 || !quota.has(more, 0) {
 			continue
 		}
 		p := t.Promise
-		if p.Work += more; trial.Move(t.Host, p, more) {
+		p.Work += more
+		if trial.Move(t.Host, p, more) {
 			t.Work, t.Granted, t.Changed, pool = p.Work, t.Granted+more, true, pool-more
-			room.take(more, 0)
+			quota.take(more, 0)
 		}
 	}
 }
@@ -103,7 +106,7 @@ func (s *Stage) share(trial *admission.Trial, room *Room) {
 // ends is when t would end with all the CPU that it can hope for: its vCPUs, or what it is
 // getting if it has no right to more.
 func (t *Task) ends(now time.Time) time.Time {
-	rate := api.Rate(t.CPUs)
+	rate := t.Size.CPU
 	if t.short() > 0 && t.Finish == api.FinishBy {
 		rate = min(rate, max(t.Rate, rate/20))
 	}

@@ -45,8 +45,8 @@ func (j *Job) split(now time.Time, timings []timing, total time.Duration, spare 
 	return windows
 }
 
-// ways lists the values of spare to try. A job that is to end at its deadline keeps none.
-func (j *Job) ways() []bool {
+// spareOptions lists the values of spare to try. A job that is to end at its deadline keeps none.
+func (j *Job) spareOptions() []bool {
 	if j.Finish == api.FinishAt {
 		return []bool{false}
 	}

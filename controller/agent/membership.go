@@ -44,7 +44,8 @@ func openMembership(ctx context.Context, dir, joinToken string) (*membership, er
 	case errors.Is(err, fs.ErrNotExist) && joinToken == "":
 		return nil, fmt.Errorf("the host in %s has not joined a cluster: give it a --join token, which a server keeps in its data directory", dir)
 	case errors.Is(err, fs.ErrNotExist):
-		if stored.Identity, err = agentapi.Join(ctx, token); err != nil {
+		stored.Identity, err = agentapi.Join(ctx, token)
+		if err != nil {
 			return nil, fmt.Errorf("joining the cluster: %w", err)
 		}
 	case err != nil || json.Unmarshal(text, &stored) != nil || len(stored.Addresses) == 0:
@@ -56,7 +57,8 @@ func openMembership(ctx context.Context, dir, joinToken string) (*membership, er
 	default: // every server that it knew may have been replaced
 		stored.Addresses = slices.Compact(slices.Sorted(slices.Values(append(stored.Addresses, token.Addresses...))))
 	}
-	if m.Client, err = agentapi.NewClient(stored.Identity); err != nil {
+	m.Client, err = agentapi.NewClient(stored.Identity)
+	if err != nil {
 		return nil, err
 	}
 	return m, m.store(stored.Identity)

@@ -29,7 +29,8 @@ func (h *Hypervisor) allot() {
 	var busy []*Guest
 	var shares api.Rate
 	for _, g := range h.guests {
-		if g.rate = 0; g.busy() {
+		g.rate = 0
+		if g.busy() {
 			busy, shares = append(busy, g), shares+g.shares()
 		}
 	}
@@ -65,7 +66,8 @@ func (g *Guest) Compute(work api.CPUTime) bool {
 		var left time.Duration
 		var changed <-chan struct{}
 		g.host.look(func() {
-			if changed = g.host.changed; g.state.CPU < goal {
+			changed = g.host.changed
+			if g.state.CPU < goal {
 				left = (goal - g.state.CPU).At(g.rate)
 			}
 		})

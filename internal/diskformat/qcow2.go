@@ -82,7 +82,8 @@ func (q *qcow2) checkTables() error {
 		if err := q.checkPlace("an L2 table", offset, q.cluster); err != nil {
 			return err
 		}
-		if room--; room == 0 {
+		room--
+		if room == 0 {
 			return damaged("it has more L2 tables than the file has room for")
 		}
 		if _, err := q.file.ReadAt(table, int64(offset)); err != nil {

@@ -38,7 +38,8 @@ func open(r io.Reader) (*lines, error) {
 	}
 	r = raw
 	if string(magic) == "\x1f\x8b" {
-		if r, err = gzip.NewReader(raw); err != nil {
+		r, err = gzip.NewReader(raw)
+		if err != nil {
 			return nil, damaged(err)
 		}
 	}
@@ -80,14 +81,16 @@ type limited struct {
 
 func (l *limited) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
-	if l.size += n; l.size > MaxBytes {
+	l.size += n
+	if l.size > MaxBytes {
 		return 0, fmt.Errorf("the log is larger than %d MiB: split it, or keep its newest part", MaxBytes>>20)
 	}
 	for part := range bytes.Lines(p[:n]) {
 		if l.rows >= MaxRows {
 			return 0, fmt.Errorf("the log has more than %d rows: split it, or keep its newest part", MaxRows)
 		}
-		if l.width += len(part); l.width > MaxLine {
+		l.width += len(part)
+		if l.width > MaxLine {
 			return 0, fmt.Errorf("line %d is longer than %d bytes: give a text file with one record a line", l.rows+1, MaxLine)
 		}
 		if part[len(part)-1] == '\n' {

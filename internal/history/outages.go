@@ -65,17 +65,20 @@ func (h outageHeader) outage(row []string, zone *time.Location) (o api.Outage, e
 	if len(filled(row)) > h.width {
 		return o, fmt.Errorf("has %d columns, but the header has %d: quote fields that hold %q", len(row), h.width, h.separator)
 	}
-	if o.Host = clip(h.get(row, "host")); o.Host == "" {
+	o.Host = clip(h.get(row, "host"))
+	if o.Host == "" {
 		return o, errors.New("the host is empty")
 	}
-	if o.Down, err = parseTime(h.get(row, "down"), zone); err != nil {
+	o.Down, err = parseTime(h.get(row, "down"), zone)
+	if err != nil {
 		return o, fmt.Errorf("column down: %w", err)
 	}
 	up := h.get(row, "up")
 	if up == "" {
 		return o, nil
 	}
-	if o.Up, err = parseTime(up, zone); err != nil {
+	o.Up, err = parseTime(up, zone)
+	if err != nil {
 		return o, fmt.Errorf("column up: %w", err)
 	}
 	if o.Up.Before(o.Down) {

@@ -186,14 +186,17 @@ func (h sacctHeader) run(row []string, zone *time.Location) (api.Run, error) {
 }
 
 func (h sacctHeader) times(run *api.Run, row []string, zone *time.Location) (err error) {
-	if run.SubmittedAt, err = parseTime(h.get(row, "submit"), zone); err != nil {
+	run.SubmittedAt, err = parseTime(h.get(row, "submit"), zone)
+	if err != nil {
 		return fmt.Errorf("column Submit: %w", err)
 	}
-	if run.EndedAt, err = parseTime(h.get(row, "end"), zone); err != nil {
+	run.EndedAt, err = parseTime(h.get(row, "end"), zone)
+	if err != nil {
 		return fmt.Errorf("column End: %w", err)
 	}
 	if elapsed := h.get(row, "elapsedraw", "elapsed"); elapsed != "" {
-		if run.Wall, err = parseSpan(elapsed, 1); err != nil {
+		run.Wall, err = parseSpan(elapsed, 1)
+		if err != nil {
 			return fmt.Errorf("column Elapsed: %w", err)
 		}
 	} else {
@@ -229,7 +232,8 @@ func (h sacctHeader) usage(run *api.Run, row []string) (err error) {
 		}
 	}
 	if s := h.get(row, "timelimit", "timelimitraw"); !unset(s) {
-		if run.Requested, err = parseSpan(s, 60); err != nil {
+		run.Requested, err = parseSpan(s, 60)
+		if err != nil {
 			return fmt.Errorf("column Timelimit: %w", err)
 		}
 	}

@@ -37,7 +37,8 @@ func (h *swfHeader) comment(line string) bool {
 	n = max(n, 0)
 	switch strings.ToLower(strings.TrimSpace(key)) {
 	case "unixstarttime":
-		if h.start = int64(n); err != nil {
+		h.start = int64(n)
+		if err != nil {
 			h.err = fmt.Errorf("UnixStartTime %w: give seconds since 1970, or remove the line", err)
 		}
 	case "maxprocs":
@@ -70,7 +71,8 @@ func (l *Log) readSWF(in *lines, h swfHeader) error {
 	if h.err != nil {
 		return h.err
 	}
-	if l.Format, l.CPUs = "swf", h.procs; l.CPUs == 0 {
+	l.Format, l.CPUs = "swf", h.procs
+	if l.CPUs == 0 {
 		l.CPUs = h.nodes
 	}
 	for more := true; more; more = in.next() {
@@ -98,7 +100,8 @@ func (h *swfHeader) run(line string) (api.Run, error) {
 	var col [swfColumns + 1]float64
 	for _, i := range [...]int{swfJob, swfSubmit, swfWait, swfRun, swfCPUs, swfCPUTime, swfAskedCPUs, swfAsked, swfUser, swfKind, swfQueue} {
 		var err error
-		if col[i], err = swfNumber(fields[i-1]); err != nil {
+		col[i], err = swfNumber(fields[i-1])
+		if err != nil {
 			return api.Run{}, fmt.Errorf("column %d: %w", i, err)
 		}
 	}

@@ -30,7 +30,8 @@ var (
 // parseTime reads any spelling that can mean only one time, and returns it in UTC.
 func parseTime(s string, zone *time.Location) (time.Time, error) {
 	t, err := spelledTime(s, zone)
-	if t = t.UTC(); err == nil && (t.Year() < 1970 || t.Year() > 9999) {
+	t = t.UTC()
+	if err == nil && (t.Year() < 1970 || t.Year() > 9999) {
 		err = errors.New("is not in the years 1970 to 9999")
 	}
 	if err != nil {

@@ -8,6 +8,10 @@ package model
 import "github.com/pacer-vm/pacer/api"
 
 // Resources is what a guest takes of a host, or what a host has.
+//
+// A guest's share of CPU can vary while it runs. Every other resource is held: the guest has
+// all of it from the start of its reservation to the end. Admission knows those only through
+// the methods here, so a new one is a field and a term in each method.
 type Resources struct {
 	CPU    api.Rate // a guest's is its vCPUs
 	Memory api.Bytes
@@ -23,10 +27,30 @@ func (r Resources) Sub(some Resources) Resources {
 	return Resources{r.CPU - some.CPU, r.Memory - some.Memory}
 }
 
+// Max returns the larger amount of each resource.
+func (r Resources) Max(other Resources) Resources {
+	return Resources{max(r.CPU, other.CPU), max(r.Memory, other.Memory)}
+}
+
 // Within reports whether a limit has enough of everything for r.
 func (r Resources) Within(limit Resources) bool {
 	return r.CPU <= limit.CPU && r.Memory <= limit.Memory
 }
+
+// Held returns r without its CPU.
+func (r Resources) Held() Resources {
+	r.CPU = 0
+	return r
+}
+
+// Amount is how much there is of one held resource.
+type Amount struct {
+	Name string // as users know it
+	Size api.Bytes
+}
+
+// Amounts lists the held resources, always in the same order.
+func (r Resources) Amounts() []Amount { return []Amount{{"memory", r.Memory}} }
 
 // VCPUs is the size of a guest that has r.
 func (r Resources) VCPUs() int { return int(r.CPU) }

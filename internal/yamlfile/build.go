@@ -44,7 +44,8 @@ func (b *builder) value(n ast.Node, label string) (Value, error) {
 		if !slices.Contains(harmlessTags, t.Value) || n.Value == nil {
 			return v, v.Errorf("YAML reads %q as a tag; put text that begins with ! in quotes", t.Value)
 		}
-		if v, err = b.value(n.Value, label); v.Kind == Null {
+		v, err = b.value(n.Value, label)
+		if v.Kind == Null {
 			v.Kind = Scalar
 		}
 		return v, err
@@ -53,7 +54,8 @@ func (b *builder) value(n ast.Node, label string) (Value, error) {
 	case *ast.LiteralNode:
 		v.Text = n.Value.Value
 	case *ast.NullNode:
-		if v.Kind = Null; t.Type == token.ImplicitNullType {
+		v.Kind = Null
+		if t.Type == token.ImplicitNullType {
 			v.Text = ""
 		}
 	case *ast.SequenceNode:
@@ -73,7 +75,8 @@ func (b *builder) value(n ast.Node, label string) (Value, error) {
 }
 
 func (b *builder) count(line, values, text int) error {
-	if b.values, b.text = b.values+values, b.text+text; b.values > MaxValues || b.text > maxText {
+	b.values, b.text = b.values+values, b.text+text
+	if b.values > MaxValues || b.text > maxText {
 		return b.file.tooMany(line)
 	}
 	return nil

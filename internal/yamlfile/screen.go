@@ -28,7 +28,8 @@ func (f file) screen(tokens token.Tokens) error {
 			directive = line
 			continue
 		case t.Type == token.DocumentHeaderType || t.Type == token.DocumentEndType:
-			if markers++; markers > MaxDepth { // the parser nests a call for each
+			markers++
+			if markers > MaxDepth { // the parser nests a call for each
 				return f.secondDocument(line)
 			}
 			ended = begun || markers > 1
@@ -38,7 +39,8 @@ func (f file) screen(tokens token.Tokens) error {
 		case !inBlock && hasBareTab(t):
 			return f.errorf(line, `there is a tab inside this text; write a space, or \t inside "double quotes"`)
 		case t.Type == token.MappingValueType && t.Prev != nil:
-			if keys++; keys > MaxKeys {
+			keys++
+			if keys > MaxKeys {
 				return f.errorf(line, "there are more than %d keys", MaxKeys)
 			}
 			if len(t.Prev.Value) > MaxKeyBytes {

@@ -34,7 +34,8 @@ func playHosts(b *testing.B, joinToken string, n int, idle bool) {
 				return err
 			}
 			h := &playedHost{machine: api.Machine{Name: fmt.Sprint("host-", i), Accelerator: api.KVM, CPUs: 16, Capacity: 14.4, Memory: 64 * api.GiB}}
-			if h.Client, err = agentapi.NewClient(identity); err != nil {
+			h.Client, err = agentapi.NewClient(identity)
+			if err != nil {
 				return err
 			}
 			h.assigned.Store(&agentapi.Assignments{})

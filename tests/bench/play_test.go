@@ -53,7 +53,8 @@ func (h host) play(p prices, jobs []job, hogs ...simulator.Hog) []outcome {
 
 	outcomes := make([]outcome, len(jobs))
 	for i, j := range jobs {
-		if outcomes[i].job = j; accepted[i] != nil && !j.bystander {
+		outcomes[i].job = j
+		if accepted[i] != nil && !j.bystander {
 			done := h.await(accepted[i])
 			outcomes[i].id = done.ID
 			outcomes[i].Outcome = simulator.Outcome{Accepted: true, Took: done.FinishedAt.Sub(began) - j.Submit, Used: done.CPUTime}
@@ -87,7 +88,8 @@ func (h host) dismiss(job *api.Job) simulator.Outcome {
 		h.b.Fatal("a bystander was refused")
 	}
 	last, err := h.Cancel(h.b.Context(), job.ID)
-	if check(h.b, err); last.State != api.Cancelled && last.State != api.Succeeded {
+	check(h.b, err)
+	if last.State != api.Cancelled && last.State != api.Succeeded {
 		h.b.Fatalf("a bystander %s: %s", last.State, last.Reason)
 	}
 	return simulator.Outcome{Accepted: true, Used: last.CPUTime}

@@ -32,7 +32,8 @@ func findAccount(spec, passwd, groups string) (account, error) {
 		a.Gid, _ = number(entry[primaryGroup])
 	}
 	var ok bool
-	if a.Uid, ok = number(user); !ok {
+	a.Uid, ok = number(user)
+	if !ok {
 		return account{}, fmt.Errorf("the image's user %q is not in its /etc/passwd", user)
 	}
 
@@ -40,7 +41,8 @@ func findAccount(spec, passwd, groups string) (account, error) {
 		if entry := findEntry(groups, group, id+1); entry != nil {
 			group = entry[id]
 		}
-		if a.Gid, ok = number(group); !ok {
+		a.Gid, ok = number(group)
+		if !ok {
 			return account{}, fmt.Errorf("the image's group %q is not in its /etc/group", group)
 		}
 	} else if entry != nil {

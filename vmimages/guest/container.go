@@ -39,7 +39,8 @@ func enterContainer(c protocol.Container, hasOutputs bool) (account, error) {
 	if err := within(newRoot, func() (err error) {
 		passwd, _ := os.ReadFile("/etc/passwd") // an image need have neither
 		groups, _ := os.ReadFile("/etc/group")
-		if user, err = findAccount(c.User, string(passwd), string(groups)); err == nil {
+		user, err = findAccount(c.User, string(passwd), string(groups))
+		if err == nil {
 			dir, err = makeWorkingDir(dir)
 		}
 		return err

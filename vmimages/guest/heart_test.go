@@ -27,7 +27,8 @@ func TestAPauseEndsOnAFreshReportIfOneComesSoon(t *testing.T) {
 				time.AfterFunc(at, func() { h.setProgress(0.1 * float64(i+1)) })
 			}
 			began := time.Now()
-			if h.pause(c.afterNews); time.Since(began) != c.want {
+			h.pause(c.afterNews)
+			if time.Since(began) != c.want {
 				t.Errorf("%s: paused for %v, want %v", name, time.Since(began), c.want)
 			}
 		})

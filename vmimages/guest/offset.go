@@ -45,7 +45,8 @@ func processes() []string {
 
 func (f *offsetFinder) offset() (offset int64, open bool) {
 	// A descriptor still at the start may be a second one, that nobody reads.
-	if offset, open = f.offsetOf(f.descriptor); offset > 0 {
+	offset, open = f.offsetOf(f.descriptor)
+	if offset > 0 {
 		return offset, open
 	}
 	for _, process := range processes() {

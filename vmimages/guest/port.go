@@ -31,7 +31,8 @@ func (p port) Write(data []byte) (int, error) {
 			return sent, err
 		}
 		n, err := p.File.Write(data[sent:])
-		if sent += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+		sent += n
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return sent, err
 		}
 	}

@@ -102,7 +102,8 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 			w.line = append(w.line, rest[:min(len(rest), longest-len(w.line))]...)
 			return len(data), nil
 		}
-		if w.line = append(w.line, rest[:min(end, longest-len(w.line))]...); len(w.line) > 0 {
+		w.line = append(w.line, rest[:min(end, longest-len(w.line))]...)
+		if len(w.line) > 0 {
 			w.handle(w.line)
 		}
 		w.line, rest = w.line[:0], rest[end+1:]

@@ -53,7 +53,8 @@ func TestLayersAreVerified(t *testing.T) {
 	i := marked(t, "a", "")
 	top, config := i.layers[1], i.configFile(t)
 	altered := func(f files, name string, data []byte) string {
-		if f[name] = data; data == nil {
+		f[name] = data
+		if data == nil {
 			delete(f, name)
 		}
 		return onDisk(t, f.tar(t))
@@ -131,7 +132,8 @@ func TestCancelling(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		work, reached := t.TempDir(), ""
 		_, err := Pack(ctx, source, work, func(doing string, done, total api.Bytes) {
-			if reached = fmt.Sprint(doing, done > total/2); doing == stage && done > total/4 {
+			reached = fmt.Sprint(doing, done > total/2)
+			if doing == stage && done > total/4 {
 				cancel()
 			}
 		})

@@ -53,7 +53,8 @@ func newInode(h *tar.Header, from origin) (*inode, error) {
 	case tar.TypeDir:
 		n.children = map[string]child{}
 	case tar.TypeSymlink:
-		if n.link = strings.Clone(h.Linkname); n.link == "" {
+		n.link = strings.Clone(h.Linkname)
+		if n.link == "" {
 			return nil, refuse("%.100q is a symbolic link to nothing", h.Name)
 		}
 	case tar.TypeChar, tar.TypeBlock:

@@ -70,7 +70,8 @@ func (l layer) readStored(ctx context.Context, stored *bufio.Reader, unpacked *b
 	}
 	plain := io.NopCloser(stored)
 	if c := compressionOf(head); c != nil {
-		if plain, err = c.open(stored); err != nil {
+		plain, err = c.open(stored)
+		if err != nil {
 			return err
 		}
 	}

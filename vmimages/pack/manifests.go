@@ -34,7 +34,8 @@ func (l *lister) addAll(manifests []v1.Descriptor, name string) error {
 }
 
 func (l *lister) add(d v1.Descriptor, name string) error {
-	if l.visited++; l.visited > maxManifests {
+	l.visited++
+	if l.visited > maxManifests {
 		return errManyManifests
 	}
 	name = cmp.Or(name, d.Annotations["io.containerd.image.name"], d.Annotations["org.opencontainers.image.ref.name"])

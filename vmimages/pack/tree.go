@@ -70,7 +70,8 @@ func (t *tree) inodeOf(h *tar.Header, place int, data io.Reader) (*inode, error)
 		return nil, err
 	}
 	if n.mode&0o111 != 0 && n.size >= elfHeadSize {
-		if n.platform, err = readPlatform(data); err != nil {
+		n.platform, err = readPlatform(data)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -29,7 +29,8 @@ func (t *tree) walk(name string, write bool) (step, error) {
 			trail = trail[:max(len(trail)-1, 1)]
 			continue
 		case next.inode != nil && next.kind == tar.TypeSymlink:
-			if hops++; hops > maxLinkHops {
+			hops++
+			if hops > maxLinkHops {
 				return step{}, refuse("%.100q leads through over %d symbolic links, or a loop of them", name, maxLinkHops)
 			}
 			if path.IsAbs(next.link) {

@@ -69,7 +69,8 @@ func (d Dashboard) job(ctx context.Context, r *http.Request) (view, error) {
 	}
 	v := jobView{Job: job, Charts: jobCharts(job, d.Leader.Traces.Of(id), shown.Now), Events: story(job, shown.EventsOf(id))}
 	if job.Stages != nil {
-		if v.Tasks, err = shown.Tasks(id); err != nil {
+		v.Tasks, err = shown.Tasks(id)
+		if err != nil {
 			return view{}, err
 		}
 		slices.SortStableFunc(v.Tasks, func(a, b api.Job) int { return urgency(a) - urgency(b) })

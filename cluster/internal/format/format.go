@@ -81,7 +81,8 @@ func Read(r io.Reader, take func(state.Op)) (header Header, err error) {
 	err = in.Decode(&header)
 	for err == nil {
 		var op state.Op
-		if op, err = readOp(in); op != nil {
+		op, err = readOp(in)
+		if op != nil {
 			take(op)
 		} else if err == nil {
 			return header, nil

@@ -58,7 +58,8 @@ func check(view *state.View, ctx huma.Context, roles []api.Role) (caller state.T
 		caller = state.Token{Hash: host, Role: access.HostRole, Subject: host}
 	default:
 		secret, _ := strings.CutPrefix(ctx.Header("Authorization"), "Bearer ")
-		if caller, err = access.FindToken(time.Now(), view, secret); err != nil {
+		caller, err = access.FindToken(time.Now(), view, secret)
+		if err != nil {
 			return caller, http.StatusUnauthorized, err
 		}
 	}

@@ -58,7 +58,8 @@ func (l *Leader) checkDisk(ctx context.Context, tenant string, root api.Root) er
 		return err
 	}
 	defer content.Close()
-	if _, err = diskformat.Check(io.NewSectionReader(content, 0, int64(root.Size)), root.Format); err != nil && !errors.Is(err, api.ErrUnavailable) {
+	_, err = diskformat.Check(io.NewSectionReader(content, 0, int64(root.Size)), root.Format)
+	if err != nil && !errors.Is(err, api.ErrUnavailable) {
 		return reject.Invalid("%w", err)
 	}
 	return err

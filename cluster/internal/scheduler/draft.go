@@ -96,7 +96,8 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 			task.ID, task.Signature = model.TaskID(job.ID, len(job.Tasks)), hash(fmt.Append(nil, lineage, " ", i))
 		}
 		history := view.Histories.Get(task.Signature)
-		if task.Work, task.Prediction, err = estimate(spec, history.Runs, predictOnce); err != nil {
+		task.Work, task.Prediction, err = estimate(spec, history.Runs, predictOnce)
+		if err != nil {
 			return err
 		}
 		demand := demandOf(spec, root)
@@ -147,18 +148,20 @@ func demandOf(spec api.JobSpec, root *api.Root) model.Demand {
 // runs of the same. It calls predict only if it must.
 func estimate(spec api.JobSpec, same []api.CPUTime, predict func() (api.Prediction, error)) (api.CPUTime, *api.Prediction, error) {
 	var p api.Prediction
-	work := admission.Needed(spec.Work, same)
+	work := admission.WorkToReserve(spec.Work, same)
 	switch {
 	case len(same) > 0:
 		latest := slices.Sorted(slices.Values(same[max(0, len(same)-3):]))
-		p = api.Prediction{Typical: latest[len(latest)/2], Bound: admission.Needed(api.MaxWork, same), Runs: len(same), Same: true}
+		p = api.Prediction{Typical: latest[len(latest)/2], Bound: admission.WorkToReserve(api.MaxWork, same), Runs: len(same), Same: true}
 	case spec.Work > 0 && !spec.BestEffort():
 		return work, nil, nil
 	default:
 		var err error
-		if p, err = predict(); err != nil && spec.BestEffort() { // it would only have ordered the queue
+		p, err = predict()
+		if err != nil && spec.BestEffort() { // it would only have ordered the queue
 			return work, nil, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, nil, err
 		}
 	}

@@ -17,7 +17,7 @@ import (
 func requestOf(a *model.Attempt) admission.Request {
 	r := admission.Request{
 		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Typical: a.Typical, LastTry: a.Retries == 0,
-		CPUs: a.Size.VCPUs(), Memory: a.Size.Memory, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Network: a.Network,
+		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Network: a.Network,
 	}
 	if a.Rate > 0 {
 		return r.Leased(a.NotBefore, a.Rate)
@@ -41,7 +41,7 @@ func (s *step) stateOf(id api.HostID) api.HostState { return s.contacts[id].Stat
 func (s *step) describe(id api.HostID) admission.Host {
 	machine, heard, attempts := s.Hosts.Get(id).Machine, s.contacts[id].Heartbeat, s.On(id).Attempts
 	h := admission.Host{
-		ID: id, CPUs: machine.CPUs, Capacity: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory,
+		ID: id, CPUs: machine.CPUs, Capacity: model.Resources{CPU: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory},
 		Costs: heard.Costs, Networks: machine.Networks, ImageCache: machine.ImageCache, Images: heard.Images,
 		Reliability: s.reliability.Of(id), Promises: make([]admission.Promise, 0, len(attempts)),
 	}

@@ -56,9 +56,9 @@ func (s *step) graphOf(job *model.Job) *graph {
 	g := s.newGraph(job, attempts)
 	for i, backup := range backups { // each is of another task, so order does not matter
 		t := g.task(i)
-		t.Seconds = backup.ID.Number
+		t.Backups = backup.ID.Number
 		if backup.Live() && !t.attempt.Backup {
-			t.Second = new(s.taskOf(job, backup))
+			t.Backup = new(s.taskOf(job, backup))
 		}
 	}
 	return g
@@ -70,7 +70,7 @@ func (s *step) taskOf(job *model.Job, a *model.Attempt) stages.Task {
 	t.Siblings = len(job.Tasks) - 1
 	t.Least = t.Work / 3 // of a first run, only the most is known
 	if task.Prediction != nil {
-		t.Least, t.Known = stages.Luckiest*t.Typical, task.Prediction.Same
+		t.Least, t.Known = stages.BestCase*t.Typical, task.Prediction.Same
 	}
 	switch {
 	case !a.Live():
@@ -117,11 +117,11 @@ func (s *step) fit(g *graph) (d admission.Decision) {
 	// With no time to divide among stages, a task is fitted exactly.
 	t := g.task(0)
 	var plan admission.Plan
-	switch standing := s.stateOf(t.Host); {
+	switch hostState := s.stateOf(t.Host); {
 	case t.Host == "":
 		t.Deadline = g.Deadline
 		plan = s.refresh().Admit(s.now, t.Request)
-	case standing == api.HostUnknown || standing == api.HostLost:
+	case hostState == api.HostUnknown || hostState == api.HostLost:
 		plan.Reason = "its host is not answering"
 	default:
 		plan = admission.Extend(s.now, s.describe(t.Host), t.Promise, g.Deadline)
@@ -168,8 +168,8 @@ func (s *step) carryOut(g *graph) {
 		if t.Changed {
 			s.putPlanned(*t.attempt, t.Task, g.changes)
 		}
-		if t.Second != nil && t.Second.Changed {
-			s.putPlanned(s.newBackup(t.attempt), t.Second, g.changes)
+		if t.Backup != nil && t.Backup.Changed {
+			s.putPlanned(s.newBackup(t.attempt), t.Backup, g.changes)
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(g.changes)) {

@@ -154,7 +154,7 @@ func (s *step) endJob(job *model.Job, outcome api.State, reason string, exit *mo
 	for _, kind := range []TimerKind{JobDeadline, Steer, Release} {
 		s.timers.cancel(Timer{kind, string(job.ID)})
 	}
-	delete(s.resting, job.ID)
+	delete(s.retryAt, job.ID)
 
 	standing, usage := string(outcome), state.Day{CPUTime: status.Usage.CPUTime}
 	switch {

@@ -89,7 +89,7 @@ func (s *step) dispatch() {
 	}
 	for ; searches > 0 && len(p.filling) > 0; p.filling = p.filling[1:] {
 		w := p.filling[0]
-		if w.gone || p.backfill.Hopeless(s.now, &w.Request) || !s.mayRunUnreserved(s.Latest(w.Job)) {
+		if w.gone || p.backfill.KnownNotToFit(s.now, &w.Request) || !s.mayRunUnreserved(s.Latest(w.Job)) {
 			continue
 		}
 		searches--
@@ -121,7 +121,7 @@ func (s *step) placeWaiter(a *model.Attempt, host api.HostID, reservations map[a
 // best-effort task until its tenant's quota has room for it.
 func (s *step) mayRunUnreserved(a *model.Attempt) bool {
 	if a.BestEffort() {
-		return a.Size.Memory <= s.roomUnderQuota(a.Tenant).Memory
+		return a.Size.Memory <= s.quotaLeft(a.Tenant).Memory
 	}
 	return a.Rate == 0
 }

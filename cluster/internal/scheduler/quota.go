@@ -39,10 +39,10 @@ func (s *step) overLimits(name string, attempts []*model.Attempt) string {
 	return ""
 }
 
-// roomUnderQuota returns how much more a tenant may hold.
-func (s *step) roomUnderQuota(name string) stages.Room {
+// quotaLeft returns how much more a tenant may hold.
+func (s *step) quotaLeft(name string) stages.Quota {
 	quota, used := s.Tenants.Get(name).Quota, s.Used(name)
-	return stages.Room{
+	return stages.Quota{
 		Work:   cmp.Or(quota.Work, math.MaxFloat64) - used.Work,
 		Memory: cmp.Or(quota.Memory, math.MaxInt64) - used.Memory,
 	}

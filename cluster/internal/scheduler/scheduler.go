@@ -46,7 +46,7 @@ type Scheduler struct {
 	storms      storms
 	queue       queue
 	timers      timers
-	resting     map[api.JobID]time.Time // see stages.Job.Rest
+	retryAt     map[api.JobID]time.Time // see stages.Job.RetryAt
 }
 
 // New returns a scheduler that carries on from a frozen view. It has heard from no host.
@@ -56,7 +56,7 @@ func New(now time.Time, view *state.View, config Config) *Scheduler {
 	}
 	s := &Scheduler{
 		config: config, state: view.Fork(), fleet: admission.NewFleet(config.HostOrder),
-		contacts: map[api.HostID]liveness.Contact{}, resting: map[api.JobID]time.Time{},
+		contacts: map[api.HostID]liveness.Contact{}, retryAt: map[api.JobID]time.Time{},
 	}
 	for host := range view.Hosts.All() {
 		s.storms.hostChanged(state.Host{}, host)

@@ -30,9 +30,9 @@ func (s *step) release(job *model.Job) {
 func (s *step) steer(job *model.Job) {
 	g := s.graphOf(job)
 	if s.allHeard {
-		g.Rest, g.Room = s.resting[job.ID], new(s.roomUnderQuota(job.Tenant))
+		g.RetryAt, g.Quota = s.retryAt[job.ID], new(s.quotaLeft(job.Tenant))
 		g.changes = g.Steer(s.now, s.refresh())
-		s.resting[job.ID] = g.Rest
+		s.retryAt[job.ID] = g.RetryAt
 	} else { // it would take the hosts that it has not heard yet for gone
 		g.Release()
 	}
@@ -40,7 +40,7 @@ func (s *step) steer(job *model.Job) {
 	s.output.Forecasts = append(s.output.Forecasts, Forecast{job.ID, forecast})
 	if forecast != nil && !job.BestEffort() {
 		status := job.Status
-		status.AtRisk = atRisk(s.now, job, forecast.Expected) || s.adrift(g)
+		status.AtRisk = atRisk(s.now, job, forecast.Expected) || s.hasTaskWithoutHost(g)
 		s.setStatus(job, status)
 	}
 	s.carryOut(g)
@@ -67,14 +67,14 @@ func nextLook(now time.Time, g *graph) time.Time {
 	return times.Later(first, now.Add(steerEvery))
 }
 
-// adrift reports whether some task has no attempt on a host that is in service. The forecast does not
+// hasTaskWithoutHost reports whether some task has no attempt on a host that is in service. The forecast does not
 // show that, since it takes every task to run.
-func (s *step) adrift(g *graph) bool {
-	housed := func(t *stages.Task) bool {
+func (s *step) hasTaskWithoutHost(g *graph) bool {
+	hosted := func(t *stages.Task) bool {
 		return t != nil && t.Host != "" && (!t.Silent || s.Hosts.Get(t.Host).InService())
 	}
 	for t := range g.liveTasks() {
-		if !housed(t.Task) && !housed(t.Second) {
+		if !hosted(t.Task) && !hosted(t.Backup) {
 			return true
 		}
 	}

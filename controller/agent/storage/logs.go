@@ -43,7 +43,8 @@ func OpenLogs(dir string) (*Logs, error) {
 	}
 	for i, stream := range Streams {
 		var err error
-		if l.files[i], err = os.OpenFile(LogFile(dir, stream), os.O_RDWR|os.O_CREATE, 0o600); err == nil {
+		l.files[i], err = os.OpenFile(LogFile(dir, stream), os.O_RDWR|os.O_CREATE, 0o600)
+		if err == nil {
 			l.sizes[i], err = l.files[i].Seek(0, io.SeekEnd)
 		}
 		if err != nil {

@@ -109,7 +109,8 @@ func arrange(commands []*cli.Command, args []string) (arranged []string, json bo
 				json, _ = strconv.ParseBool(value) // the parser reports a bad one
 			}
 			json = json || name == "json"
-			if arranged = append(arranged, arg); takesValue(command, name) && i+1 < len(args) {
+			arranged = append(arranged, arg)
+			if takesValue(command, name) && i+1 < len(args) {
 				i++
 				arranged = append(arranged, args[i])
 			}

@@ -71,7 +71,8 @@ func offers(command *cli.Command, before []string, last string) (all []offer) {
 		case word == "--" || !isFlag && command.ArgsUsage == commandArgs:
 			return []offer{offerFiles}
 		case isFlag && takesValue(command, strings.TrimLeft(word, "-")):
-			if i++; i == len(before) {
+			i++
+			if i == len(before) {
 				return flagOffers(command, word, "")
 			}
 		case isFlag:

@@ -141,11 +141,13 @@ func TestAnInterruptCancelsTheJobOfRunButNotOfLogs(t *testing.T) {
 	logs := start(t, "job logs --follow", string(a.Job))
 	logs.stdout.await(t, "working")
 	logs.interrupt()
-	if logs.exits(130); c.Show(a.Job).State != api.Running {
+	logs.exits(130)
+	if c.Show(a.Job).State != api.Running {
 		t.Errorf("after logs it is %s", c.Show(a.Job).State)
 	}
 	run.interrupt()
-	if run.exits(130).says("was cancelled"); c.Show(a.Job).State != api.Cancelled {
+	run.exits(130).says("was cancelled")
+	if c.Show(a.Job).State != api.Cancelled {
 		t.Errorf("after run it is %s", c.Show(a.Job).State)
 	}
 }
