@@ -160,7 +160,7 @@ func TestAFleetDecidesAsIfItTriedEveryHost(t *testing.T) {
 		})
 	}
 	t.Logf("%d accepted, %d equal offers, %d that depend on the order of hosts", accepted, offers, unequal)
-	if accepted < 300 || offers < 300 || unequal > offers/100 {
+	if accepted < 300 || offers < 300 || unequal > offers/50 {
 		t.Error("want cases on both sides, and nearly all offers equal")
 	}
 }

@@ -91,16 +91,17 @@ func TestALogAndASnapshotOfFormat3MigrateToTheSameState(t *testing.T) {
 	fromSnapshot, err := format3.ReadSnapshot(unpacked)
 	check(t, err)
 
-	migrated := func(old *format3.State) (records []any) {
+	migrated := func(old *format3.State) []string {
 		var text strings.Builder
 		check(t, format.WriteSnapshot(&text, old.Migrate(1000)))
-		for line := range strings.Lines(text.String()) {
-			records = append(records, line)
-		}
-		return records
+		return slices.Collect(strings.Lines(text.String()))[1:] // the header counts the operations
 	}
-	for _, d := range differences("record", migrated(fromSnapshot), migrated(fromLog)) {
-		t.Errorf("%s is %v from the log, and %v from the snapshot", d.field, d.is, d.was)
+	takingIt := func(record string) bool { return strings.Contains(record, `"cluster.snapshot"`) } // audited after the log was copied
+	one, other := slices.DeleteFunc(migrated(fromSnapshot), takingIt), migrated(fromLog)
+	for _, record := range slices.Concat(one, other) {
+		if slices.Contains(one, record) != slices.Contains(other, record) {
+			t.Errorf("only one of them has %s", record)
+		}
 	}
 }
 

@@ -27,8 +27,18 @@ func Settled(now time.Time, cpus int, guests []Guest) []api.Rate {
 	}
 	allocate(now, api.Rate(cpus), bids)
 	rates := make([]api.Rate, len(bids))
+	free, bestEffort := api.Rate(cpus), 0
 	for i := range bids {
 		rates[i] = bids[i].granted
+		free -= rates[i]
+		if bids[i].bestEffort() {
+			bestEffort += bids[i].CPUs
+		}
+	}
+	for i := range bids {
+		if bids[i].bestEffort() { // the kernel gives them what is left
+			rates[i] = api.Rate(bids[i].CPUs) * min(1, max(0, free)/api.Rate(bestEffort))
+		}
 	}
 	return rates
 }

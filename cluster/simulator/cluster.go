@@ -53,8 +53,8 @@ type settings struct {
 type medium interface {
 	// carry delivers a message to a host or from it.
 	carry(h *host, deliver func())
-	// commit takes what a step has decided on an event, and calls stored when it is.
-	commit(event any, ops []state.Op, stored func())
+	// commit takes what a step has decided, and calls stored when it is.
+	commit(ops []state.Op, stored func())
 	// view is the state that has been stored.
 	view() *state.View
 }
@@ -62,9 +62,9 @@ type medium interface {
 // perfectMedium loses nothing, and takes no time.
 type perfectMedium struct{ *cluster }
 
-func (m perfectMedium) carry(_ *host, deliver func())           { m.at(m.now, deliver) }
-func (perfectMedium) commit(_ any, _ []state.Op, stored func()) { stored() }
-func (m perfectMedium) view() *state.View                       { return m.scheduler.Current() }
+func (m perfectMedium) carry(_ *host, deliver func())    { m.at(m.now, deliver) }
+func (perfectMedium) commit(_ []state.Op, stored func()) { stored() }
+func (m perfectMedium) view() *state.View                { return m.scheduler.Current() }
 
 // newCluster returns one that carries on from a frozen view, and has no hosts yet.
 func newCluster(now time.Time, view *state.View, s settings, l ledger) *cluster {
@@ -89,7 +89,7 @@ func (c *cluster) lead(view *state.View) {
 // decide takes one step of the scheduler, and passes on its answer when that is stored. answered may be nil.
 func decide[Answer any](c *cluster, event scheduler.Event[Answer], answered func(Answer)) {
 	answer, output, _ := scheduler.Step(c.now, c.scheduler, state.Token{}, event) // after an error the answer is zero, which is a refusal
-	c.medium.commit(event, output.Ops, func() {
+	c.medium.commit(output.Ops, func() {
 		if answered != nil {
 			answered(answer)
 		}
