@@ -7,7 +7,7 @@ LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist deps run test test-install test-stock test-slow chaos lint bench clean
+.PHONY: build install dist deps run test test-install test-stock test-upgrade test-slow chaos lint bench clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -46,8 +46,12 @@ test-stock:
 	@packaging/install-deps git mmdebstrap openssh-client
 	$(INSTALL_TEST) -run StockHost -timeout 2h
 
-# Those two, and a Debian cloud image as a guest.
-test-slow: build test-install test-stock
+# Builds the last release from the history, and upgrades it while its guests run.
+test-upgrade: deps build
+	go test -tags slow -count=1 -timeout 20m -v $(AS_ROOT) ./tests/upgrade
+
+# Those three, and a Debian cloud image as a guest.
+test-slow: build test-install test-stock test-upgrade
 	go test -tags slow -run VMImage -count=1 -timeout 40m -v $(AS_ROOT) ./tests/e2e
 
 # Takes about seven minutes. PACER_CHAOS_SERVERS=5 is a larger cluster, and

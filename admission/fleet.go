@@ -84,6 +84,27 @@ func (f *Fleet) Set(now time.Time, h Host) {
 	f.update(now, m)
 }
 
+// AddSmall adds a promise to a host and leaves its summary as it is, which is far quicker than Set.
+// A summary may overstate what a host can do, but then rules it out less often. So AddSmall does
+// nothing, and reports false, once the summary would miss more than a little.
+func (f *Fleet) AddSmall(now time.Time, host api.HostID, p Promise) bool {
+	const little = 0.02 // of the host's CPU
+	m, known := f.members[host]
+	if !known || !p.Reservation.End.After(now) || !p.footprint().Within(m.uncontended) {
+		return false
+	}
+	missed := m.missed + p.Reservation.Total.Over(p.held().length())
+	if missed > little*m.Capacity.CPU {
+		return false
+	}
+	m.missed = missed
+	m.uncontended = m.uncontended.Sub(p.footprint())
+	m.firstEnd = min(m.firstEnd, m.origin.to(p.Reservation.End))
+	m.Promises = append(m.Promises, p)
+	f.update(now, m)
+	return true
+}
+
 // update moves a host to its place in the order after its guests have changed.
 func (f *Fleet) update(now time.Time, m *member) {
 	was, _ := slices.BinarySearchFunc(f.order, m, byLoad)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/model"
 )
 
@@ -22,6 +23,7 @@ type summary struct {
 	vacant      model.Resources // the host's vacancy, which cannot grow before firstEnd
 	uncontended model.Resources // a footprint within this never makes fit compact the host
 	margin      float64         // CPU-seconds that fit may find beyond the host's capacity
+	missed      api.Rate        // what has been promised since it was made
 
 	planned, compacted limits
 	residual           residual // its times are from whenever it is read, within residualLifetime
@@ -45,7 +47,7 @@ type scratch struct {
 }
 
 func (s *summary) rebuild(now time.Time, h *Host, w *scratch) {
-	s.origin = instantOf(now)
+	s.origin, s.missed = instantOf(now), 0
 	s.vacant = h.vacancy(now)
 	w.demands = h.appendDemands(w.demands[:0], s.origin)
 	demands, cpu := w.demands, float64(h.Capacity.CPU)

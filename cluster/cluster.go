@@ -109,7 +109,7 @@ func (s *Server) start() (err error) {
 	if err := s.openBlobs(); err != nil {
 		return err
 	}
-	authority, err := s.enter()
+	authority, err := s.obtainAuthority()
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (s *Server) start() (err error) {
 		return fmt.Errorf("opening %s: %w", s.config.Dir, err)
 	}
 	s.serve(peers)
-	return s.settle()
+	return s.takeMembership()
 }
 
 // listen binds the one port that clients, agents and Raft all use.

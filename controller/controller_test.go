@@ -102,13 +102,13 @@ func TestResidents(t *testing.T) {
 		occupants []Occupant
 		want      []bool
 	}{
-		"best-effort yields before a late job":  {[]Occupant{in(bestEffort), in(late), reserved(0, 60*s)}, []bool{false, true, true}},
-		"a late job yields too":                 {[]Occupant{in(late), reserved(0, 60*s), reserved(0, 60*s)}, []bool{false, true, true}},
-		"room is made just before a start":      {[]Occupant{in(bestEffort), in(bestEffort), reserved(3*s, 60*s)}, []bool{true, false, false}},
-		"but not long before":                   {[]Occupant{in(bestEffort), in(bestEffort), reserved(20*s, 60*s)}, []bool{true, true, false}},
-		"nobody comes in only to leave":         {[]Occupant{in(bestEffort), bestEffort, reserved(20*s, 60*s)}, []bool{true, false, false}},
-		"reservations in turn count once":       {[]Occupant{in(bestEffort), in(reserved(0, 2*s)), reserved(2*s, 60*s)}, []bool{true, true, false}},
-		"one visitor does not push out another": {[]Occupant{late, in(bestEffort), in(bestEffort)}, []bool{false, true, true}},
+		"best-effort yields before a late job":           {[]Occupant{in(bestEffort), in(late), reserved(0, 60*s)}, []bool{false, true, true}},
+		"a late job yields too":                          {[]Occupant{in(late), reserved(0, 60*s), reserved(0, 60*s)}, []bool{false, true, true}},
+		"room is made just before a start":               {[]Occupant{in(bestEffort), in(bestEffort), reserved(3*s, 60*s)}, []bool{true, false, false}},
+		"but not long before":                            {[]Occupant{in(bestEffort), in(bestEffort), reserved(20*s, 60*s)}, []bool{true, true, false}},
+		"nobody comes in only to leave":                  {[]Occupant{in(bestEffort), bestEffort, reserved(20*s, 60*s)}, []bool{true, false, false}},
+		"reservations in turn count once":                {[]Occupant{in(bestEffort), in(reserved(0, 2*s)), reserved(2*s, 60*s)}, []bool{true, true, false}},
+		"one unreserved guest does not push out another": {[]Occupant{late, in(bestEffort), in(bestEffort)}, []bool{false, true, true}},
 	} {
 		for i := range c.occupants {
 			c.occupants[i].Footprint = api.GiB

@@ -130,7 +130,7 @@ func (b *bid) precaution(now time.Time, paced api.CPUTime, lift time.Time) api.R
 	excess := paced - remains/slowPhaseOnRepeat
 	if b.Earlier.Curve == nil && b.left.informed() {
 		// A start that is cheap beside the declared work is no evidence. So the
-		// rest is priced as declared, as far as that leaves the loop stable.
+		// rest is taken to cost what was declared, as far as that leaves the loop stable.
 		markup := max(1, b.Work/b.left.whole)
 		excess = (paced - remains/(slowPhase*markup)) * min(markup, api.CPUTime(horizon.Seconds()/shortestHorizon.Seconds()))
 	}

@@ -27,11 +27,11 @@ type Occupant struct {
 // stay in if they can, and late jobs come before best-effort ones.
 func Residents(now time.Time, memory api.Bytes, occupants []Occupant) []bool {
 	in := make([]bool, len(occupants))
-	var visitors []int
+	var unreserved []int
 	for i, o := range occupants {
 		in[i] = o.Reservation.Holds(now)
 		if !o.Reservation.End.After(now) {
-			visitors = append(visitors, i)
+			unreserved = append(unreserved, i)
 		}
 	}
 	rank := func(o Occupant) (n int) {
@@ -43,10 +43,10 @@ func Residents(now time.Time, memory api.Bytes, occupants []Occupant) []bool {
 		}
 		return n
 	}
-	slices.SortStableFunc(visitors, func(a, b int) int { return cmp.Compare(rank(occupants[a]), rank(occupants[b])) })
+	slices.SortStableFunc(unreserved, func(a, b int) int { return cmp.Compare(rank(occupants[a]), rank(occupants[b])) })
 
 	soon, later := peak(now, notice, occupants), peak(now, worthwhile, occupants)
-	for _, i := range visitors {
+	for _, i := range unreserved {
 		o, reserved := occupants[i], later
 		if o.Resident {
 			reserved = soon

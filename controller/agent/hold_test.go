@@ -78,8 +78,8 @@ func TestCPUTimeAndTheClockAreRightWhereverTheAgentDiesInTwoSaves(t *testing.T) 
 				var clockLags atomic.Bool
 				var passed atomic.Int64
 				r.roomForOneGuest()
-				visitor := r.bestEffort("visitor", holdable(work, &clockLags))
-				dir, dying := storage.AttemptDir(r.config.Dir, visitor.String()), make(chan storage.Record, 1)
+				unreserved := r.bestEffort("unreserved", holdable(work, &clockLags))
+				dir, dying := storage.AttemptDir(r.config.Dir, unreserved.String()), make(chan storage.Record, 1)
 				r.libvirt = mortal{r.driver, func() bool {
 					if passed.Add(1) != fatal {
 						return false
@@ -88,14 +88,14 @@ func TestCPUTimeAndTheClockAreRightWhereverTheAgentDiesInTwoSaves(t *testing.T) 
 					if err != nil {
 						t.Error(err)
 					}
-					dying <- records[slices.IndexFunc(records, func(r storage.Record) bool { return r.Job == visitor.Job })]
+					dying <- records[slices.IndexFunc(records, func(r storage.Record) bool { return r.Job == unreserved.Job })]
 					time.Sleep(time.Second) // in which the agent is told to leave
 					return true
 				}, &clockLags}
 
-				leave := r.run(visitor)
-				r.awaitStart(visitor)
-				r.assign(visitor,
+				leave := r.run(unreserved)
+				r.awaitStart(unreserved)
+				r.assign(unreserved,
 					r.reserved("first", 2, 15*time.Second, 30*time.Second, computes(2)),
 					r.reserved("second", 2, 55*time.Second, 70*time.Second, computes(2)))
 				if fatal > 0 {
@@ -107,7 +107,7 @@ func TestCPUTimeAndTheClockAreRightWhereverTheAgentDiesInTwoSaves(t *testing.T) 
 					}
 					r.startAgent()
 				}
-				if got := r.awaitSuccess(visitor); got.CPUTime < work-0.1 || got.CPUTime > work+0.1 || passed.Load() < points {
+				if got := r.awaitSuccess(unreserved); got.CPUTime < work-0.1 || got.CPUTime > work+0.1 || passed.Load() < points {
 					t.Errorf("it used %v, and passed %d points", got.CPUTime, passed.Load())
 				}
 			})

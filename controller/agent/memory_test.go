@@ -11,21 +11,21 @@ import (
 func TestABestEffortGuestIsSavedForAReservedStartAndRestoredAfter(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		r.roomForOneGuest()
-		visitor, owner := r.bestEffort("visitor", computes(30)), r.reserved("owner", 5, 20*time.Second, 40*time.Second, computes(5))
-		r.run(visitor)
-		r.awaitStart(visitor)
-		r.assign(visitor, owner)
+		unreserved, owner := r.bestEffort("unreserved", computes(30)), r.reserved("owner", 5, 20*time.Second, 40*time.Second, computes(5))
+		r.run(unreserved)
+		r.awaitStart(unreserved)
+		r.assign(unreserved, owner)
 
 		r.await("the reserved start", func() bool { return r.guest(owner).Running })
 		r.wantElapsed(owner.Reservation.Start, 0)
-		if !r.guest(visitor).Saved || !r.status(visitor).Suspended {
-			t.Errorf("the visitor is %+v, and reported as %+v", r.guest(visitor), r.status(visitor))
+		if !r.guest(unreserved).Saved || !r.status(unreserved).Suspended {
+			t.Errorf("the best-effort guest is %+v, and reported as %+v", r.guest(unreserved), r.status(unreserved))
 		}
 
 		r.awaitSuccess(owner)
-		r.await("the visitor's return", func() bool { return r.guest(visitor).Running && !r.status(visitor).Suspended })
-		if got := r.awaitSuccess(visitor); got.CPUTime < 29.5 || got.CPUTime > 30.05 || r.guest(visitor).Starts != 1 {
-			t.Errorf("it used %v in %d starts", got.CPUTime, r.guest(visitor).Starts)
+		r.await("the best-effort guest's return", func() bool { return r.guest(unreserved).Running && !r.status(unreserved).Suspended })
+		if got := r.awaitSuccess(unreserved); got.CPUTime < 29.5 || got.CPUTime > 30.05 || r.guest(unreserved).Starts != 1 {
+			t.Errorf("it used %v in %d starts", got.CPUTime, r.guest(unreserved).Starts)
 		}
 	})
 }
@@ -33,23 +33,23 @@ func TestABestEffortGuestIsSavedForAReservedStartAndRestoredAfter(t *testing.T) 
 func TestASavedGuestIsRestoredByTheNextAgent(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		r.roomForOneGuest()
-		visitor, owner := r.bestEffort("visitor", computes(10)), r.reserved("owner", 5, 10*time.Second, 30*time.Second, computes(5))
-		leave := r.run(visitor)
-		r.awaitStart(visitor)
-		r.assign(visitor, owner)
+		unreserved, owner := r.bestEffort("unreserved", computes(10)), r.reserved("owner", 5, 10*time.Second, 30*time.Second, computes(5))
+		leave := r.run(unreserved)
+		r.awaitStart(unreserved)
+		r.assign(unreserved, owner)
 		r.awaitStart(owner)
 		leave()
 
 		r.startAgent()
 		r.await("the owner's end", func() bool {
-			if r.guest(owner).Running && r.guest(visitor).Running {
+			if r.guest(owner).Running && r.guest(unreserved).Running {
 				t.Fatal("both guests are in memory")
 			}
 			return !r.guest(owner).Running
 		})
 		r.awaitSuccess(owner)
-		if got := r.awaitSuccess(visitor); got.CPUTime < 9.5 || got.CPUTime > 10.05 || r.guest(visitor).Starts != 1 {
-			t.Errorf("it used %v in %d starts", got.CPUTime, r.guest(visitor).Starts)
+		if got := r.awaitSuccess(unreserved); got.CPUTime < 9.5 || got.CPUTime > 10.05 || r.guest(unreserved).Starts != 1 {
+			t.Errorf("it used %v in %d starts", got.CPUTime, r.guest(unreserved).Starts)
 		}
 	})
 }

@@ -63,18 +63,18 @@ func crowdRow(title string, cpus int, outcomes []outcome) []string {
 }
 
 func BenchmarkCrowd(b *testing.B) {
-	cpus, prices := runtime.NumCPU(), calibrate(b, allPrograms...)
+	cpus, costs := runtime.NumCPU(), calibrate(b, allPrograms...)
 	jobs, all := crowd(27*max(2, cpus), cpus), policies(1)
 	t := table{crowdHeading}
 	for _, p := range all {
 		b.Run(p.name, func(b *testing.B) {
-			outcomes := startHost(b, p, "").play(prices, jobs)
+			outcomes := startHost(b, p, "").play(costs, jobs)
 			describe(outcomes)
 			t.add(crowdRow(p.title, cpus, outcomes)...)
 		})
 	}
 	for _, p := range all {
-		t.add(crowdRow(p.title+", simulated", cpus, simulate(b, p, cpus, prices.boot, jobs))...)
+		t.add(crowdRow(p.title+", simulated", cpus, simulate(b, p, cpus, costs.boot, jobs))...)
 	}
 	publish(b, "crowd", t, 2*len(all))
 }

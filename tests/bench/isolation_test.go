@@ -11,7 +11,7 @@ import (
 // BenchmarkIsolation puts an honest job on one core with a rogue, which is due
 // sooner, and needs fifteen times what it declares.
 func BenchmarkIsolation(b *testing.B) {
-	prices, all := calibrate(b, spin), policies(1)
+	costs, all := calibrate(b, spin), policies(1)
 	honest := job{program: spin, Job: simulator.Job{Deadline: 50 * time.Second, Work: 24, Program: simulator.Steady(20)}}
 	t := table{{"Policy", "Beside one that fakes slow progress", "Beside one that floods the channel"}}
 	for _, p := range all {
@@ -21,7 +21,7 @@ func BenchmarkIsolation(b *testing.B) {
 				rogue := job{program: spin, flags: flags, bystander: true, Job: simulator.Job{
 					Deadline: 30 * time.Second, Work: 3, Program: simulator.Steady(45),
 				}}
-				outcomes := h.play(prices, []job{rogue, honest})
+				outcomes := h.play(costs, []job{rogue, honest})
 				describe(outcomes)
 				row = append(row, verdict(b, outcomes[1]))
 			}

@@ -15,14 +15,14 @@ import (
 // BenchmarkOverhead measures a real pacer dev, so the server is counted too.
 func BenchmarkOverhead(b *testing.B) {
 	const guests, window = 20, time.Minute
-	prices := calibrate(b, spin)
+	costs := calibrate(b, spin)
 	dev := rig.NewDev(b).Start()
 	h := host{Client: rig.Client(b, dev.ClientFile()), b: b}
 	if dev.Libvirtd() == 0 {
 		b.Fatal("stop this machine's own libvirtd, so that a private one can be measured alone")
 	}
 	for i := range guests {
-		spec := spin.spec(h, int(pacedCost/prices.unit[spin.name]))
+		spec := spin.spec(h, int(pacedCost/costs.unit[spin.name]))
 		spec.Deadline, spec.Work, spec.Finish = time.Now().Add(4*time.Minute), pacedCost*overstated, api.FinishAt
 		if h.submit(spec) == nil {
 			b.Fatalf("job %d was refused", i)

@@ -91,7 +91,7 @@ func pacingRow(title string, rounds []round, play func(round) []outcome) []strin
 }
 
 func BenchmarkPacing(b *testing.B) {
-	prices, rounds := calibrate(b, allPrograms...), pacingRounds(runtime.NumCPU())
+	costs, rounds := calibrate(b, allPrograms...), pacingRounds(runtime.NumCPU())
 	t := table{append([]string{"Policy"}, pacingCases...)}
 	all := policies(overstated)
 	for _, p := range all {
@@ -100,7 +100,7 @@ func BenchmarkPacing(b *testing.B) {
 			h := startHost(b, p, "", trace.record)
 			var outcomes []outcome
 			t.add(pacingRow(p.title, rounds, func(r round) []outcome {
-				outcomes = append(outcomes, h.play(prices, r.jobs, r.hogs...)...)
+				outcomes = append(outcomes, h.play(costs, r.jobs, r.hogs...)...)
 				return outcomes[len(outcomes)-len(r.jobs):]
 			})...)
 			describe(outcomes)
@@ -110,7 +110,7 @@ func BenchmarkPacing(b *testing.B) {
 		})
 	}
 	t.add(pacingRow("Pacer, simulated", rounds, func(r round) []outcome {
-		return simulate(b, pacer, runtime.NumCPU(), prices.boot, r.jobs, r.hogs...)
+		return simulate(b, pacer, runtime.NumCPU(), costs.boot, r.jobs, r.hogs...)
 	})...)
 	publish(b, "pacing", t, len(all)+1)
 }

@@ -32,7 +32,7 @@ type outcome struct {
 func (o outcome) onTime() bool { return o.Accepted && o.Took > 0 && o.Took <= o.Deadline }
 
 // play submits each job at its time, and waits for all but the bystanders.
-func (h host) play(p prices, jobs []job, hogs ...simulator.Hog) []outcome {
+func (h host) play(p costs, jobs []job, hogs ...simulator.Hog) []outcome {
 	specs := make([]api.JobSpec, len(jobs))
 	for i, j := range jobs {
 		specs[i] = h.spec(p, j)
@@ -68,7 +68,7 @@ func (h host) play(p prices, jobs []job, hogs ...simulator.Hog) []outcome {
 	return outcomes
 }
 
-func (h host) spec(p prices, j job) api.JobSpec {
+func (h host) spec(p costs, j job) api.JobSpec {
 	var units []int
 	for _, phase := range j.Program.Phases {
 		units = append(units, int(phase/p.unit[j.program.name]))

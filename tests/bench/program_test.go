@@ -12,7 +12,7 @@ import (
 	"github.com/pacer-vm/pacer/tests/internal/rig"
 )
 
-// A program can be made to take any CPU time, once its price is known.
+// A program can be made to take any CPU time, once its cost is known.
 type program struct {
 	name  string
 	trial int // units that take some seconds under emulation
@@ -87,15 +87,15 @@ func (h host) input(name string, content []byte) api.File {
 	return api.File{Name: name, Blob: blob, Executable: true}
 }
 
-// prices are what a boot and a unit of each program cost on this machine.
-type prices struct {
+// costs are what a boot and a unit of each program cost on this machine.
+type costs struct {
 	boot api.CPUTime
 	unit map[string]api.CPUTime
 }
 
 // calibrate runs the programs all at once, since a program costs more in a crowd.
-func calibrate(b *testing.B, programs ...program) prices {
-	p := prices{unit: map[string]api.CPUTime{}}
+func calibrate(b *testing.B, programs ...program) costs {
+	p := costs{unit: map[string]api.CPUTime{}}
 	b.Run("calibration", func(b *testing.B) {
 		h := startHost(b, pacer, "")
 		var jobs []*api.Job

@@ -14,7 +14,7 @@ import (
 
 // skewed is two stages of spin. In the first, one task of four is three times as heavy as the rest,
 // and all declare the same.
-func skewed(h host, p prices, declared api.CPUTime) api.JobSpec {
+func skewed(h host, p costs, declared api.CPUTime) api.JobSpec {
 	const light api.CPUTime = 6
 	units := int(light / p.unit[spin.name])
 	spec := spin.spec(h)

@@ -70,12 +70,12 @@ func TestAGuestThatIsDestroyedIsTriedAgainOnlyIfItMay(t *testing.T) {
 func TestABestEffortGuestGivesUpItsMemoryAndCarriesOn(t *testing.T) {
 	t.Parallel()
 	user := newTenant(t, rig.NewDev(t, "--memory", "400M").Start())
-	visitor := user.detach("--retries 0", ticks("10")...)
-	user.untilRunning(visitor)
+	unreserved := user.detach("--retries 0", ticks("10")...)
+	user.untilRunning(unreserved)
 	reserved := user.detach("--deadline 5m --work 5s", "true")
-	user.until(visitor, "is suspended", func(j api.Job) bool { return j.Suspended })
+	user.until(unreserved, "is suspended", func(j api.Job) bool { return j.Suspended })
 	user.pacer(0, "job wait "+reserved)
-	if job := user.job(0, "job wait "+visitor); job.Attempts != 1 || user.pacer(0, "job logs "+visitor).stdout != numbers(10) {
+	if job := user.job(0, "job wait "+unreserved); job.Attempts != 1 || user.pacer(0, "job logs "+unreserved).stdout != numbers(10) {
 		t.Errorf("want it to go on from where it was: %+v", job)
 	}
 }

@@ -16,21 +16,21 @@ func TestARestoredProgramNeverSeesAWrongClockAndIsHeardToItsCancellation(t *test
 	dev := rig.NewDev(t, "--memory", "400M").Start()
 	user := newTenant(t, dev)
 	// It prints each second that its clock shows.
-	visitor := user.detach("--retries 0", sh(`trap 'echo last words; exit' TERM
+	unreserved := user.detach("--retries 0", sh(`trap 'echo last words; exit' TERM
 		while :; do now=$(date +%s); [ $now = "$last" ] || echo $now; last=$now; done`)...)
-	user.until(visitor, "has used some CPU", func(j api.Job) bool { return j.CPUTime > 1 })
+	user.until(unreserved, "has used some CPU", func(j api.Job) bool { return j.CPUTime > 1 })
 	reserved := user.detach("--deadline 5m --work 5s", "sleep", "4")
 	user.untilRunning(reserved)
-	savedBy, used := time.Now().Unix(), user.job(0, "job show "+visitor).CPUTime
+	savedBy, used := time.Now().Unix(), user.job(0, "job show "+unreserved).CPUTime
 
 	dev.Signal(syscall.SIGKILL)
 	dev.Start()
 	user.pacer(0, "job wait "+reserved)
-	user.until(visitor, "runs on", func(j api.Job) bool { return j.CPUTime > used+2 })
-	user.pacer(0, "job cancel "+visitor)
+	user.until(unreserved, "runs on", func(j api.Job) bool { return j.CPUTime > used+2 })
+	user.pacer(0, "job cancel "+unreserved)
 	var log string
 	rig.Until(t, "its log is complete", func() bool {
-		log = user.pacer(0, "job logs "+visitor).stdout
+		log = user.pacer(0, "job logs "+unreserved).stdout
 		return strings.HasSuffix(log, "last words\n")
 	})
 

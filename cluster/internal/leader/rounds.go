@@ -86,9 +86,9 @@ func (l *Leader) takeRounds(ctx context.Context) error {
 		case <-timer.C:
 			rested = r.takeTimers()
 		case first := <-l.urgent:
-			l.takeRequests(r, first)
+			l.takeRequests(r, first, stored)
 		case first := <-l.requests:
-			l.takeRequests(r, first)
+			l.takeRequests(r, first, stored)
 		}
 		if due, set := s.NextDue(); set {
 			timer.Reset(max(time.Until(due), time.Until(rested)))
@@ -131,16 +131,29 @@ func (r *round) takeTimers() time.Time {
 	return time.Now().Add(restAfter(time.Since(began)))
 }
 
-// takeRequests takes a round of them, for as long as more are waiting.
-func (l *Leader) takeRequests(r *round, first *request) {
+// takeRequests takes a round of them, for as long as more are waiting or the last round is still
+// being stored. The log would keep this one waiting anyway, and one large entry costs less than several.
+func (l *Leader) takeRequests(r *round, first *request, lastStored <-chan struct{}) {
 	began := time.Now()
 	for next := first; next != nil; {
 		next.err = next.decide(r)
 		r.requests = append(r.requests, next)
 		next = poll(l.urgent)
 		if next == nil && time.Since(began) < roundTime {
-			next = poll(l.requests)
+			next = l.nextRequest(lastStored)
 		}
+	}
+}
+
+// nextRequest returns nil if none is waiting when the last round has been stored.
+func (l *Leader) nextRequest(lastStored <-chan struct{}) *request {
+	select {
+	case r := <-l.urgent:
+		return r
+	case r := <-l.requests:
+		return r
+	case <-lastStored:
+		return poll(l.requests)
 	}
 }
 

@@ -34,7 +34,9 @@ func (s *step) ownerOf(id api.JobID) owner {
 func (s *step) put(a *model.Attempt) {
 	before := s.Attempt(a.ID)
 	s.apply(state.PutAttempt{Attempt: a})
-	s.touch(a.Host)
+	if before != nil || !s.fleet.AddSmall(s.now, a.Host, promiseOf(a, nil)) {
+		s.touch(a.Host)
+	}
 	if before != nil && before.Host != "" && (before.Host != a.Host || !a.Live()) {
 		s.touch(before.Host)
 		s.freed = append(s.freed, before.Host)

@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -18,8 +17,23 @@ type Sample struct {
 }
 
 type trace struct {
-	samples []Sample
+	began   time.Time
+	samples []packedSample
 	every   time.Duration
+}
+
+// packedSample is a quarter of the size of a Sample, and exact enough to plot.
+type packedSample struct{ seconds, cpuTime, progress float32 }
+
+func (t *trace) sample(i int) Sample {
+	s := t.samples[i]
+	at := t.began.Add(time.Duration(float64(s.seconds) * float64(time.Second)))
+	return Sample{at, api.Usage{CPUTime: api.CPUTime(s.cpuTime), Progress: float64(s.progress)}}
+}
+
+// sinceLast returns the time from t's last sample until now.
+func (t *trace) sinceLast(now time.Time) time.Duration {
+	return now.Sub(t.sample(len(t.samples) - 1).At)
 }
 
 // Traces are for plots. They are lost with the leader, as the heartbeats that they come from are.
@@ -39,34 +53,36 @@ func (ts *Traces) Add(id api.JobID, s Sample, urgent bool) {
 	t := ts.jobs[id]
 	if t == nil {
 		if len(ts.order) == maxTraces {
-			if oldest := ts.jobs[ts.order[0]]; !urgent && s.At.Sub(oldest.samples[len(oldest.samples)-1].At) < 2*max(time.Minute, oldest.every) {
+			if oldest := ts.jobs[ts.order[0]]; !urgent && oldest.sinceLast(s.At) < 2*max(time.Minute, oldest.every) {
 				ts.order = append(ts.order[1:], ts.order[0]) // it is still running
 				return
 			}
 			delete(ts.jobs, ts.order[0])
 			ts.order = ts.order[1:]
 		}
-		t = &trace{every: 400 * time.Millisecond}
+		t = &trace{began: s.At, every: 400 * time.Millisecond}
 		ts.jobs[id], ts.order = t, append(ts.order, id)
 	}
-	if n := len(t.samples); n > 0 && s.At.Sub(t.samples[n-1].At) < t.every {
+	if len(t.samples) > 0 && t.sinceLast(s.At) < t.every {
 		return
 	}
 	if len(t.samples) == 2*traceSamples {
 		for i := range traceSamples {
 			t.samples[i] = t.samples[2*i]
 		}
-		t.samples, t.every = t.samples[:traceSamples], s.At.Sub(t.samples[0].At)/traceSamples
+		t.samples, t.every = t.samples[:traceSamples], s.At.Sub(t.began)/traceSamples
 	}
-	t.samples = append(t.samples, s)
+	t.samples = append(t.samples, packedSample{float32(s.At.Sub(t.began).Seconds()), float32(s.CPUTime), float32(s.Progress)})
 }
 
 // Of returns what has been heard of a job over time.
-func (ts *Traces) Of(id api.JobID) []Sample {
+func (ts *Traces) Of(id api.JobID) (samples []Sample) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if t := ts.jobs[id]; t != nil {
-		return slices.Clone(t.samples)
+		for i := range t.samples {
+			samples = append(samples, t.sample(i))
+		}
 	}
-	return nil
+	return samples
 }

@@ -22,9 +22,9 @@ import (
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
-// enter returns the authority of the cluster that this server belongs to, having
+// obtainAuthority returns the authority of the cluster that this server belongs to, having
 // joined or founded one if it belonged to none.
-func (s *Server) enter() (authority auth.Authority, err error) {
+func (s *Server) obtainAuthority() (authority auth.Authority, err error) {
 	dir := s.config.Dir
 	switch {
 	case s.replica.used:
@@ -85,8 +85,8 @@ func (s *Server) join() (auth.Authority, error) {
 	return auth.ParseAuthority(admitted.Authority)
 }
 
-// settle returns when the server has a vote, and has stored that it is a member.
-func (s *Server) settle() error {
+// takeMembership returns when the server has a vote, and has stored that it is a member.
+func (s *Server) takeMembership() error {
 	const patience = 2 * time.Minute // to be sent the whole state
 	self, alone := s.replica.place(s.self.ID)
 	for giveUp := time.Now().Add(patience); s.self.Joining && (self.ID == "" || self.Suffrage != raft.Voter); self, alone = s.replica.place(s.self.ID) {
@@ -101,7 +101,7 @@ func (s *Server) settle() error {
 	case self.ID == "":
 		return ErrRemoved
 	case alone:
-		if err := s.standAlone(self); err != nil {
+		if err := s.becomeOnlyMember(self); err != nil {
 			return err
 		}
 	case string(self.Address) != s.self.Address:
@@ -115,8 +115,8 @@ func (s *Server) settle() error {
 	return member.write(s.config.Dir)
 }
 
-// standAlone returns when a cluster's only server leads it, at its present address.
-func (s *Server) standAlone(self raft.Server) error {
+// becomeOnlyMember returns when a cluster's only server leads it, at its present address.
+func (s *Server) becomeOnlyMember(self raft.Server) error {
 	if err := s.replica.campaign(); err != nil {
 		return err
 	}
