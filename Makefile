@@ -4,6 +4,7 @@ AS_ROOT := $(if $(SUDO),-exec 'sudo -E')
 INSTALL_TEST := go test ./tests/install -tags slow -count=1 -v $(if $(SUDO),-exec "sudo -E env 'PATH=$$PATH'")
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 PREFIX ?= /usr/local
 
@@ -17,9 +18,13 @@ install: $(if $(shell command -v go),build)
 	packaging/install bin '$(DESTDIR)' '$(PREFIX)'
 
 # GOARCH=arm64 packs the server and the command line for that.
-dist:
+dist: bin/nfpm
 	$(BUILD) -o bin/dist/ ./cmd/...
 	packaging/dist bin/dist $$(go env GOARCH)
+
+# It runs here, whatever the packages are for.
+bin/nfpm:
+	GOOS= GOARCH= GOBIN=$(CURDIR)/bin go install $(NFPM)
 
 deps:
 	@packaging/install-deps
