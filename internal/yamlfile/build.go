@@ -3,127 +3,79 @@ package yamlfile
 import (
 	"slices"
 
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 )
-
-// maxText bounds all scalars together, with every alias expanded.
-const maxText = 4 * MaxBytes
 
 // harmlessTags say nothing that changes a value's text.
 var harmlessTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!timestamp", "!!seq", "!!map"}
 
-// builder turns the parser's tree into values.
+// builder turns the parser's nodes into values, and expands aliases within the limits.
 type builder struct {
-	file         file
-	anchors      map[string]anchor
-	values, text int
-}
-
-// anchor is a named value and its size. It is named only once it is whole, so
-// no alias can make a loop.
-type anchor struct {
-	value        Value
-	values, text int
+	file               file
+	values, text, keys int
+	aliases            int // how many are being expanded
 }
 
 // value builds n, which messages call label.
-func (b *builder) value(n ast.Node, label string) (Value, error) {
-	t := n.GetToken()
-	v := Value{Kind: Scalar, Text: t.Value, Line: t.Position.Line, file: b.file, label: label}
-	var err error
-	switch n := n.(type) {
-	case *ast.AnchorNode:
-		values, text := b.values, b.text
-		v, err = b.value(n.Value, label)
-		b.anchors[n.Name.GetToken().Value] = anchor{v, b.values - values, b.text - text}
+func (b *builder) value(n *yaml.Node, label string, depth int) (Value, error) {
+	if n.Kind == yaml.AliasNode {
+		b.aliases++
+		v, err := b.value(n.Alias, label, depth)
+		b.aliases--
+		v.Line = n.Line
 		return v, err
-	case *ast.AliasNode:
-		return b.alias(v, n.Value.GetToken().Value)
-	case *ast.TagNode:
-		if !slices.Contains(harmlessTags, t.Value) || n.Value == nil {
-			return v, v.Errorf("YAML reads %q as a tag; put text that begins with ! in quotes", t.Value)
-		}
-		v, err = b.value(n.Value, label)
-		if v.Kind == Null {
-			v.Kind = Scalar
-		}
-		return v, err
-	case *ast.MappingKeyNode:
-		return b.value(n.Value, label)
-	case *ast.LiteralNode:
-		v.Text = n.Value.Value
-	case *ast.NullNode:
+	}
+	v := Value{Kind: Scalar, Text: n.Value, Line: n.Line, file: b.file, label: label}
+	b.values++
+	b.text += len(n.Value)
+	switch {
+	case depth > maxDepth: // which also ends an alias that contains itself
+		return v, v.Errorf("%w", errTooDeep)
+	case b.values > maxValues || b.text > maxText:
+		return v, v.Errorf("there are more than %d values or %d MiB of text, counting each alias in full", maxValues, maxText>>20)
+	case n.Tag == "!" || n.Style&yaml.TaggedStyle != 0 && !slices.Contains(harmlessTags, n.Tag):
+		return v, v.Errorf("YAML reads %q as a tag; put text that begins with ! in quotes", n.Tag)
+	case n.Kind == yaml.SequenceNode:
+		return b.list(v, n.Content, depth+1)
+	case n.Kind == yaml.MappingNode:
+		return b.mapping(v, n.Content, depth+1)
+	case n.Tag == "!!null":
 		v.Kind = Null
-		if t.Type == token.ImplicitNullType {
-			v.Text = ""
-		}
-	case *ast.SequenceNode:
-		v.Kind, v.Text = List, ""
-		err = b.list(&v, n.Values)
-	case *ast.MappingNode:
-		v.Kind, v.Text = Mapping, ""
-		err = b.mapping(&v, n.Values)
 	}
-	if err != nil {
-		return v, err
-	}
-	if v.depth > MaxDepth {
-		return v, b.file.tooDeep(v.Line)
-	}
-	return v, b.count(v.Line, 1, len(v.Text))
+	return v, nil
 }
 
-func (b *builder) count(line, values, text int) error {
-	b.values, b.text = b.values+values, b.text+text
-	if b.values > MaxValues || b.text > maxText {
-		return b.file.tooMany(line)
-	}
-	return nil
-}
-
-func (b *builder) alias(at Value, name string) (Value, error) {
-	a, known := b.anchors[name]
-	if !known {
-		return at, at.Errorf("YAML reads *%s as an alias, and no &%[1]s comes before it; put text that begins with * in quotes", name)
-	}
-	a.value.label, a.value.Line = at.label, at.Line
-	return a.value, b.count(at.Line, a.values, a.text)
-}
-
-func (b *builder) list(v *Value, nodes []ast.Node) error {
+func (b *builder) list(v Value, nodes []*yaml.Node, depth int) (Value, error) {
+	v.Kind = List
 	for _, n := range nodes {
-		item, err := b.value(n, "an item of "+v.label)
+		item, err := b.value(n, "an item of "+v.label, depth)
 		if err != nil {
-			return err
+			return v, err
 		}
-		v.items, v.depth = append(v.items, item), max(v.depth, item.depth+1)
+		v.items = append(v.items, item)
 	}
-	return nil
+	return v, nil
 }
 
-func (b *builder) mapping(v *Value, nodes []*ast.MappingValueNode) error {
+func (b *builder) mapping(v Value, nodes []*yaml.Node, depth int) (Value, error) {
+	v.Kind = Mapping
 	var merged []entry
-	for _, n := range nodes {
-		key, err := b.value(n.Key, "a key")
-		if err == nil {
-			_, err = key.Word()
-		}
+	for pair := range slices.Chunk(nodes, 2) {
+		key, err := b.key(pair[0], depth)
 		if err != nil {
-			return err
+			return v, err
 		}
-		value, err := b.value(n.Value, key.Text)
+		value, err := b.value(pair[1], key.Text, depth)
 		if err != nil {
-			return err
+			return v, err
 		}
-		v.depth = max(v.depth, value.depth+1)
-		if !n.Key.IsMergeKey() {
+		if pair[0].Tag != "!!merge" {
 			v.entries = append(v.entries, entry{key: key, value: value})
 			continue
 		}
 		for _, source := range value.Items() {
 			if source.Kind != Mapping {
-				return source.notA(Mapping)
+				return v, source.notA(Mapping)
 			}
 			for _, e := range source.entries {
 				e.merged = true
@@ -132,5 +84,22 @@ func (b *builder) mapping(v *Value, nodes []*ast.MappingValueNode) error {
 		}
 	}
 	v.entries = append(v.entries, merged...)
-	return nil
+	return v, nil
+}
+
+func (b *builder) key(n *yaml.Node, depth int) (Value, error) {
+	key, err := b.value(n, "a key", depth)
+	if b.aliases == 0 {
+		b.keys++
+	}
+	switch {
+	case err != nil:
+		return key, err
+	case b.keys > maxKeys:
+		return key, key.Errorf("there are more than %d keys", maxKeys)
+	case len(key.Text) > maxKeyBytes:
+		return key, key.Errorf("this key is longer than %d bytes", maxKeyBytes)
+	}
+	_, err = key.Word()
+	return key, err
 }

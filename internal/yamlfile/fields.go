@@ -1,9 +1,12 @@
 package yamlfile
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/xrash/smetrics"
 )
 
 // Field is a key that a mapping may have.
@@ -55,6 +58,24 @@ func (v Value) VersionedFields(newest int, fields ...Field) error {
 		}
 	}
 	return v.Fields(append(slices.Clone(fields), Field{[]string{"version"}, func(Value) error { return nil }})...)
+}
+
+// suggest names the field that key was likely meant to be, or else all of them.
+func suggest(key string, fields []Field) string {
+	const boostAbove, prefixLength = 0.7, 4 // Winkler's own
+	var all []string
+	best, bestScore := "", 0.8
+	for _, f := range fields {
+		all = append(all, f.Names[0])
+		score := smetrics.JaroWinkler(fold(key), fold(f.Names[0]), boostAbove, prefixLength)
+		if score > bestScore {
+			best, bestScore = f.Names[0], score
+		}
+	}
+	if best == "" {
+		return "the keys are " + strings.Join(all, ", ")
+	}
+	return fmt.Sprintf("did you mean %q?", best)
 }
 
 var separators = strings.NewReplacer("-", "", "_", "", " ", "")

@@ -10,55 +10,49 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // Limits of a file.
 const (
-	MaxBytes    = 1 << 20
-	MaxDepth    = 32     // lists and mappings inside each other
-	MaxValues   = 50_000 // with every alias expanded
-	MaxKeys     = 5000   // the parser's time grows with their square
-	MaxKeyBytes = 255
+	maxBytes    = 1 << 20
+	maxDepth    = 32 // lists and mappings inside each other
+	maxKeys     = 5000
+	maxKeyBytes = 255
+
+	// These count every alias in full.
+	maxValues = 50_000
+	maxText   = 4 * maxBytes
 )
 
-var (
-	lineEnd   = regexp.MustCompile(`\r+\n|\r`)
-	tabsAlone = regexp.MustCompile(`(?m)^ *\t[ \t]*$`) // the parser takes them for indentation
-
-	stringOrComment = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|//.*|(?s:/\*.*?(?:\*/|$))`)
-)
+var errTooDeep = fmt.Errorf("lists and mappings are nested more than %d deep", maxDepth)
 
 // Read returns the one document in r. Messages call the file name.
 func Read(name string, r io.Reader) (Value, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
+	if err != nil {
+		return Value{}, fmt.Errorf("reading %s: %w", name, err)
+	}
+	if len(data) > maxBytes {
+		return Value{}, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxBytes>>20)
+	}
 	f := file(name)
-	text, err := f.decode(r)
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
+	if err != nil {
+		return Value{}, f.errorf(lastLine(text), "this is not UTF-8 text; save the file as UTF-8")
+	}
+	root, err := f.parse(normalize(text))
 	if err != nil {
 		return Value{}, err
 	}
-	tokens := lexer.Tokenize(text)
-	if err := f.screen(tokens); err != nil {
-		return Value{}, err
-	}
-	// Duplicates are found later, to be reported beside the other faults.
-	tree, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		return Value{}, f.syntaxError(text, err)
-	}
-	for _, doc := range tree.Docs {
-		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
-			return (&builder{file: f, anchors: map[string]anchor{}}).value(doc.Body, "the file")
-		}
-	}
-	return Value{}, fmt.Errorf("%s is empty", f)
+	return (&builder{file: f}).value(root, "the file", 0)
 }
 
 // file is the name of a file in messages.
@@ -68,30 +62,71 @@ func (f file) errorf(line int, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", f, line, fmt.Errorf(format, args...))
 }
 
-// decode undoes what editors and web pages do to text.
-func (f file) decode(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
-	if len(data) > MaxBytes {
-		return "", fmt.Errorf("%s is larger than the limit of %d MiB", f, MaxBytes>>20)
+func lastLine(text []byte) int { return 1 + bytes.Count(text, []byte("\n")) }
+
+// parse returns the only document that is not empty.
+func (f file) parse(text []byte) (*yaml.Node, error) {
+	var documents []yaml.Node
+	limits := loaderlimits.New(loaderlimits.DepthValue(maxDepth))
+	if err := yaml.Load(text, &documents, yaml.WithAllDocuments(), yaml.WithPlugin(limits)); err != nil {
+		return nil, f.syntaxError(text, err)
 	}
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
-	if err != nil {
-		return "", fmt.Errorf("reading %s: %w", f, err)
-	}
-	data = lineEnd.ReplaceAll(data, []byte("\n"))
-	for i, line := range bytes.Split(data, []byte("\n")) {
-		if !utf8.Valid(line) || bytes.Contains(line, []byte{0}) {
-			return "", f.errorf(i+1, "this is not UTF-8 text; save the file as UTF-8")
+	var root *yaml.Node
+	for _, document := range documents {
+		body := document.Content[0]
+		if body.Tag == "!!null" && body.Value == "" {
+			continue
 		}
+		if root != nil {
+			return nil, f.errorf(body.Line, "a second document begins here; keep one in each file")
+		}
+		root = body
 	}
-	if plain := stringOrComment.ReplaceAllFunc(data, dropComment); json.Valid(plain) {
-		data = plain // any no-break spaces are inside strings, and meant
-	} else {
-		data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" "))
+	if root == nil {
+		return nil, fmt.Errorf("%s is empty", f)
 	}
-	return string(tabsAlone.ReplaceAll(data, nil)), nil
+	return root, nil
+}
+
+// syntaxError does not quote the file, which may hold secrets.
+func (f file) syntaxError(text []byte, err error) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return fmt.Errorf("%s is not YAML or JSON: %w", f, err)
+	}
+	lines := strings.Split(string(text), "\n")
+	line, message := min(max(syntax.Mark.Line, 1), len(lines)), syntax.Message
+	switch {
+	case syntax.Stage == yaml.ReaderStage: // it gives an offset, and no line
+		return f.errorf(lastLine(text[:min(syntax.Mark.Index, len(text))]), "%s; save the file as plain UTF-8 text", message)
+	case strings.HasPrefix(message, "exceeded max depth"):
+		return f.errorf(line, "%w", errTooDeep)
+	case strings.HasPrefix(message, "unknown anchor") || strings.HasSuffix(syntax.ContextMsg, "an alias"):
+		return f.errorf(line, "YAML reads * as the start of an alias, and no & before it has that name; put text that begins with * in quotes")
+	case strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") && !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")):
+		return f.errorf(line, "this line is indented with a tab; YAML needs spaces")
+	case strings.HasPrefix(lines[line-1], "```"):
+		return f.errorf(line, "this line is a Markdown code fence; remove it")
+	case syntax.ContextMsg != "":
+		message += fmt.Sprintf(" %s from line %d", syntax.ContextMsg, syntax.ContextMark.Line)
+	}
+	return f.errorf(line, "this is not YAML or JSON: %s; check the indentation, the brackets and the space after each key's colon, "+
+		"and put text that has punctuation in 'single quotes'", message)
+}
+
+var (
+	stringOrComment = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|//.*|(?s:/\*.*?(?:\*/|$))`)
+	// The parser refuses a version other than 1.1, and a blank line that has a tab.
+	refusedLine = regexp.MustCompile(`(?m)^(%YAML 1\.2| *\t[ \t]*)\r?$`)
+)
+
+// normalize rewrites, line for line, what people write and the parser does not take.
+func normalize(text []byte) []byte {
+	text = refusedLine.ReplaceAll(text, nil)
+	if json.Valid(stringOrComment.ReplaceAllFunc(text, dropComment)) {
+		return stringOrComment.ReplaceAllFunc(text, requote)
+	}
+	return bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" ")) // as pasted from a web page
 }
 
 // dropComment keeps a JSON string, and only the line ends of a comment.
@@ -99,20 +134,14 @@ func dropComment(match []byte) []byte {
 	if match[0] == '"' {
 		return match
 	}
-	return append([]byte(" "), bytes.Repeat([]byte("\n"), bytes.Count(match, []byte("\n")))...)
+	return []byte(" " + strings.Repeat("\n", lastLine(match)-1))
 }
 
-// syntaxError does not quote the file, which may hold secrets.
-func (f file) syntaxError(text string, err error) error {
-	syntax, ok := errors.AsType[yaml.Error](err)
-	if !ok || syntax.GetToken() == nil {
-		return fmt.Errorf("%s is not YAML or JSON: %w", f, err)
+// requote drops a comment, and writes a JSON string without surrogate pairs, which YAML lacks.
+func requote(match []byte) []byte {
+	var text string
+	if err := json.Unmarshal(match, &text); err != nil {
+		return dropComment(match)
 	}
-	line, lines := syntax.GetToken().Position.Line, strings.Split(text, "\n")
-	source := lines[min(max(line, 1), len(lines))-1]
-	if strings.HasPrefix(strings.TrimLeft(source, " "), "\t") && !strings.HasPrefix(strings.TrimSpace(text), "{") {
-		return f.errorf(line, "this line is indented with a tab; YAML needs spaces")
-	}
-	return f.errorf(line, "this is not YAML or JSON: %s; check the indentation, the brackets and the space after each key's colon, "+
-		"and put text that has punctuation in 'single quotes'", syntax.GetMessage())
+	return strconv.AppendQuote(nil, text)
 }

@@ -24,7 +24,6 @@ type Value struct {
 
 	file    file
 	label   string
-	depth   int
 	items   []Value
 	entries []entry
 }
