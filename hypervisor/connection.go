@@ -59,16 +59,16 @@ func connect(ctx context.Context, d daemon) (*connection, error) {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	c := &connection{socket, libvirt.NewWithDialer(dialers.NewAlreadyConnected(socket))}
-	defer context.AfterFunc(ctx, c.cut)()
+	defer context.AfterFunc(ctx, c.abort)()
 	if err := c.rpc.Connect(); err != nil {
-		c.cut()
+		c.abort()
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, cmp.Or(ctx.Err(), err))
 	}
 	return c, nil
 }
 
 func (c *connection) call(ctx context.Context, f func(*libvirt.Libvirt) error) error {
-	defer context.AfterFunc(ctx, c.cut)()
+	defer context.AfterFunc(ctx, c.abort)()
 	err := f(c.rpc)
 	switch {
 	case err == nil:
@@ -81,17 +81,17 @@ func (c *connection) call(ctx context.Context, f func(*libvirt.Libvirt) error) e
 	return err
 }
 
-func (c *connection) cut() { c.socket.Close() }
+func (c *connection) abort() { c.socket.Close() }
 
-// close takes its leave, or the daemon would log an error for every client that goes.
+// close tells the daemon first, or the daemon would log an error for every client that goes.
 func (c *connection) close() {
-	defer time.AfterFunc(time.Second, c.cut).Stop()
-	_ = c.rpc.ConnectClose() // it may have been cut already
-	c.cut()
+	defer time.AfterFunc(time.Second, c.abort).Stop()
+	_ = c.rpc.ConnectClose() // it may have been aborted already
+	c.abort()
 }
 
-// once makes calls on a connection of their own.
-func once(ctx context.Context, d daemon, f func(*libvirt.Libvirt) error) error {
+// withConnection makes calls on a connection of their own.
+func withConnection(ctx context.Context, d daemon, f func(*libvirt.Libvirt) error) error {
 	c, err := connect(ctx, d)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func once(ctx context.Context, d daemon, f func(*libvirt.Libvirt) error) error {
 	return c.call(ctx, f)
 }
 
-// domain is a guest's own line to the daemon. A shared connection serves five
+// domain is a guest's own connection to the daemon. A shared connection serves five
 // calls at a time, and a stuck guest holds a call for 30 seconds.
 type domain struct {
 	daemon daemon
@@ -130,7 +130,7 @@ func (h *Libvirt) forget(name string) {
 	h.mu.Lock()
 	delete(h.domains, name)
 	h.mu.Unlock()
-	d.hangUp()
+	d.disconnect()
 }
 
 // call connects if need be, so a restart of the daemon costs one failed call.
@@ -166,7 +166,7 @@ func (d *domain) call(ctx context.Context, f func(*libvirt.Libvirt, libvirt.Doma
 	return err
 }
 
-func (d *domain) hangUp() {
+func (d *domain) disconnect() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.conn != nil {

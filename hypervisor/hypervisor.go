@@ -2,7 +2,7 @@
 // tenants apart on a network.
 //
 // It is the only package that speaks to libvirt or QEMU, and it knows nothing
-// of jobs. It touches only domains that carry its owner's mark.
+// of jobs. It touches only domains whose metadata names its owner.
 package hypervisor
 
 import (
@@ -183,7 +183,7 @@ func (h *Libvirt) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	for _, d := range h.domains {
-		d.hangUp()
+		d.disconnect()
 	}
 	guests, listErr := h.List(ctx)
 	if err := h.daemon.stop(); err != nil || listErr != nil || len(guests) > 0 {

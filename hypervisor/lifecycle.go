@@ -33,7 +33,7 @@ func (h *Libvirt) Start(ctx context.Context, s Spec) error {
 			return err
 		}
 	}
-	return once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
+	return withConnection(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
 		_, err := rpc.DomainCreateXML(text, 0)
 		return err
 	})
@@ -45,13 +45,13 @@ func (h *Libvirt) Dial(ctx context.Context, name, port string) (net.Conn, error)
 	return dial(ctx, h.daemon.local(filepath.Join(h.guestDir(name), socketFile(port))))
 }
 
-// unleashed is for a guest on its way out, whose QEMU needs CPU to get there.
-var unleashed = Limits{Shares: 1000}
+// unthrottled is for a guest that is being saved or stopped, since QEMU needs CPU to do that.
+var unthrottled = Limits{Shares: 1000}
 
 // Save writes a guest to disk and frees its memory.
 func (h *Libvirt) Save(ctx context.Context, name string) error {
 	defer h.forget(name)
-	if err := h.SetLimits(ctx, name, unleashed); err != nil {
+	if err := h.SetLimits(ctx, name, unthrottled); err != nil {
 		return err
 	}
 	err := h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
@@ -79,7 +79,7 @@ func (h *Libvirt) Restore(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error { return rpc.DomainRestoreFlags(saved, newXML, 0) }); err != nil {
+	if err := withConnection(ctx, h.daemon, func(rpc *libvirt.Libvirt) error { return rpc.DomainRestoreFlags(saved, newXML, 0) }); err != nil {
 		return err
 	}
 	return os.Remove(h.daemon.local(saved))
@@ -95,7 +95,7 @@ func (h *Libvirt) PressPower(ctx context.Context, name string) error {
 // Stop ends a guest, if it is running, and keeps its files.
 func (h *Libvirt) Stop(ctx context.Context, name string) error {
 	defer h.forget(name)
-	_ = h.SetLimits(ctx, name, unleashed) // only to hasten it
+	_ = h.SetLimits(ctx, name, unthrottled) // only to hasten it
 	err := h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
 		return rpc.DomainDestroyFlags(handle, 0)
 	})
@@ -123,7 +123,7 @@ func (h *Libvirt) List(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
+	err = withConnection(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
 		handles, _, err := rpc.ConnectListAllDomains(1, 0)
 		for _, handle := range handles {
 			name, ok := strings.CutPrefix(handle.Name, h.domainName(""))
@@ -137,13 +137,13 @@ func (h *Libvirt) List(ctx context.Context) ([]string, error) {
 	return slices.Compact(names), err
 }
 
-// checkOwner returns ErrGone for a domain that has a guest's name and not its mark.
+// checkOwner returns ErrGone for a domain that has a guest's name but not this owner in its metadata.
 func checkOwner(rpc *libvirt.Libvirt, handle libvirt.Domain, owner string) error {
-	text, err := rpc.DomainGetMetadata(handle, int32(libvirt.DomainMetadataElement), libvirt.OptString{markNamespace}, 0)
+	text, err := rpc.DomainGetMetadata(handle, int32(libvirt.DomainMetadataElement), libvirt.OptString{ownerNamespace}, 0)
 	if err != nil && !hasCode(err, libvirt.ErrNoDomainMetadata) {
 		return err
 	}
-	if m := (mark{}); xml.Unmarshal([]byte(text), &m) != nil || m.Owner != owner {
+	if m := (ownerMetadata{}); xml.Unmarshal([]byte(text), &m) != nil || m.Owner != owner {
 		return ErrGone
 	}
 	return nil

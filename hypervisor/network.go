@@ -39,7 +39,7 @@ func (h *Libvirt) findNetworks(ctx context.Context) error {
 
 func findBridge(ctx context.Context, name string) (string, error) {
 	var definition libvirtxml.Network
-	err := once(ctx, systemDaemon{}, func(rpc *libvirt.Libvirt) error {
+	err := withConnection(ctx, systemDaemon{}, func(rpc *libvirt.Libvirt) error {
 		network, err := rpc.NetworkLookupByName(name)
 		if err != nil {
 			return err
@@ -131,7 +131,7 @@ func (h *Libvirt) adoptPort(ctx context.Context, name string) error {
 // guest with, if that differs from what was saved.
 func (h *Libvirt) plugSaved(ctx context.Context, name, file string) (libvirt.OptString, error) {
 	var saved libvirtxml.Domain
-	err := once(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
+	err := withConnection(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
 		text, err := rpc.DomainSaveImageGetXMLDesc(file, 0)
 		if err != nil {
 			return err
@@ -185,7 +185,7 @@ func (h *Libvirt) portOf(ctx context.Context, name string, d libvirtxml.Domain) 
 func leasedAddresses(ctx context.Context, networks []string, mac string) ([]ipv4, error) {
 	var addresses []ipv4
 	for _, name := range networks {
-		err := once(ctx, systemDaemon{}, func(rpc *libvirt.Libvirt) error {
+		err := withConnection(ctx, systemDaemon{}, func(rpc *libvirt.Libvirt) error {
 			network, err := rpc.NetworkLookupByName(name)
 			if err != nil {
 				return err

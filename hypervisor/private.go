@@ -154,10 +154,10 @@ func (d *privateDaemon) enterNamespace() error {
 // await returns when the daemon answers and has found out what QEMU can do, so
 // that the first guest does not wait for that.
 func (d *privateDaemon) await(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, firstAnswer)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	for {
-		err := once(ctx, d, func(rpc *libvirt.Libvirt) error {
+		err := withConnection(ctx, d, func(rpc *libvirt.Libvirt) error {
 			_, err := rpc.ConnectGetCapabilities()
 			return err
 		})

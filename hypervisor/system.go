@@ -25,9 +25,9 @@ type daemon interface {
 	cleanUp() error
 }
 
-// firstAnswer is how long a daemon may take to find out what QEMU can do. That is seconds on
+// probeTimeout is how long a daemon may take to find out what QEMU can do. That is seconds on
 // most hosts, and most of a minute on one that is itself emulated.
-const firstAnswer = 5 * time.Minute
+const probeTimeout = 5 * time.Minute
 
 // systemDaemon is the host's own libvirtd.
 type systemDaemon struct{}
@@ -39,7 +39,7 @@ func (systemDaemon) cleanUp() error           { return nil }
 // CheckSystemDaemon says why Open would not use the host's libvirtd, if it
 // would not.
 func CheckSystemDaemon(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, firstAnswer)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	c, err := connect(ctx, systemDaemon{})
 	if errors.Is(err, fs.ErrPermission) {
@@ -60,7 +60,7 @@ func CheckSystemDaemon(ctx context.Context) error {
 		return checkTuning(rpc)
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the host's libvirtd has not answered in %s", api.FormatDuration(firstAnswer))
+		return fmt.Errorf("the host's libvirtd has not answered in %s", api.FormatDuration(probeTimeout))
 	}
 	return err
 }
@@ -91,7 +91,7 @@ func checkTuning(rpc *libvirt.Libvirt) error {
 	text, err := (&libvirtxml.Domain{
 		Type: "qemu", Name: fmt.Sprint("pacer-check-", os.Getpid()),
 		Memory:  &libvirtxml.DomainMemory{Value: 16, Unit: "MiB"},
-		CPUTune: Limits{Quota: 1, Shares: unleashed.Shares}.tuning(),
+		CPUTune: Limits{Quota: 1, Shares: unthrottled.Shares}.tuning(),
 		OS:      &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64"}},
 	}).Marshal()
 	if err != nil {

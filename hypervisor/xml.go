@@ -10,10 +10,10 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-const markNamespace = "https://github.com/pacer-vm/pacer"
+const ownerNamespace = "https://github.com/pacer-vm/pacer"
 
-// mark is the metadata that says whose a domain is.
-type mark struct {
+// ownerMetadata is the metadata that says whose a domain is.
+type ownerMetadata struct {
 	Owner string `xml:"owner,attr"`
 }
 
@@ -25,8 +25,8 @@ func (h *Libvirt) domainXML(s Spec, p *port) (string, error) {
 	owner, err := xml.Marshal(struct {
 		XMLName   xml.Name `xml:"pacer:guest"`
 		Namespace string   `xml:"xmlns:pacer,attr"`
-		mark
-	}{Namespace: markNamespace, mark: mark{h.config.Owner}})
+		ownerMetadata
+	}{Namespace: ownerNamespace, ownerMetadata: ownerMetadata{h.config.Owner}})
 	if err != nil {
 		return "", err
 	}

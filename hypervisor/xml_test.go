@@ -42,7 +42,7 @@ func markOf(t *testing.T, d libvirtxml.Domain) (namespace, owner string) {
 	t.Helper()
 	var m struct {
 		XMLName xml.Name
-		mark
+		ownerMetadata
 	}
 	if err := xml.Unmarshal([]byte(d.Metadata.XML), &m); err != nil {
 		t.Fatal(err)
@@ -52,7 +52,7 @@ func markOf(t *testing.T, d libvirtxml.Domain) (namespace, owner string) {
 
 func TestADomainCarriesItsOwnersMark(t *testing.T) {
 	d := parsedDomain(t, host(), guest())
-	if namespace, owner := markOf(t, d); namespace != markNamespace || owner != "me" || d.Name != "pacer-me-job-1" {
+	if namespace, owner := markOf(t, d); namespace != ownerNamespace || owner != "me" || d.Name != "pacer-me-job-1" {
 		t.Errorf("%s is marked as %q's in %q", d.Name, owner, namespace)
 	}
 }

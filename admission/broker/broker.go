@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// A tenant storms when it has lately sent this many jobs, at this many times its usual
-	// rate. The storm is over when that has not been so for a while.
-	stormJobs, stormFactor, stormEnds = 20, 4, 30 * time.Second
-	// deviations is how far above their usual load the calm tenants are allowed for.
+	// A tenant is in a storm when it has recently sent stormJobs jobs, at stormFactor times
+	// its usual rate. The storm ends when that has not been so for stormCooldown.
+	stormJobs, stormFactor, stormCooldown = 20, 4, 30 * time.Second
+	// deviations is how many standard deviations above their usual load are kept for the calm tenants.
 	deviations = 3
-	// dormant is the habit, in jobs, below which a tenant is forgotten: three hours after one job.
+	// dormant is the decayed count of jobs below which a tenant is forgotten: three hours after one job.
 	dormant = 0.05
 )
 
@@ -26,7 +26,7 @@ const (
 type Job struct {
 	Tenant string
 	Work   api.CPUTime
-	Boot   api.CPUTime   // what it costs besides
+	Boot   api.CPUTime   // the CPU time to start its guest
 	Window time.Duration // until its deadline; 0 for best-effort
 	Used   api.Share     // by its tenant's unfinished jobs
 }
@@ -51,23 +51,23 @@ type Broker struct {
 	all     stream
 	tenants map[string]*stream
 
-	surveyed time.Time
-	kept     api.Rate // for the calm tenants
-	storming int
+	headroomAt time.Time
+	headroom   api.Rate // for the calm tenants
+	storming   int
 }
 
-// seconds is how much of a habit's memory there has been time to fill.
+// seconds is the time observed so far, decayed as the long-term sums are. Dividing one by it gives a rate.
 func (b *Broker) seconds(now time.Time) float64 {
-	return max(lately.Seconds(), filled(habit, now.Sub(b.began)))
+	return max(recentMemory.Seconds(), decayedSeconds(usualMemory, now.Sub(b.began)))
 }
 
-// usual is the rate that a stream is held against. It leaves out the latest arrivals: while
-// the habit is short, a storm would raise it nearly as fast as it raises its own rate.
+// usual is the baseline that a stream's recent rate is compared with. It leaves out the latest
+// arrivals: with little history, a storm would raise the baseline nearly as fast as the rate.
 func (b *Broker) usual(now time.Time, s *stream) float64 {
 	age := now.Sub(b.began)
-	before := float64(s.usual-s.newest) / max(bin.Seconds(), filled(habit, age)-filled(lately, age))
-	// A cluster's first seconds are no habit yet, whatever comes in them.
-	return min(before, float64(s.usual)/max(b.seconds(now), stormEnds.Seconds()))
+	before := float64(s.usual-s.newest) / max(bin.Seconds(), decayedSeconds(usualMemory, age)-decayedSeconds(recentMemory, age))
+	// A burst in a cluster's first seconds must not become the baseline.
+	return min(before, float64(s.usual)/max(b.seconds(now), stormCooldown.Seconds()))
 }
 
 // Arrive measures a submission, and says whether it is excess.
@@ -88,22 +88,22 @@ func (b *Broker) Arrive(now time.Time, job Job, supply Supply) Verdict {
 	usual := b.usual(now, s)
 	if s.recent >= stormJobs && own.Now > stormFactor*usual {
 		if !now.Before(s.stormUntil) {
-			b.surveyed = time.Time{}
+			b.headroomAt = time.Time{}
 		}
-		s.stormUntil, weight = now.Add(stormEnds), min(1, max(0, 2*max(usual, 1/lately.Seconds())*bin.Seconds()-s.count))
+		s.stormUntil, weight = now.Add(stormCooldown), min(1, max(0, 2*max(usual, 1/recentMemory.Seconds())*bin.Seconds()-s.count))
 	}
 	s.add(job, weight)
 	b.all.add(job, weight)
-	if since := now.Sub(b.surveyed); since >= time.Hour || since >= bin && now.Before(s.stormUntil) {
-		b.survey(now)
+	if since := now.Sub(b.headroomAt); since >= time.Hour || since >= bin && now.Before(s.stormUntil) {
+		b.updateHeadroom(now)
 	}
 
 	var verdict Verdict
 	if now.Before(s.stormUntil) && len(b.tenants) > 1 && supply.CPU > 0 {
-		// It has what the calm tenants leave, and in any case what it usually has, up to an equal part.
+		// Its share is what the calm tenants leave, and at least its usual load, up to an equal part.
 		equal := supply.CPU / api.Rate(len(b.tenants))
-		share := max((supply.CPU-b.kept)/api.Rate(max(1, b.storming)), min(own.Load, equal), equal/10)
-		verdict = judge(&s.held, job, share, supply.Queue/len(b.tenants))
+		share := max((supply.CPU-b.headroom)/api.Rate(max(1, b.storming)), min(own.Load, equal), equal/10)
+		verdict = checkShare(&s.held, job, share, supply.Queue/len(b.tenants))
 	}
 	if verdict.Retry == 0 && job.Window > 0 {
 		s.held.add(job)
@@ -117,12 +117,12 @@ func (b *Broker) Arrive(now time.Time, job Job, supply Supply) Verdict {
 // Forget drops what is known of a tenant.
 func (b *Broker) Forget(tenant string) { delete(b.tenants, tenant) }
 
-// judge lets a job through if its tenant holds no more than its share of the CPUs or, for
+// checkShare lets a job through if its tenant holds no more than its share of the CPUs or, for
 // a best-effort job, of the queue.
-func judge(held *ledger, job Job, share api.Rate, places int) Verdict {
+func checkShare(held *ledger, job Job, share api.Rate, queueShare int) Verdict {
 	if job.Window == 0 {
-		if job.Used.Queued >= places {
-			return Verdict{fmt.Sprintf("has its share of the queue, which is %d jobs", places), stormEnds}
+		if job.Used.Queued >= queueShare {
+			return Verdict{fmt.Sprintf("has its share of the queue, which is %d jobs", queueShare), stormCooldown}
 		}
 	} else if wait := held.wait(share, job.Used.Work); wait > 0 {
 		return Verdict{fmt.Sprintf("has booked its share, which is %s", share), wait}
@@ -130,11 +130,11 @@ func judge(held *ledger, job Job, share api.Rate, places int) Verdict {
 	return Verdict{}
 }
 
-// survey works out what the calm tenants are likely to need, and forgets the dormant ones.
-func (b *Broker) survey(now time.Time) {
+// updateHeadroom works out what the calm tenants are likely to need, and forgets the dormant ones.
+func (b *Broker) updateHeadroom(now time.Time) {
 	var load api.Rate
 	var variance float64
-	b.surveyed, b.storming = now, 0
+	b.headroomAt, b.storming = now, 0
 	for name, s := range b.tenants {
 		s.advance(now)
 		switch {
@@ -152,5 +152,5 @@ func (b *Broker) survey(now time.Time) {
 	if whole.Load > 0 {
 		variance = max(variance, whole.variance()*float64(min(1, load/whole.Load)))
 	}
-	b.kept = load + api.Rate(deviations*math.Sqrt(variance))
+	b.headroom = load + api.Rate(deviations*math.Sqrt(variance))
 }

@@ -178,7 +178,7 @@ func TestATenantThatIsAloneIsNeverTurnedAwayAndOneThatIsNotSharesTheQueue(t *tes
 func TestBunchedArrivalsMeasureAsBurstyAndCorrelated(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	var steady, bunched stream
-	for at := time.Duration(0); at < 5*habit; at += time.Duration(rng.ExpFloat64() / 4 * float64(time.Second)) {
+	for at := time.Duration(0); at < 5*usualMemory; at += time.Duration(rng.ExpFloat64() / 4 * float64(time.Second)) {
 		steady.advance(epoch.Add(at))
 		steady.add(Job{}, 1)
 		bunched.advance(epoch.Add(at))
@@ -186,7 +186,7 @@ func TestBunchedArrivalsMeasureAsBurstyAndCorrelated(t *testing.T) {
 			bunched.add(Job{}, 1)
 		}
 	}
-	s, b := steady.measure(habit.Seconds()), bunched.measure(habit.Seconds())
+	s, b := steady.measure(usualMemory.Seconds()), bunched.measure(usualMemory.Seconds())
 	if math.Abs(s.Usual-4) > 0.2 || math.Abs(s.Burstiness-1) > 0.2 || s.Correlation > 0.15 || b.Burstiness < 4 || b.Correlation < 0.5 {
 		t.Errorf("steady is %+v, and bunched %+v", s, b)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// settling is about how long a job counts for having been let through, booked or not.
-const settling = 2 * time.Second
+// inFlightMemory is about how long a job that was let through counts, whether or not admission accepts it.
+const inFlightMemory = 2 * time.Second
 
 // ledger is the CPUs that a tenant's jobs hold.
 //
@@ -18,10 +18,10 @@ const settling = 2 * time.Second
 // bucket has drained and filled again.
 type ledger struct {
 	entries []entry // the first due first
-	// fresh is the rate of the latest jobs, which may still be on their way to admission.
-	// Counting them twice also makes a trickle of what would be a wave at each deadline.
-	fresh fading
-	at    time.Time
+	// inFlight is the rate of the latest jobs, which may still be on their way to admission.
+	// Counting them twice also spreads out the burst that would be let through at each deadline.
+	inFlight decayingSum
+	at       time.Time
 }
 
 // entry is the jobs that are due at about one time.
@@ -33,7 +33,7 @@ type entry struct {
 
 func (l *ledger) advance(now time.Time) {
 	if now.After(l.at) {
-		l.fresh.age(now.Sub(l.at), settling)
+		l.inFlight.age(now.Sub(l.at), inFlightMemory)
 		l.at = now
 	}
 	l.entries = slices.DeleteFunc(l.entries, func(e entry) bool { return !e.due.After(now) })
@@ -42,20 +42,20 @@ func (l *ledger) advance(now time.Time) {
 // add rounds a deadline by up to a 32nd of the time to it, so that any number of jobs
 // make a few dozen entries for each doubling of that time.
 func (l *ledger) add(job Job) {
-	grain := time.Duration(1) << bits.Len64(uint64(job.Window/64))
-	due, rate := l.at.Add(job.Window).Truncate(grain), job.cost().Over(job.Window)
+	resolution := time.Duration(1) << bits.Len64(uint64(job.Window/64))
+	due, rate := l.at.Add(job.Window).Truncate(resolution), job.cost().Over(job.Window)
 	i, found := slices.BinarySearchFunc(l.entries, due, func(e entry, t time.Time) int { return e.due.Compare(t) })
 	if !found {
 		l.entries = slices.Insert(l.entries, i, entry{due: due})
 	}
 	l.entries[i].work += job.Work
 	l.entries[i].rate += rate
-	l.fresh += fading(rate)
+	l.inFlight += decayingSum(rate)
 }
 
 // wait returns how long it is until the tenant holds no more than share, or 0 if it does not now.
 // Some jobs have been refused or have ended early, so no more work counts than is booked.
-// Which jobs those are is unknown, and the ones that are due last are taken to be.
+// The ledger does not know which jobs those are, and assumes the ones that are due last.
 func (l *ledger) wait(share api.Rate, booked api.CPUTime) time.Duration {
 	var unbooked api.CPUTime
 	for _, e := range l.entries {
@@ -72,8 +72,8 @@ func (l *ledger) wait(share api.Rate, booked api.CPUTime) time.Duration {
 			return max(time.Second, e.due.Sub(l.at))
 		}
 	}
-	if held+api.Rate(l.fresh) > share {
-		return settling
+	if held+api.Rate(l.inFlight) > share {
+		return inFlightMemory
 	}
 	return 0
 }

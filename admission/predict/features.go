@@ -11,14 +11,14 @@ const recent = 150
 
 const featureCount = 60
 
-// The places of three features.
+// The indexes of three features.
 const request, tenantMost, likeUnfinished = 0, 10, 34
 
 // features describe a job when it is submitted. One that has no value is -1.
 type features [featureCount]float32
 
-// past is a run that has ended.
-type past struct {
+// pastRun is a run that has ended.
+type pastRun struct {
 	Job
 	ended          time.Time
 	actual, logged float64
@@ -58,7 +58,7 @@ func (a average) value() float64 {
 
 func newSummary() summary { return summary{last: [3]float64{-1, -1, -1}, least: -1, most: -1} }
 
-func (s *summary) add(p *past) {
+func (s *summary) add(p *pastRun) {
 	const window = 16
 	if s.n == 0 {
 		s.least, s.ended, s.submitted = p.actual, p.ended, p.At
@@ -77,23 +77,23 @@ func (s *summary) add(p *past) {
 	s.n++
 }
 
-// kin is what all of a tenant's runs say of a job, each by how much it resembles the job and
-// how recent it is. It has an answer when no run is exactly alike. Its sums are weighted.
-type kin struct {
+// neighbors sums all of a tenant's runs, each weighted by its similarity to the job and by
+// how recent it is. It gives a value even when no run is exactly alike.
+type neighbors struct {
 	weight          float64
 	logged, squares float64
 	seconds         float64 // scaled to the job's request
-	spent           float64 // the runs that took all of theirs
+	spent           float64 // the runs that used their whole request
 }
 
-func (k *kin) add(j *Job, p *past, age int) {
-	likeness := func(a, b float64) float64 {
+func (k *neighbors) add(j *Job, p *pastRun, age int) {
+	similarity := func(a, b float64) float64 {
 		if a == b {
 			return 1
 		}
 		return 0.3 * min(a, b) / max(a, b)
 	}
-	weight := likeness(j.Request, p.Request) * likeness(float64(j.CPUs), float64(p.CPUs))
+	weight := similarity(j.Request, p.Request) * similarity(float64(j.CPUs), float64(p.CPUs))
 	if j.Kind != p.Kind {
 		weight *= 0.1
 	}
@@ -104,25 +104,25 @@ func (k *kin) add(j *Job, p *past, age int) {
 		return
 	}
 	k.seconds += weight * j.Request * min(1, p.actual/p.Request)
-	k.spent += weight * float64(one(p.actual > 0.95*p.Request))
+	k.spent += weight * float64(boolToInt(p.actual > 0.95*p.Request))
 }
 
-func (k *kin) mean(sum float64) float64 {
+func (k *neighbors) mean(sum float64) float64 {
 	if k.weight == 0 {
 		return -1
 	}
 	return sum / k.weight
 }
 
-// underway is what some unfinished jobs show: one that has run for long says that
-// its like are long, well before any of them has ended.
-type underway struct {
+// unfinishedSummary describes some unfinished jobs. One that has run for long shows that
+// similar jobs are long, well before any of them has ended.
+type unfinishedSummary struct {
 	n, running     int
 	longest, total float64
 	submitted      time.Time // the latest
 }
 
-func (u *underway) add(now time.Time, o *Unfinished) {
+func (u *unfinishedSummary) add(now time.Time, o *Unfinished) {
 	u.n++
 	if o.At.After(u.submitted) {
 		u.submitted = o.At
@@ -133,38 +133,38 @@ func (u *underway) add(now time.Time, o *Unfinished) {
 	}
 }
 
-// describe returns a job's features, given its tenant's runs in the order that they
+// featuresOf returns a job's features, given its tenant's runs in the order that they
 // ended, and its unfinished jobs.
-func describe(j *Job, runs []past, unfinished []Unfinished) *features {
-	all, alike, sized, wide := newSummary(), newSummary(), newSummary(), newSummary()
+func featuresOf(j *Job, runs []pastRun, unfinished []Unfinished) *features {
+	all, alike, sameRequest, sameCPUs := newSummary(), newSummary(), newSummary(), newSummary()
 	var used, usedLately average // shares of their requests
-	var near kin
-	freshest, freshestAlike := -1, -1
+	var near neighbors
+	newest, newestAlike := -1, -1
 	for i := len(runs) - 1; i >= 0; i-- {
 		p := &runs[i]
 		near.add(j, p, len(runs)-1-i)
 		all.add(p)
-		if freshest < 0 || p.At.After(runs[freshest].At) {
-			freshest = i
+		if newest < 0 || p.At.After(runs[newest].At) {
+			newest = i
 		}
 		if j.alike(&p.Job) {
 			alike.add(p)
-			if freshestAlike < 0 || p.At.After(runs[freshestAlike].At) {
-				freshestAlike = i
+			if newestAlike < 0 || p.At.After(runs[newestAlike].At) {
+				newestAlike = i
 			}
 		}
 		if p.Request == j.Request && (p.Request > 0 || p.Kind == j.Kind) {
-			sized.add(p)
+			sameRequest.add(p)
 		}
 		if p.CPUs == j.CPUs {
-			wide.add(p)
+			sameCPUs.add(p)
 		}
 		if p.Request > 0 {
 			used.add(min(1, p.actual/p.Request), 0.93)
 			usedLately.add(min(1, p.actual/p.Request), 0.5)
 		}
 	}
-	var open, openAlike underway
+	var open, openAlike unfinishedSummary
 	for i := range unfinished {
 		open.add(j.At, &unfinished[i])
 		if j.alike(&unfinished[i].Job) {
@@ -191,8 +191,8 @@ func describe(j *Job, runs []past, unfinished []Unfinished) *features {
 		return seconds / j.Request
 	}
 	var latest Job // to be submitted
-	if freshest >= 0 {
-		latest = runs[freshest].Job
+	if newest >= 0 {
+		latest = runs[newest].Job
 	}
 	if n := len(unfinished); n > 0 && unfinished[n-1].At.After(latest.At) {
 		latest = unfinished[n-1].Job
@@ -200,15 +200,15 @@ func describe(j *Job, runs []past, unfinished []Unfinished) *features {
 	var x features
 	for i, value := range [featureCount]float64{
 		j.Request, float64(j.CPUs), label(j.Queue), label(j.Tenant), float64(j.At.UTC().Hour()),
-		all.last[0], all.last[1], all.near.value(), all.far.value(), all.logged.value(), all.most, took(freshest),
+		all.last[0], all.last[1], all.near.value(), all.far.value(), all.logged.value(), all.most, took(newest),
 		since(all.ended), since(all.submitted), used.value(), usedLately.value(),
 		alike.last[0], alike.last[1], alike.near.value(), alike.far.value(), alike.logged.value(), alike.least, alike.most,
-		took(freshestAlike), since(alike.ended), float64(alike.n),
-		ofRequest(alike.near.value()), ofRequest(alike.far.value()), ofRequest(alike.last[0]), ofRequest(sized.near.value()), sized.logged.value(),
+		took(newestAlike), since(alike.ended), float64(alike.n),
+		ofRequest(alike.near.value()), ofRequest(alike.far.value()), ofRequest(alike.last[0]), ofRequest(sameRequest.near.value()), sameRequest.logged.value(),
 		float64(open.n), open.longest, since(open.submitted),
 		float64(openAlike.n), float64(openAlike.running), openAlike.longest, ofRequest(openAlike.longest), openAlike.total / float64(max(1, openAlike.running)), since(openAlike.submitted),
-		alike.last[2], sized.last[0], ofRequest(sized.far.value()), ofRequest(alike.most), ofRequest(latest.Request), float64(j.CPUs) / float64(max(1, latest.CPUs)),
-		all.loggedFar.value(), alike.loggedFar.value(), wide.loggedFar.value(), wide.near.value(), all.brief.value(), alike.brief.value(),
+		alike.last[2], sameRequest.last[0], ofRequest(sameRequest.far.value()), ofRequest(alike.most), ofRequest(latest.Request), float64(j.CPUs) / float64(max(1, latest.CPUs)),
+		all.loggedFar.value(), alike.loggedFar.value(), sameCPUs.loggedFar.value(), sameCPUs.near.value(), all.brief.value(), alike.brief.value(),
 		since(alike.submitted), float64(j.At.UTC().Weekday()),
 		near.weight, near.mean(near.logged), near.mean(near.squares) - near.mean(near.logged)*near.mean(near.logged), near.mean(near.spent),
 		near.mean(near.seconds), ofRequest(near.mean(near.seconds)),

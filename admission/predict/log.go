@@ -21,7 +21,7 @@ func WallTimes(log []api.Run) []Run {
 	return runs
 }
 
-// Unasked returns j as it would be had its tenant asked for no time. A queue is a request too, in coarser words.
+// Unasked returns j as it would be had its tenant asked for no time. The queue goes too, since it implies a limit.
 func (j Job) Unasked() Job {
 	j.Request, j.Queue = 0, ""
 	return j

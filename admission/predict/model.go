@@ -6,7 +6,7 @@ import "math"
 const Coverage = 0.95
 
 // model is four forests over the same features. Times run from seconds to weeks, so
-// what serves the mean does not serve the typical job.
+// a fit to the mean predicts the typical job badly.
 type model struct {
 	edges   *edges
 	seconds forest
@@ -39,7 +39,7 @@ func learn(samples []sample) *model {
 		}
 		return values
 	}
-	m, rows := &model{edges: newEdges(samples)}, make([]cells, n)
+	m, rows := &model{edges: newEdges(samples)}, make([]binned, n)
 	for i, s := range samples {
 		rows[i] = m.edges.cut(s.x)
 	}
@@ -50,15 +50,15 @@ func learn(samples []sample) *model {
 		defer close(done)
 		times := column(func(_ int, s sample) float64 { return min(s.actual, ceilingOf(float64(s.x[request]))) })
 		shares := column(func(i int, s sample) float64 { return times[i] / scale(s.x) })
-		m.seconds = boost(rows, times, goal{trees: 45, rate: 0.1, doubt: 150, weight: recency})
-		m.share = boost(rows, shares, goal{
-			trees: 55, rate: 0.09, doubt: 150,
+		m.seconds = boost(rows, times, boostParams{trees: 45, rate: 0.1, regularization: 150, weight: recency})
+		m.share = boost(rows, shares, boostParams{
+			trees: 55, rate: 0.09, regularization: 150,
 			weight: column(func(i int, s sample) float64 { return recency[i] * math.Pow(scale(s.x), 1.5) }),
 		})
 	}()
 	logs := column(func(_ int, s sample) float64 { return math.Log1p(s.actual) })
-	m.median = boost(rows, logs, goal{trees: 130, rate: 0.06, doubt: 60, weight: recency})
-	m.bound = boost(rows, logs, goal{trees: 12, rate: 0.3, doubt: 30, weight: recency, quantile: Coverage}) // on what the median left
+	m.median = boost(rows, logs, boostParams{trees: 130, rate: 0.06, regularization: 60, weight: recency})
+	m.bound = boost(rows, logs, boostParams{trees: 12, rate: 0.3, regularization: 30, weight: recency, quantile: Coverage}) // on what the median left
 	<-done
 	return m
 }

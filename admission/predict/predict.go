@@ -15,10 +15,10 @@ const (
 	LeastRuns = 5
 	// window is how many of the latest runs, of all tenants, a model is fitted to.
 	window = 36_000
-	// leastSamples is how many a model needs. With fewer, a tenant's own runs speak for themselves.
-	leastSamples = 100
-	// checked is how many of the latest predictions the bound is calibrated on.
-	checked = 3000
+	// minSamples is how many a model needs. With fewer, predictions come from the tenant's own runs alone.
+	minSamples = 100
+	// calibrationRuns is how many of the latest predictions the bound is calibrated on.
+	calibrationRuns = 3000
 	// MaxUnfinished is how many of a tenant's latest unfinished jobs are looked at.
 	MaxUnfinished = 64
 )
@@ -54,7 +54,7 @@ type Prediction struct {
 // Predictor is what has been learnt. The zero value knows nothing. It is not safe for
 // concurrent use.
 type Predictor struct {
-	runs   map[string][]past // by tenant, in the order that they ended
+	runs   map[string][]pastRun // by tenant, in the order that they ended
 	model  *model
 	blend  blend
 	margin float64 // on the model's bound, in log seconds
@@ -63,37 +63,37 @@ type Predictor struct {
 // Observe adds a run to what is known of its tenant.
 func (p *Predictor) Observe(r Run) {
 	if p.runs == nil {
-		p.runs = map[string][]past{}
+		p.runs = map[string][]pastRun{}
 	}
 	runs := p.runs[r.Tenant]
-	p.runs[r.Tenant] = append(runs[max(0, len(runs)-recent+1):], past{r.Job, r.Ended, r.Actual, math.Log1p(r.Actual)})
+	p.runs[r.Tenant] = append(runs[max(0, len(runs)-recent+1):], pastRun{r.Job, r.Ended, r.Actual, math.Log1p(r.Actual)})
 }
 
 // Predict takes a job, and the latest of its tenant's that are unfinished.
 func (p *Predictor) Predict(j Job, unfinished []Unfinished) Prediction {
-	prediction, _ := p.predict(&j, describe(&j, p.runs[j.Tenant], unfinished))
+	prediction, _ := p.predict(&j, featuresOf(&j, p.runs[j.Tenant], unfinished))
 	return prediction
 }
 
-// workings are a prediction before it is calibrated.
-type workings struct {
-	x       *features
-	guesses guesses // zero if there was no model
-	bound   float64 // in log seconds
+// rawPrediction is a prediction before it is calibrated.
+type rawPrediction struct {
+	x         *features
+	estimates estimates // zero if there was no model
+	bound     float64   // in log seconds
 }
 
-func (p *Predictor) predict(j *Job, x *features) (Prediction, workings) {
+func (p *Predictor) predict(j *Job, x *features) (Prediction, rawPrediction) {
 	runs, m := p.runs[j.Tenant], p.model
 	if m == nil {
-		return plainly(j, runs), workings{x: x}
+		return predictWithoutModel(j, runs), rawPrediction{x: x}
 	}
 	within := func(seconds float64) float64 { return min(ceilingOf(j.Request), max(1, seconds)) }
 	c := m.edges.cut(x)
 	typical := m.median.predict(&c)
 	median := within(math.Expm1(typical))
-	w := workings{x, guesses{within(m.seconds.predict(&c)), within(m.share.predict(&c) * scale(x)), median}, typical + m.bound.predict(&c)}
+	w := rawPrediction{x, estimates{within(m.seconds.predict(&c)), within(m.share.predict(&c) * scale(x)), median}, typical + m.bound.predict(&c)}
 	return Prediction{
-		Mean: within(p.blend.of(w.guesses)), Median: median, Bound: within(max(median, math.Expm1(w.bound+p.margin))), Runs: len(runs),
+		Mean: within(p.blend.of(w.estimates)), Median: median, Bound: within(max(median, math.Expm1(w.bound+p.margin))), Runs: len(runs),
 	}, w
 }
 
@@ -105,9 +105,9 @@ func ceilingOf(request float64) float64 {
 	return 1.02*request + 300
 }
 
-// plainly predicts from too few runs to fit anything to. The longest of n runs is passed
+// predictWithoutModel predicts from too few runs to fit anything to. The longest of n runs is passed
 // one time in n+1, so the bound adds a margin that shrinks as they grow in number.
-func plainly(j *Job, runs []past) Prediction {
+func predictWithoutModel(j *Job, runs []pastRun) Prediction {
 	times := []float64{max(1, j.Request)}
 	if len(runs) > 0 {
 		times = times[:0]

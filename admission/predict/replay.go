@@ -10,7 +10,7 @@ import (
 func Replay(runs []Run) []Prediction {
 	fitted := 0
 	_, predictions := replay(runs, func(ended int) bool {
-		due := ended >= leastSamples && ended-fitted >= min(8000, max(100, ended/12))
+		due := ended >= minSamples && ended-fitted >= min(8000, max(100, ended/12))
 		if due {
 			fitted = ended
 		}
@@ -23,10 +23,10 @@ func Replay(runs []Run) []Prediction {
 // their submission. It fits only as often as it takes to calibrate the bound on runs
 // that the model has not seen.
 func Train(runs []Run) *Predictor {
-	held := min(checked, len(runs)/3)
+	held := min(calibrationRuns, len(runs)/3)
 	fits := []int{len(runs) - held, len(runs) - held/2, len(runs)}
 	p, _ := replay(runs, func(ended int) bool {
-		due := len(fits) > 0 && ended >= max(leastSamples, fits[0])
+		due := len(fits) > 0 && ended >= max(minSamples, fits[0])
 		for due && len(fits) > 0 && ended >= fits[0] {
 			fits = fits[1:]
 		}
@@ -52,14 +52,14 @@ func replay(runs []Run, refit func(ended int) bool) (*Predictor, []Prediction) {
 	slices.SortStableFunc(byEnd, func(a, b int) int { return runs[a].Ended.Compare(runs[b].Ended) })
 
 	r := replayer{open: map[string][]int{}}
-	worked, predictions := make([]workings, len(runs)), make([]Prediction, len(runs))
+	raw, predictions := make([]rawPrediction, len(runs)), make([]Prediction, len(runs))
 	var unfinished []Unfinished
 	for next, ended := 0, 0; ; next++ {
 		// A run that ends as it is submitted waits until it has been predicted.
 		for ; ended < len(runs) && byEnd[ended] < next && (next == len(runs) || !runs[byEnd[ended]].Ended.After(runs[next].At)); ended++ {
 			i := byEnd[ended]
-			r.end(i, &runs[i], worked[i])
-			worked[i] = (workings{})
+			r.end(i, &runs[i], raw[i])
+			raw[i] = (rawPrediction{})
 			if ended%100 == 0 {
 				r.calibrate()
 			}
@@ -76,41 +76,41 @@ func replay(runs []Run, refit func(ended int) bool) (*Predictor, []Prediction) {
 		for _, i := range open[max(0, len(open)-MaxUnfinished):] {
 			unfinished = append(unfinished, runs[i].Unfinished)
 		}
-		predictions[next], worked[next] = r.predict(job, describe(job, r.runs[job.Tenant], unfinished))
+		predictions[next], raw[next] = r.predict(job, featuresOf(job, r.runs[job.Tenant], unfinished))
 		r.open[job.Tenant] = append(open, next)
 	}
 }
 
-func (r *replayer) end(i int, run *Run, w workings) {
+func (r *replayer) end(i int, run *Run, w rawPrediction) {
 	r.Observe(*run)
 	open := r.open[run.Tenant]
 	at, _ := slices.BinarySearch(open, i)
 	r.open[run.Tenant] = slices.Delete(open, at, at+1)
-	// A burst of like jobs is one fact, however many they are, so it is thinned out.
+	// The jobs of a burst are near duplicates, so only some are kept as samples.
 	r.credit += 1 / (1 + float64(w.x[likeUnfinished])/8)
 	kept := r.credit >= 1
 	if kept {
 		r.samples, r.credit = append(r.samples[max(0, len(r.samples)-window+1):], sample{w.x, run.Actual}), r.credit-1
 	}
-	if w.guesses == (guesses{}) {
+	if w.estimates == (estimates{}) {
 		return
 	}
 	if kept { // or the weights would chase each burst, and its shortest jobs first
-		r.blend.learn(w.guesses, run.Actual)
+		r.blend.learn(w.estimates, run.Actual)
 	}
 	miss := math.Log1p(run.Actual) - w.bound
 	if run.Actual > ceilingOf(run.Request) { // no margin would have covered it
 		miss = math.Inf(1)
 	}
-	r.errors = append(r.errors[max(0, len(r.errors)-checked+1):], miss)
+	r.errors = append(r.errors[max(0, len(r.errors)-calibrationRuns+1):], miss)
 }
 
 // calibrate sets the margin that would have given the latest runs their Coverage. It aims
 // a little higher, since the runs that end first are the ones that were covered.
 func (r *replayer) calibrate() {
-	const aim, widest, unchecked = Coverage + 0.008, 3, 0.5
+	const aim, widest, defaultMargin = Coverage + 0.008, 3, 0.5
 	r.blend.solve()
-	r.margin = unchecked
+	r.margin = defaultMargin
 	if len(r.errors) >= 20 {
 		r.margin = min(widest, quantile(slices.Clone(r.errors), aim))
 	}

@@ -18,7 +18,7 @@ type Score struct {
 	MeanRequest float64 `json:"mean_request_seconds"`
 }
 
-// Unscored returns how many of the first runs of a log only teach.
+// Unscored returns how many of the first runs of a log are trained on and not scored.
 func Unscored(runs int) int { return runs / 10 }
 
 // Judge scores the predictions of a replay.

@@ -7,26 +7,26 @@ import (
 )
 
 const (
-	bins    = 48 // for each feature
-	deepest = 6
-	leaves  = 1 << deepest
+	bins     = 48 // for each feature
+	maxDepth = 6
+	leaves   = 1 << maxDepth
 )
 
-// cells are a job's features, each as the bin that it falls in. The length is a
+// binned is a job's features, each as the bin that it falls in. The length is a
 // power of two, so that an index needs no check.
-type cells [64]uint8
+type binned [64]uint8
 
 // edges cut each feature at its quantiles, so that the best split of a node can be read
 // from a histogram.
 type edges [featureCount][]float32
 
 func newEdges(samples []sample) *edges {
-	const looked = 1500 // samples
+	const maxSamples = 1500
 	var e edges
 	var values []float32
 	for f := range e {
 		values = values[:0]
-		for i := 0; i < len(samples); i += 1 + len(samples)/looked {
+		for i := 0; i < len(samples); i += 1 + len(samples)/maxSamples {
 			values = append(values, samples[i].x[f])
 		}
 		slices.Sort(values)
@@ -38,20 +38,20 @@ func newEdges(samples []sample) *edges {
 	return &e
 }
 
-func (e *edges) cut(x *features) (c cells) {
+func (e *edges) cut(x *features) (c binned) {
 	for f, row := range e {
 		bin := 0
 		for n := len(row); n > 1; n -= n / 2 {
-			bin += n / 2 * one(row[bin+n/2-1] < x[f])
+			bin += n / 2 * boolToInt(row[bin+n/2-1] < x[f])
 		}
-		c[f] = uint8(bin + one(row[bin] < x[f]))
+		c[f] = uint8(bin + boolToInt(row[bin] < x[f]))
 	}
 	return c
 }
 
-// one compiles to no branch. Which way a job goes cannot be foreseen, and a processor's
-// wrong guesses would take longer than all the rest.
-func one(b bool) int {
+// boolToInt compiles to no branch. The way a job goes at a node is unpredictable, and
+// mispredicted branches would dominate the time.
+func boolToInt(b bool) int {
 	if b {
 		return 1
 	}
@@ -74,7 +74,7 @@ type tree struct {
 // node sends a job right if a feature is above a bin.
 type node struct{ feature, bin uint8 }
 
-func (f forest) predict(c *cells) float64 {
+func (f forest) predict(c *binned) float64 {
 	sum := f.base
 	for i := range f.trees {
 		sum += f.trees[i].predict(c)
@@ -82,37 +82,37 @@ func (f forest) predict(c *cells) float64 {
 	return sum
 }
 
-func (t *tree) predict(c *cells) float64 {
-	at := t.step(c, t.step(c, t.step(c, t.step(c, t.step(c, t.step(c, 1)))))) // deepest times
+func (t *tree) predict(c *binned) float64 {
+	at := t.step(c, t.step(c, t.step(c, t.step(c, t.step(c, t.step(c, 1)))))) // maxDepth times
 	return float64(t.values[at%leaves])
 }
 
-func (t *tree) step(c *cells, at uint) uint {
+func (t *tree) step(c *binned, at uint) uint {
 	n := t.nodes[at%leaves]
-	return 2*at + uint(one(c[int(n.feature)%len(c)] > n.bin))
+	return 2*at + uint(boolToInt(c[int(n.feature)%len(c)] > n.bin))
 }
 
-// goal is what a forest is grown toward.
-type goal struct {
-	trees  int
-	rate   float64
-	weight []float64
-	doubt  float64 // as many rows of usual weight that say "no change", in every leaf
+// boostParams are the hyperparameters of a forest.
+type boostParams struct {
+	trees          int
+	rate           float64
+	weight         []float64
+	regularization float64 // L2, as a number of rows of mean weight and zero residual in every leaf
 	// quantile, if set, is the share of targets to stay above. Otherwise it is their mean.
 	quantile float64
 }
 
 // boost fits trees to the rows' targets, each to what the others left. It leaves the
 // residuals in place of the targets.
-func boost(rows []cells, residual []float64, goal goal) forest {
-	rng := rand.New(rand.NewPCG(uint64(len(rows)), uint64(goal.trees)))
-	g := &grower{goal: goal, rows: rows, residual: residual, drawn: slices.Clone(goal.weight)}
+func boost(rows []binned, residual []float64, boostParams boostParams) forest {
+	rng := rand.New(rand.NewPCG(uint64(len(rows)), uint64(boostParams.trees)))
+	g := &grower{boostParams: boostParams, rows: rows, residual: residual, drawn: slices.Clone(boostParams.weight)}
 	shown := make([]int32, len(rows))
 	for i := range rows {
 		shown[i] = int32(i)
-		g.damping += goal.doubt * goal.weight[i] / float64(len(rows))
+		g.damping += boostParams.regularization * boostParams.weight[i] / float64(len(rows))
 	}
-	f := forest{base: g.best(shown), trees: make([]tree, goal.trees)}
+	f := forest{base: g.best(shown), trees: make([]tree, boostParams.trees)}
 	for i := range rows {
 		residual[i] -= f.base
 	}
@@ -132,37 +132,37 @@ func boost(rows []cells, residual []float64, goal goal) forest {
 }
 
 const (
-	leastLeaf = 10
-	fewRows   = 4000 // below which a tree is shown most of them
+	minLeafRows = 10
+	fewRows     = 4000 // below which a tree is shown most of them
 )
 
-type sums struct{ pull, weight, count float32 }
+type sums struct{ gradient, weight, count float32 }
 
 func (s sums) plus(o sums) sums {
-	return sums{s.pull + o.pull, s.weight + o.weight, s.count + o.count}
+	return sums{s.gradient + o.gradient, s.weight + o.weight, s.count + o.count}
 }
 
 func (s sums) minus(o sums) sums {
-	return sums{s.pull - o.pull, s.weight - o.weight, s.count - o.count}
+	return sums{s.gradient - o.gradient, s.weight - o.weight, s.count - o.count}
 }
 
 // histogram is the rows of a node, by each allowed feature.
 type histogram [featureCount / 2][bins]sums
 
 type grower struct {
-	goal
-	rows       []cells
+	boostParams
+	rows       []binned
 	residual   []float64
 	drawn      []float64 // the weight of each row that this tree is shown
 	damping    float64
 	allowed    [featureCount / 2]uint8 // features
 	tree       *tree
-	histograms [deepest]histogram // one for each depth is all that is needed at once
+	histograms [maxDepth]histogram // one for each depth is all that is needed at once
 }
 
 // draw picks about a share of the rows. A few long jobs make most of the error, and a tree
 // that is shown a random few of those is mostly noise. So a row's chance grows with its
-// weight and its residual, and it counts for as much less as it was likelier.
+// weight and its residual, and its weight is divided by that chance.
 func (g *grower) draw(rng *rand.Rand, share float64, into []int32) []int32 {
 	var weight, missed float64
 	for row, w := range g.weight {
@@ -176,7 +176,7 @@ func (g *grower) draw(rng *rand.Rand, share float64, into []int32) []int32 {
 	for row, w := range g.weight {
 		chance := min(1, w*(byWeight+byMiss*math.Abs(g.residual[row])))
 		into[n], g.drawn[row] = int32(row), w*share/chance
-		n += one(rng.Float64() < chance)
+		n += boolToInt(rng.Float64() < chance)
 	}
 	return into[:n]
 }
@@ -195,7 +195,7 @@ func (g *grower) count(h *histogram, rows []int32) {
 	for _, row := range rows {
 		slope := g.residual[row]
 		if g.quantile > 0 {
-			slope = g.quantile - float64(one(slope < 0))
+			slope = g.quantile - float64(boolToInt(slope < 0))
 		}
 		c, s := &g.rows[row], sums{float32(slope * g.drawn[row]), float32(g.drawn[row]), 1}
 		for i := range h {
@@ -205,26 +205,26 @@ func (g *grower) count(h *histogram, rows []int32) {
 	}
 }
 
-// split grows a node, and spends its histogram.
+// split grows a node, and overwrites its histogram.
 func (g *grower) split(at, depth int, rows []int32, h *histogram) {
 	best, found := node{}, false
-	if depth < deepest && len(rows) >= 2*leastLeaf {
+	if depth < maxDepth && len(rows) >= 2*minLeafRows {
 		best, found = g.bestSplit(h)
 	}
 	if !found {
-		g.tree.values[at<<(deepest-depth)-leaves] = float32(g.rate * g.best(rows))
+		g.tree.values[at<<(maxDepth-depth)-leaves] = float32(g.rate * g.best(rows))
 		return
 	}
 	g.tree.nodes[at] = best
 	n := 0
 	for i, row := range rows {
 		rows[i], rows[n] = rows[n], row
-		n += one(g.rows[row][best.feature] <= best.bin)
+		n += boolToInt(g.rows[row][best.feature] <= best.bin)
 	}
 	// Only the smaller side is counted. The larger is what that leaves.
-	sides, small := [2][]int32{rows[:n], rows[n:]}, one(2*n > len(rows))
+	sides, small := [2][]int32{rows[:n], rows[n:]}, boolToInt(2*n > len(rows))
 	var part *histogram
-	if depth+1 < deepest {
+	if depth+1 < maxDepth {
 		part = &g.histograms[depth+1]
 		g.count(part, sides[small])
 		for i := range h {
@@ -243,7 +243,7 @@ func (g *grower) bestSplit(h *histogram) (best node, found bool) {
 		total = total.plus(s)
 	}
 	score := func(s sums) float64 {
-		return float64(s.pull) * float64(s.pull) / (math.Abs(float64(s.weight)) + g.damping)
+		return float64(s.gradient) * float64(s.gradient) / (math.Abs(float64(s.weight)) + g.damping)
 	}
 	most := score(total)
 	for i := range h {
@@ -251,10 +251,10 @@ func (g *grower) bestSplit(h *histogram) (best node, found bool) {
 		for b, s := range &h[i] {
 			left = left.plus(s)
 			right := total.minus(left)
-			if right.count < leastLeaf {
+			if right.count < minLeafRows {
 				break
 			}
-			if gain := score(left) + score(right); gain > most && left.count >= leastLeaf && s.count > 0 {
+			if gain := score(left) + score(right); gain > most && left.count >= minLeafRows && s.count > 0 {
 				most, best, found = gain, node{g.allowed[i], uint8(b)}, true
 			}
 		}
@@ -271,11 +271,11 @@ func (g *grower) best(rows []int32) float64 {
 		}
 		return quantile(values, g.quantile)
 	}
-	pull, weight := 0.0, g.damping
+	gradient, weight := 0.0, g.damping
 	for _, row := range rows {
-		pull, weight = pull+g.residual[row]*g.drawn[row], weight+g.drawn[row]
+		gradient, weight = gradient+g.residual[row]*g.drawn[row], weight+g.drawn[row]
 	}
-	return pull / weight
+	return gradient / weight
 }
 
 // quantile sorts values, and returns the least that a share q of them do not pass.

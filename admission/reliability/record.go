@@ -23,19 +23,19 @@ type Record struct {
 	Outages []Outage  // in order of Down
 }
 
-// spell is a time that a host was up, in days from now, so never above 0.
-type spell struct {
+// uptime is a time that a host was up, in days from now, so never above 0.
+type uptime struct {
 	from, to float64
 	repaired bool // it began with a repair, and not with the record or the memory
 	failed   bool // it ended in a failure; if not, it is censored
 }
 
-// spells yields those within Memory, in order. There is always a last one, which is
+// uptimes yields those within Memory, in order. There is always a last one, which is
 // censored at now. For a host that is down, that is an empty one that follows a repair.
-func (r Record) spells(now time.Time) iter.Seq[spell] {
-	return func(yield func(spell) bool) {
+func (r Record) uptimes(now time.Time) iter.Seq[uptime] {
+	return func(yield func(uptime) bool) {
 		horizon := -days(Memory)
-		s := spell{from: min(0, max(horizon, days(r.Since.Sub(now))))}
+		s := uptime{from: min(0, max(horizon, days(r.Since.Sub(now))))}
 		for _, o := range r.Outages {
 			down, up := days(o.Down.Sub(now)), 0.0
 			if down > 0 {
@@ -51,10 +51,10 @@ func (r Record) spells(now time.Time) iter.Seq[spell] {
 				s.from = max(s.from, up)
 				continue
 			}
-			if down >= horizon && !yield(spell{min(s.from, down), down, s.repaired, true}) {
+			if down >= horizon && !yield(uptime{min(s.from, down), down, s.repaired, true}) {
 				return
 			}
-			s = spell{from: up, repaired: true}
+			s = uptime{from: up, repaired: true}
 		}
 		yield(s)
 	}

@@ -12,20 +12,20 @@ import (
 	"time"
 )
 
-// newborn is the age, in days, of a host at its repair. At 0 the hazard is infinite, and
+// ageAtRepair is the age, in days, of a host at its repair. At 0 the hazard is infinite, and
 // one failure a second after a repair would decide the fleet's shape.
-const newborn = 1.0 / 24
+const ageAtRepair = 1.0 / 24
 
 // Model is what a fleet's hosts have in common. The zero value knows of no failure.
 type Model struct {
 	// A host of frailty 1 meets a hazard of scale × age^shape between its repair and that age.
 	shape, scale float64
-	// likeness is 1 over the frailties' variance: the failures' worth of trust put in the fleet.
-	likeness float64
-	// level is how the fleet has failed lately, against what the rest of the model expects.
-	level float64
-	// settled is the age, in days, that a host starts with when no repair of it is known.
-	settled float64
+	// precision is 1 over the frailties' variance: the weight, in failures, of the fleet's mean as a host's prior.
+	precision float64
+	// trend is the ratio of the fleet's recent failures to what the rest of the model expects.
+	trend float64
+	// defaultAge is the age, in days, that a host starts with when no repair of it is known.
+	defaultAge float64
 
 	at    time.Time
 	fleet tallies
@@ -39,38 +39,38 @@ type Estimate struct {
 	at         time.Time
 	age, shape float64
 	// The host's own scale has a gamma distribution with this mean and this shape.
-	scale, evidence float64
+	scale, gammaShape float64
 }
 
-// Of judges a host of the fleet, or one that has joined since. The record may be newer than
+// Of returns the estimate for a host of the fleet, or one that has joined since. The record may be newer than
 // the model. A host that is down is taken to be repaired now.
 func (m Model) Of(now time.Time, r Record) Estimate {
 	var e Estimate
 	var exposure float64
-	for s := range r.spells(now) {
+	for s := range r.uptimes(now) {
 		if s.failed {
 			e.Failures++
 		}
-		young, old := m.ages(s)
-		exposure += power(old, m.shape) - power(young, m.shape)
-		e.age = old
+		startAge, endAge := m.ages(s)
+		exposure += power(endAge, m.shape) - power(startAge, m.shape)
+		e.age = endAge
 	}
 	if m.scale == 0 {
 		return Estimate{Failures: e.Failures}
 	}
-	e.at, e.shape, e.evidence = now, m.shape, m.likeness+float64(e.Failures)
-	e.scale = m.level * m.scale * e.evidence / (m.likeness + m.scale*exposure)
-	e.Offender = e.Failures >= repeats && m.offends(now, r)
+	e.at, e.shape, e.gammaShape = now, m.shape, m.precision+float64(e.Failures)
+	e.scale = m.trend * m.scale * e.gammaShape / (m.precision + m.scale*exposure)
+	e.Offender = e.Failures >= offenderFailures && m.isOffender(now, r)
 	return e
 }
 
-// ages gives the host's age in days at each end of a spell.
-func (m Model) ages(s spell) (young, old float64) {
-	young = m.settled
+// ages gives the host's age in days at each end of an uptime.
+func (m Model) ages(s uptime) (startAge, endAge float64) {
+	startAge = m.defaultAge
 	if s.repaired {
-		young = newborn
+		startAge = ageAtRepair
 	}
-	return young, young + (s.to - s.from)
+	return startAge, startAge + (s.to - s.from)
 }
 
 // Survival is the chance of no failure between from and until, for a host that is up at from.
@@ -79,7 +79,7 @@ func (e Estimate) Survival(from, until time.Time) float64 {
 		return 1
 	}
 	// This is exp(-hazard), averaged over what the host's frailty may be.
-	return math.Exp(-e.evidence * math.Log1p(e.hazard(from, until.Sub(from))/e.evidence))
+	return math.Exp(-e.gammaShape * math.Log1p(e.hazard(from, until.Sub(from))/e.gammaShape))
 }
 
 // Rate is the failures to expect in the day from at, without those that they would bring on.

@@ -22,19 +22,19 @@ func host(watched float64, failed ...float64) Record {
 }
 
 // simulate draws a fleet that has run for so many days. Its frailties have a variance of
-// 1/likeness, or none if that is 0. Each host starts as if repaired, which its record does not show.
-func simulate(seed uint64, hosts int, watched, shape, scale float64, likeness int) []Record {
+// 1/precision, or none if that is 0. Each host starts as if repaired, which its record does not show.
+func simulate(seed uint64, hosts int, watched, shape, scale float64, precision int) []Record {
 	rng := rand.New(rand.NewPCG(seed, 1))
 	fleet := make([]Record, hosts)
 	for i := range fleet {
 		frailty := 1.0
-		for range likeness {
-			frailty += (rng.ExpFloat64() - 1) / float64(likeness)
+		for range precision {
+			frailty += (rng.ExpFloat64() - 1) / float64(precision)
 		}
 		var failed []float64
 		for left := watched; left > 0; {
 			failed = append(failed, left)
-			left -= math.Pow(rng.ExpFloat64()/(frailty*scale)+math.Pow(newborn, shape), 1/shape) - newborn
+			left -= math.Pow(rng.ExpFloat64()/(frailty*scale)+math.Pow(ageAtRepair, shape), 1/shape) - ageAtRepair
 		}
 		fleet[i] = host(watched, failed[1:]...)
 	}
@@ -48,11 +48,11 @@ func near(got, want, share float64) bool { return math.Abs(got-want) <= share*wa
 func TestFitRecoversParameters(t *testing.T) {
 	for _, c := range []struct {
 		shape, scale float64
-		likeness     int
+		precision    int
 	}{{0.5, 0.15, 2}, {0.7, 0.05, 1}, {0.95, 0.02, 4}} {
-		m := Fit(now, simulate(1, 1000, 1000, c.shape, c.scale, c.likeness))
-		if !near(m.shape, c.shape, 0.1) || !near(m.scale, c.scale, 0.25) || !near(m.likeness, float64(c.likeness), 0.5) {
-			t.Errorf("%+v: got shape %.2f, scale %.3f, likeness %.1f", c, m.shape, m.scale, m.likeness)
+		m := Fit(now, simulate(1, 1000, 1000, c.shape, c.scale, c.precision))
+		if !near(m.shape, c.shape, 0.1) || !near(m.scale, c.scale, 0.25) || !near(m.precision, float64(c.precision), 0.5) {
+			t.Errorf("%+v: got shape %.2f, scale %.3f, precision %.1f", c, m.shape, m.scale, m.precision)
 		}
 	}
 }
@@ -127,8 +127,8 @@ func TestOffenderUnderAnOldModelAndPardon(t *testing.T) {
 	if !Fit(ago(6), fleet).Of(now, bad).Offender {
 		t.Error("failures since the fit do not count")
 	}
-	if later := ago(-pardon); Fit(later, fleet).Of(later, bad).Offender {
-		t.Errorf("still an offender after %d quiet days", pardon)
+	if later := ago(-clearAfterDays); Fit(later, fleet).Of(later, bad).Offender {
+		t.Errorf("still an offender after %d quiet days", clearAfterDays)
 	}
 }
 

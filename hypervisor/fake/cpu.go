@@ -65,7 +65,7 @@ func (g *Guest) Compute(work api.CPUTime) bool {
 	for {
 		var left time.Duration
 		var changed <-chan struct{}
-		g.host.look(func() {
+		g.host.locked(func() {
 			changed = g.host.changed
 			if g.state.CPU < goal {
 				left = (goal - g.state.CPU).At(g.rate)

@@ -65,7 +65,7 @@ func (h *Hypervisor) Close() {
 
 // State is zero for a name that has never had a guest.
 func (h *Hypervisor) State(name string) (s State) {
-	h.look(func() {
+	h.locked(func() {
 		if g := h.guests[name]; g != nil {
 			s = g.state
 		}
@@ -76,9 +76,9 @@ func (h *Hypervisor) State(name string) (s State) {
 // Hang makes calls on a guest wait until release is called or their context
 // ends. The guest itself runs on, and can be dialled and sampled.
 func (h *Hypervisor) Hang(name string) (release func()) {
-	gate := make(chan struct{})
-	h.look(func() { h.hung[name] = gate })
-	return sync.OnceFunc(func() { close(gate) })
+	released := make(chan struct{})
+	h.locked(func() { h.hung[name] = released })
+	return sync.OnceFunc(func() { close(released) })
 }
 
 // HangAll is Hang for the daemon itself: Ping, List and every guest's calls wait.
@@ -88,19 +88,19 @@ func (h *Hypervisor) HangAll() (release func()) { return h.Hang(daemon) }
 const daemon = ""
 
 // SetDown makes every call that needs the daemon fail at once, or work again.
-func (h *Hypervisor) SetDown(down bool) { h.look(func() { h.down = down }) }
+func (h *Hypervisor) SetDown(down bool) { h.locked(func() { h.down = down }) }
 
-// look runs f under the lock, with CPU time counted up to now.
-func (h *Hypervisor) look(f func()) {
+// locked runs f under the lock, with CPU time counted up to now.
+func (h *Hypervisor) locked(f func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.accrue(time.Now())
 	f()
 }
 
-// change is look for an f that a guest may be waiting for.
+// change runs f as locked does, and then wakes the guests that wait for a change.
 func (h *Hypervisor) change(f func()) {
-	h.look(func() {
+	h.locked(func() {
 		f()
 		h.allot()
 		close(h.changed)
@@ -108,29 +108,29 @@ func (h *Hypervisor) change(f func()) {
 	})
 }
 
-// answer waits for as long as the daemon hangs, or a guest's calls do.
-func (h *Hypervisor) answer(ctx context.Context, name string) error {
+// awaitDaemon waits for as long as the daemon hangs, or a guest's calls do.
+func (h *Hypervisor) awaitDaemon(ctx context.Context, name string) error {
 	for _, hung := range []string{daemon, name} {
-		var gate chan struct{}
-		h.look(func() { gate = h.hung[hung] })
-		if gate != nil {
+		var released chan struct{}
+		h.locked(func() { released = h.hung[hung] })
+		if released != nil {
 			select {
-			case <-gate:
+			case <-released:
 			case <-ctx.Done():
 			}
 		}
 	}
 	var down bool
-	h.look(func() { down = h.down })
+	h.locked(func() { down = h.down })
 	if down {
 		return hypervisor.ErrUnreachable
 	}
 	return ctx.Err()
 }
 
-// call is apply by way of the daemon.
+// call waits for the daemon, and then calls apply.
 func (h *Hypervisor) call(ctx context.Context, name string, wanted func(State) bool, f func(*Guest)) error {
-	if err := h.answer(ctx, name); err != nil {
+	if err := h.awaitDaemon(ctx, name); err != nil {
 		return err
 	}
 	return h.apply(name, wanted, f)
@@ -150,7 +150,7 @@ func (h *Hypervisor) apply(name string, wanted func(State) bool, f func(*Guest))
 
 // Ping returns ErrUnreachable unless the daemon answers before ctx ends.
 func (h *Hypervisor) Ping(ctx context.Context) error {
-	if h.answer(ctx, daemon) != nil {
+	if h.awaitDaemon(ctx, daemon) != nil {
 		return hypervisor.ErrUnreachable
 	}
 	return nil
@@ -172,7 +172,7 @@ func (h *Hypervisor) Dir(name string) (string, error) {
 
 // Start boots a guest, whose disks must exist.
 func (h *Hypervisor) Start(ctx context.Context, spec hypervisor.Spec) error {
-	if err := h.answer(ctx, spec.Name); err != nil {
+	if err := h.awaitDaemon(ctx, spec.Name); err != nil {
 		return err
 	}
 	dir, err := h.Dir(spec.Name)
@@ -267,7 +267,7 @@ func (h *Hypervisor) Remove(ctx context.Context, name string) error {
 }
 
 func (h *Hypervisor) endIf(ctx context.Context, name string, wanted func(State) bool) error {
-	if err := h.answer(ctx, name); err != nil {
+	if err := h.awaitDaemon(ctx, name); err != nil {
 		return err
 	}
 	h.change(func() {
@@ -280,7 +280,7 @@ func (h *Hypervisor) endIf(ctx context.Context, name string, wanted func(State) 
 
 // List returns the guests that have files, as every running one has.
 func (h *Hypervisor) List(ctx context.Context) ([]string, error) {
-	if err := h.answer(ctx, daemon); err != nil {
+	if err := h.awaitDaemon(ctx, daemon); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(h.dir)
@@ -293,6 +293,6 @@ func (h *Hypervisor) List(ctx context.Context) ([]string, error) {
 
 // Idle returns how long the host's CPUs have been idle.
 func (h *Hypervisor) Idle() (idle api.CPUTime, _ error) {
-	h.look(func() { idle = h.idle })
+	h.locked(func() { idle = h.idle })
 	return idle, nil
 }

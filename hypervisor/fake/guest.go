@@ -89,7 +89,7 @@ func (p port) withPeer(use func(net.Conn) error) error {
 	for {
 		var conn net.Conn
 		var changed <-chan struct{}
-		g.host.look(func() { conn, changed = g.ports[p.name], g.host.changed })
+		g.host.locked(func() { conn, changed = g.ports[p.name], g.host.changed })
 		if conn != nil && conn != failed {
 			if use(conn) == nil {
 				return nil

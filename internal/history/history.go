@@ -100,7 +100,7 @@ func (l *Log) read(in *lines, zone *time.Location) error {
 }
 
 // skip notes a bad row. An ambiguous date stops the import instead: keeping
-// only the days after the 12th would bend the history.
+// only the days after the 12th would bias the history.
 func (l *Log) skip(line int, cause error) error {
 	if errors.Is(cause, errAmbiguous) {
 		return atLine(line, cause)

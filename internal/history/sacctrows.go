@@ -48,7 +48,7 @@ func shapeOf(key string) shape {
 	return wordShape
 }
 
-// admits is a quick look, to tell one column from another. It passes some cells that do not parse.
+// admits is a rough check, to tell one column from another. It passes some cells that do not parse.
 func (s shape) admits(cell string) bool {
 	if s != textShape && strings.Contains(cell, "\n") {
 		return false
@@ -72,7 +72,7 @@ func (s shape) admits(cell string) bool {
 }
 
 var (
-	errMisfit      = errors.New("the cells do not fit the columns")
+	errMisaligned  = errors.New("the cells do not fit the columns")
 	errTwoReadings = errors.New("a field holds a separator or a line break, which sacct does not quote, " +
 		"and the row can be read in more than one way: export with `" + sacctCommand + "`")
 )
@@ -107,7 +107,7 @@ func (h sacctHeader) align(cells []string, glue string) ([]string, error) {
 		}
 		return early, nil
 	}
-	return nil, errMisfit
+	return nil, errMisaligned
 }
 
 // spread gives the surplus cells to the earliest columns of text that can take them, or to the latest.
@@ -181,8 +181,8 @@ func (r *sacctRows) next() (sacctRow, error) {
 		return sacctRow{}, r.err
 	}
 	fields, used, fault := r.assemble()
-	if errors.Is(fault, errMisfit) {
-		fields, fault = r.asItStands(r.peek(0))
+	if errors.Is(fault, errMisaligned) {
+		fields, fault = r.unaligned(r.peek(0))
 	} else if fault == nil && r.shapes[len(fields)-1] == textShape {
 		used = r.extend(&fields[len(fields)-1], used)
 	}
@@ -200,7 +200,7 @@ func (r *sacctRows) assemble() (fields []string, used int, err error) {
 	glue := r.splitAt(cells)
 	for used = 1; used <= maxBreaks; used++ {
 		fields, err = r.align(cells, glue)
-		if !errors.Is(err, errMisfit) {
+		if !errors.Is(err, errMisaligned) {
 			return fields, used, err
 		}
 		cells = r.unpadded(cells)
@@ -211,7 +211,7 @@ func (r *sacctRows) assemble() (fields []string, used int, err error) {
 		last := len(cells) - 1
 		cells = slices.Concat(cells[:last], []string{cells[last] + "\n" + next[0]}, next[1:])
 	}
-	return nil, 1, errMisfit
+	return nil, 1, errMisaligned
 }
 
 // mayFollow says whether next could be more of the row that starts with cells.
@@ -226,7 +226,7 @@ func (r *sacctRows) mayFollow(cells, next []string) bool {
 		return true // the line break is in the first field, so next looks like a whole row
 	}
 	_, err := r.align(next, r.splitAt(next))
-	return errors.Is(err, errMisfit)
+	return errors.Is(err, errMisaligned)
 }
 
 // extend adds to a row's last field the lines after it that start no row. It returns how many records the row then has.
@@ -245,8 +245,8 @@ func (r *sacctRows) extend(field *string, used int) int {
 	return used
 }
 
-// asItStands passes on a row of the right length, so that parsing names the column at fault.
-func (h sacctHeader) asItStands(cells []string) ([]string, error) {
+// unaligned passes on a row of the right length, so that parsing names the column at fault.
+func (h sacctHeader) unaligned(cells []string) ([]string, error) {
 	width, count := len(h.shapes), len(h.unpadded(cells))
 	switch {
 	case count > width:

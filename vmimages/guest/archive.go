@@ -26,8 +26,8 @@ const (
 // headers, padding, and a name and a target of PATH_MAX each.
 const maxEntryOverhead = 6*tarBlock + 2*4096
 
-// errTorn means that an entry is shorter than its header says, which spoils the archive.
-var errTorn = errors.New("it could not be read whole")
+// errTruncated means that an entry is shorter than its header says, which spoils the archive.
+var errTruncated = errors.New("it could not be read whole")
 
 // writeEntry adds size bytes of content to an archive.
 func writeEntry(archive io.Writer, kind byte, name string, mode fs.FileMode, size int64, content io.Reader) error {
@@ -54,7 +54,7 @@ func writeEntry(archive io.Writer, kind byte, name string, mode fs.FileMode, siz
 		return err
 	}
 	if _, err := io.CopyN(archive, content, size); err != nil {
-		return fmt.Errorf("%w: %w", errTorn, err)
+		return fmt.Errorf("%w: %w", errTruncated, err)
 	}
 	_, err := archive.Write(make([]byte, -size&(tarBlock-1)))
 	return err

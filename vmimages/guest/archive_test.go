@@ -48,7 +48,7 @@ func TestTheStandardLibraryReadsAnArchive(t *testing.T) {
 func TestAHugeFileKeepsItsSizeAndAShortOneIsTorn(t *testing.T) {
 	const size = 1 << 40
 	var archive bytes.Buffer
-	if err := writeEntry(&archive, tarFile, "huge", 0o644, size, strings.NewReader("x")); !errors.Is(err, errTorn) {
+	if err := writeEntry(&archive, tarFile, "huge", 0o644, size, strings.NewReader("x")); !errors.Is(err, errTruncated) {
 		t.Errorf("writing it: %v", err)
 	}
 	if header, err := tar.NewReader(&archive).Next(); err != nil || header.Size != size {

@@ -118,8 +118,8 @@ func findDisk(serial string) (string, error) { return findDevice("/sys/block/*/s
 
 // findDevice waits for the device whose sysfs attribute has the given value.
 // There is no udev here, and a port gets its name some time after it appears.
-// The patience is counted in tries, since a throttled guest's clock runs on
-// while it does not.
+// The timeout is counted in tries, since a throttled guest's clock advances
+// while it gets no CPU.
 func findDevice(attributes, value string) (string, error) {
 	for range 2000 {
 		paths, err := filepath.Glob(attributes)

@@ -67,15 +67,15 @@ func serve(sys system) error {
 	}
 	go logs.send(logPort)
 	stop, released := make(chan struct{}), make(chan struct{})
-	go obey(control, logs, sync.OnceFunc(func() { close(stop) }), released)
+	go serveOrders(control, logs, sync.OnceFunc(func() { close(stop) }), released)
 
-	heart := newHeart()
-	exit := run(sys, task, heart, logs, stop, func() { go heart.beat(control, task) })
-	heart.announce(func(s *protocol.Status) { s.Exit = &exit })
+	heartbeat := newHeartbeat()
+	exit := run(sys, task, heartbeat, logs, stop, func() { go heartbeat.beat(control, task) })
+	heartbeat.announce(func(s *protocol.Status) { s.Exit = &exit })
 
 	seal := logs.seal()
 	sealOutputs(task, &seal)
-	heart.announce(func(s *protocol.Status) { s.Sealed = &seal })
+	heartbeat.announce(func(s *protocol.Status) { s.Sealed = &seal })
 	<-released
 	return nil
 }

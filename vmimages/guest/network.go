@@ -12,7 +12,7 @@ import (
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-const dhcpPatience = 30 * time.Second
+const dhcpTimeout = 30 * time.Second
 
 // joinNetwork gets an address, and leaves a client running to renew it.
 func joinNetwork() error {
@@ -21,13 +21,13 @@ func joinNetwork() error {
 	}
 	// The client gives up after three requests for an address that it was offered.
 	// dnsmasq misses them all while it spends 3 s on each other guest that is booting.
-	for giveUp := time.Now().Add(dhcpPatience); time.Now().Before(giveUp); time.Sleep(time.Second) {
+	for giveUp := time.Now().Add(dhcpTimeout); time.Now().Before(giveUp); time.Sleep(time.Second) {
 		client := exec.Command("/bin/udhcpc", "-i", "eth0", "-n", "-t", "10", "-T", "1", "-s", "/"+protocol.DHCPScript)
 		if err := client.Run(); err == nil {
 			return nil
 		}
 	}
-	return fmt.Errorf("no DHCP server on its network gave it an address in %s", dhcpPatience)
+	return fmt.Errorf("no DHCP server on its network gave it an address in %s", dhcpTimeout)
 }
 
 // askInterface makes a request of the kernel about a network interface.

@@ -10,13 +10,13 @@ import (
 )
 
 // followInput reports how far into an input any process has read.
-func followInput(f *offsetFinder, heart *heart) {
+func followInput(f *offsetFinder, heartbeat *heartbeat) {
 	for {
-		time.Sleep(heart.spacing())
+		time.Sleep(heartbeat.spacing())
 		began := time.Now()
 		offset, open := f.offset()
 		if size := f.input.Size(); open && size > 0 {
-			heart.setProgress(min(1, float64(offset)/float64(size)))
+			heartbeat.setProgress(min(1, float64(offset)/float64(size)))
 		}
 		if offset == 0 { // a search in vain, as for the whole of a program that has closed its input
 			time.Sleep(min(20*time.Since(began), 5*time.Second))

@@ -6,8 +6,8 @@ import (
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-// obey carries out the host's orders until it is released.
-func obey(control port, logs *logs, stop func(), released chan<- struct{}) {
+// serveOrders carries out the host's orders until it is released.
+func serveOrders(control port, logs *logs, stop func(), released chan<- struct{}) {
 	var held *hold
 	for orders := protocol.NewReader[protocol.Order](control); ; {
 		switch order, err := orders.Next(); {

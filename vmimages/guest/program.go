@@ -20,12 +20,12 @@ import (
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-// stopPatience is how long a program may take over its stop signal.
-const stopPatience = 2 * time.Second
+// stopGracePeriod is how long a program has to exit after its stop signal.
+const stopGracePeriod = 2 * time.Second
 
 // run runs the task to its end. It calls started once, even if the program
 // cannot be started.
-func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan struct{}, started func()) protocol.Exit {
+func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, stop <-chan struct{}, started func()) protocol.Exit {
 	stdin, err := openStdin(task)
 	var user account
 	if err == nil {
@@ -34,7 +34,7 @@ func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan s
 	}
 	var watch func() io.Writer
 	if err == nil {
-		watch, err = startSensor(task, heart, logs)
+		watch, err = startProgress(task, heartbeat, logs)
 	}
 	if err != nil {
 		started()
@@ -58,7 +58,7 @@ func run(sys system, task protocol.Task, heart *heart, logs *logs, stop <-chan s
 	go func() { // signals to a program that has ended do nothing
 		<-stop
 		_ = program.Signal(stopSignal(cmp.Or(task.Container, &protocol.Container{}).StopSignal))
-		time.Sleep(stopPatience)
+		time.Sleep(stopGracePeriod)
 		_ = program.Kill()
 	}()
 	status := reapUntil(program.Pid)

@@ -18,9 +18,9 @@ import (
 // >>, and never grows.
 const progressPipe = "/dev/pacer-progress"
 
-// startSensor starts following the task's progress. It returns a maker of
+// startProgress starts following the task's progress. It returns a maker of
 // writers, one for each of the program's streams.
-func startSensor(task protocol.Task, heart *heart, logs *logs) (watch func() io.Writer, err error) {
+func startProgress(task protocol.Task, heartbeat *heartbeat, logs *logs) (watch func() io.Writer, err error) {
 	if err := makeFifo(progressPipe); err != nil {
 		return nil, fmt.Errorf("making $PACER_PROGRESS: %w", err)
 	}
@@ -28,7 +28,7 @@ func startSensor(task protocol.Task, heart *heart, logs *logs) (watch func() io.
 	if err != nil {
 		return nil, err
 	}
-	reports := reportReader(heart.setProgress, logWriter{logs, protocol.Stderr})
+	reports := reportReader(heartbeat.setProgress, logWriter{logs, protocol.Stderr})
 	watch = func() io.Writer { return io.Discard }
 
 	switch {
@@ -38,14 +38,14 @@ func startSensor(task protocol.Task, heart *heart, logs *logs) (watch func() io.
 			return nil, err
 		}
 		reports = io.Discard
-		go followInput(newOffsetFinder(input), heart)
+		go followInput(newOffsetFinder(input), heartbeat)
 	case task.ProgressRegex != "":
 		pattern, err := regexp.Compile(task.ProgressRegex)
 		if err != nil {
 			return nil, err
 		}
 		reports = io.Discard
-		watch = func() io.Writer { return patternReader(pattern, heart.setProgress) }
+		watch = func() io.Writer { return patternReader(pattern, heartbeat.setProgress) }
 	}
 	go func() { _, _ = io.Copy(reports, pipe) }()
 	return watch, nil

@@ -40,13 +40,13 @@ func (p packer) packArchive(ctx context.Context, file *io.SectionReader, c *comp
 		defer plain.Close()
 		size, err := p.decompress(ctx, plain, file, c)
 		if err != nil {
-			return Packed{}, blame("the archive", err)
+			return Packed{}, classifyReadError("the archive", err)
 		}
 		file = io.NewSectionReader(plain, 0, size)
 	}
 	a, err := indexArchive(ctx, file, newBudget(stored))
 	if err != nil {
-		return Packed{}, blame("the archive", err)
+		return Packed{}, classifyReadError("the archive", err)
 	}
 	image, err := readFolder(a)
 	if errors.Is(err, errNoLayout) {
@@ -92,11 +92,11 @@ func (p packer) decompress(ctx context.Context, w io.Writer, file *io.SectionRea
 	return int64(streamed.bytes), out.Flush()
 }
 
-// unending makes it an error to reach the end of a file. A whole tar marks its
+// noEOFReader makes it an error to reach the end of a file. A whole tar marks its
 // own end, but package tar also accepts one that is cut between two entries.
-type unending struct{ io.ReadSeeker }
+type noEOFReader struct{ io.ReadSeeker }
 
-func (u unending) Read(p []byte) (int, error) {
+func (u noEOFReader) Read(p []byte) (int, error) {
 	n, err := u.ReadSeeker.Read(p)
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
@@ -106,7 +106,7 @@ func (u unending) Read(p []byte) (int, error) {
 
 func indexArchive(ctx context.Context, file *io.SectionReader, declared *budget) (archive, error) {
 	a, r := archive{file, map[string]member{}}, io.NewSectionReader(file, 0, file.Size())
-	return a, eachEntry(ctx, unending{r}, func(h *tar.Header, _ int, _ io.Reader) error {
+	return a, eachEntry(ctx, noEOFReader{r}, func(h *tar.Header, _ int, _ io.Reader) error {
 		if err := declared.admit(h); err != nil {
 			return err
 		}

@@ -111,7 +111,7 @@ func listSaved(f folder) ([]candidate, error) {
 		// The config, which vouches for the layers, is named after its digest.
 		named, err := v1.NewHash("sha256:" + strings.TrimPrefix(strings.TrimSuffix(path.Base(s.Config), ".json"), "sha256:"))
 		if err == nil && named != digest {
-			return nil, blame("the image's config", fmt.Errorf("its digest is %s and should be %s", digest, named))
+			return nil, classifyReadError("the image's config", fmt.Errorf("its digest is %s and should be %s", digest, named))
 		}
 		c := candidate{name: strings.Join(s.RepoTags, " "), id: digest, imageConfig: config}
 		for _, name := range s.Layers {

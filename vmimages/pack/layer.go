@@ -50,7 +50,7 @@ type layer struct {
 }
 
 // read visits each entry, and then verifies the layer.
-func (l layer) read(ctx context.Context, progress *meter, unpacked *budget, visit visitor) error {
+func (l layer) read(ctx context.Context, progress *meter, unpacked *budget, visit entryFunc) error {
 	blob, err := l.open()
 	if err != nil {
 		return err
@@ -60,10 +60,10 @@ func (l layer) read(ctx context.Context, progress *meter, unpacked *budget, visi
 		l.digest = v1.Hash{} // no need to hash the same bytes twice
 	}
 	stored := bufio.NewReaderSize(verified(cancellable{ctx, io.TeeReader(blob, progress)}, l.digest), bufferSize)
-	return blame(l.name, l.readStored(ctx, stored, unpacked, visit))
+	return classifyReadError(l.name, l.readStored(ctx, stored, unpacked, visit))
 }
 
-func (l layer) readStored(ctx context.Context, stored *bufio.Reader, unpacked *budget, visit visitor) error {
+func (l layer) readStored(ctx context.Context, stored *bufio.Reader, unpacked *budget, visit entryFunc) error {
 	head, err := stored.Peek(tarBlock)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err

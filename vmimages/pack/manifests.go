@@ -97,10 +97,10 @@ func readDocument(r io.Reader, what string, into any) (v1.Hash, error) {
 	text, err := io.ReadAll(io.LimitReader(r, int64(maxDocument)+1))
 	switch {
 	case err != nil:
-		return v1.Hash{}, blame(what, err)
+		return v1.Hash{}, classifyReadError(what, err)
 	case api.Bytes(len(text)) > maxDocument:
 		return v1.Hash{}, fmt.Errorf("%s takes over %s, which is the limit for a manifest or config", what, maxDocument)
 	}
 	digest, _, err := v1.SHA256(bytes.NewReader(text))
-	return digest, cmp.Or(err, blame(what, json.Unmarshal(text, into)))
+	return digest, cmp.Or(err, classifyReadError(what, json.Unmarshal(text, into)))
 }

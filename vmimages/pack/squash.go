@@ -36,9 +36,9 @@ func squash(ctx context.Context, path string, write func(io.Writer) error) (err 
 		"-no-duplicates", // seeking them is quadratic in files of one size: minutes for 200,000
 		"-noI",           // for reroot
 		path)
-	var complaint lastWords
+	var output tailBuffer
 	// Not the caller's environment, where SOURCE_DATE_EPOCH would change the result.
-	cmd.Stdout, cmd.Stderr, cmd.Env = &complaint, &complaint, []string{"LC_ALL=C"}
+	cmd.Stdout, cmd.Stderr, cmd.Env = &output, &output, []string{"LC_ALL=C"}
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func squash(ctx context.Context, path string, write func(io.Writer) error) (err 
 	}
 	stdin.Close()
 	if failure := cmd.Wait(); failure != nil {
-		return explain(failure, strings.Join(strings.Fields(string(complaint)), " "))
+		return explain(failure, strings.Join(strings.Fields(string(output)), " "))
 	}
 	if err != nil {
 		return err
@@ -72,8 +72,8 @@ func squash(ctx context.Context, path string, write func(io.Writer) error) (err 
 }
 
 // explain recovers a lack of room from sqfstar's words, or from its signal's.
-func explain(failure error, complaint string) error {
-	said := strings.ToLower(complaint + " " + failure.Error())
+func explain(failure error, output string) error {
+	said := strings.ToLower(output + " " + failure.Error())
 	for words, cause := range map[string]error{
 		"no space left": syscall.ENOSPC, "quota exceeded": syscall.EDQUOT,
 		"file too large": syscall.EFBIG, "file size limit": syscall.EFBIG,
@@ -82,13 +82,13 @@ func explain(failure error, complaint string) error {
 			return fmt.Errorf("running sqfstar: %w", cause)
 		}
 	}
-	return fmt.Errorf("running sqfstar: %w: %q", failure, complaint)
+	return fmt.Errorf("running sqfstar: %w: %q", failure, output)
 }
 
-// lastWords keeps the end of what is written to it.
-type lastWords []byte
+// tailBuffer keeps the end of what is written to it.
+type tailBuffer []byte
 
-func (w *lastWords) Write(p []byte) (int, error) {
+func (w *tailBuffer) Write(p []byte) (int, error) {
 	const most = 1000
 	*w = append(*w, p...)
 	*w = (*w)[max(len(*w)-most, 0):]

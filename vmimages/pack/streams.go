@@ -65,10 +65,10 @@ func isTar(head []byte) bool {
 // readHead returns enough of a stream to tell its format by.
 func readHead(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(r, 64<<10)) }
 
-// visitor is shown an entry of a tar, with its place in it and its data.
-type visitor func(h *tar.Header, place int, data io.Reader) error
+// entryFunc is called with an entry of a tar, its index and its data.
+type entryFunc func(h *tar.Header, place int, data io.Reader) error
 
-func eachEntry(ctx context.Context, r io.Reader, visit visitor) error {
+func eachEntry(ctx context.Context, r io.Reader, visit entryFunc) error {
 	entries := tar.NewReader(r)
 	for place := 0; ctx.Err() == nil; place++ {
 		h, err := entries.Next()
@@ -85,8 +85,8 @@ func eachEntry(ctx context.Context, r io.Reader, visit visitor) error {
 	return ctx.Err()
 }
 
-// blame puts an error from reading down to damage, unless it has another cause.
-func blame(what string, err error) error {
+// classifyReadError reports an error from reading as a damaged image, unless it has another cause.
+func classifyReadError(what string, err error) error {
 	var refused refusal
 	var system *fs.PathError
 	switch {

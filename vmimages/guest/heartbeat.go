@@ -9,47 +9,47 @@ import (
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-// heart holds the guest's status and sends it to the host.
-type heart struct {
-	began  time.Time
-	news   chan struct{} // progress has changed
-	urgent chan struct{} // something has happened that the host is waiting for
+// heartbeat holds the guest's status and sends it to the host.
+type heartbeat struct {
+	began      time.Time
+	progressed chan struct{} // progress has changed
+	urgent     chan struct{} // something has happened that the host is waiting for
 
 	mu     sync.Mutex
 	status protocol.Status
 }
 
-func newHeart() *heart {
-	return &heart{
-		began: time.Now(), news: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+func newHeartbeat() *heartbeat {
+	return &heartbeat{
+		began: time.Now(), progressed: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 		status: protocol.Status{Version: protocol.Version},
 	}
 }
 
-func (h *heart) setProgress(done float64) {
+func (h *heartbeat) setProgress(done float64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if last := h.status.Progress; last == nil || *last != done {
 		h.status.Progress = &done
-		signal(h.news)
+		signal(h.progressed)
 	}
 }
 
-func (h *heart) spacing() time.Duration {
+func (h *heartbeat) spacing() time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return protocol.Spacing(time.Since(h.began), *cmp.Or(h.status.Progress, new(0.0)))
 }
 
 // announce changes the status and has it sent at once.
-func (h *heart) announce(change func(*protocol.Status)) {
+func (h *heartbeat) announce(change func(*protocol.Status)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	change(&h.status)
 	signal(h.urgent)
 }
 
-func (h *heart) beat(control io.Writer, task protocol.Task) {
+func (h *heartbeat) beat(control io.Writer, task protocol.Task) {
 	var size int64
 	var address string
 	var nextSizing time.Time
@@ -75,9 +75,9 @@ func (h *heart) beat(control io.Writer, task protocol.Task) {
 
 // pause returns when the next heartbeat is due. The host dates progress by its
 // arrival, so a fresh report is worth a short wait.
-func (h *heart) pause(afterNews bool) {
-	patience := protocol.LongestBeat
-	if afterNews {
+func (h *heartbeat) pause(afterProgress bool) {
+	timeout := protocol.LongestBeat
+	if afterProgress {
 		rest := h.spacing() * 3 / 4
 		select {
 		case <-h.urgent:
@@ -85,15 +85,15 @@ func (h *heart) pause(afterNews bool) {
 		case <-time.After(rest):
 		}
 		select {
-		case <-h.news: // it came during the rest
-			patience = rest
+		case <-h.progressed: // it came during the rest
+			timeout = rest
 		default:
 		}
 	}
 	select {
 	case <-h.urgent:
-	case <-h.news:
-	case <-time.After(patience):
+	case <-h.progressed:
+	case <-time.After(timeout):
 	}
 }
 
