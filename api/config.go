@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -37,7 +37,7 @@ func LoadConfig(path string) (Config, error) {
 	var c Config
 	if err := yaml.Unmarshal(data, &c); err != nil {
 		// The library's own message quotes the file, token and all.
-		return Config{}, fmt.Errorf("reading the client file %s: %s", path, yaml.FormatError(err, false, false))
+		return Config{}, fmt.Errorf("reading the client file %s: %w", path, err)
 	}
 	if _, err := c.TLS(); err != nil {
 		return Config{}, fmt.Errorf("reading the client file %s: %w", path, err)

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/goccy/go-yaml"
 	"github.com/google/renameio/v2"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/join"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/urfave/cli/v2"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
