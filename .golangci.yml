@@ -13,6 +13,10 @@ linters:
       ignore-rules: [cancelled]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # unparam does not see that these signatures are those of a generic interface or function.
+      - linters: [unparam]
+        text: '(\)\.decide|lowerCase) - result'
 
 formatters:
   enable: [gofmt]

@@ -32,10 +32,14 @@ deps:
 run: deps build
 	@$(SUDO) examples/demo.sh
 
+# These start no goroutines, and the race detector would make them ten times slower.
+PURE := ./admission ./admission/broker ./admission/stages ./controller ./cluster/simulator
+
 # Real servers and guests come last and alone, since they need the CPU.
 test:
 	@packaging/install-deps chromium
-	go test -race $$(go list ./... | grep -v -e /tests/e2e -e /tests/chaos -e /tests/browser)
+	go test $(PURE)
+	go test -race $$(go list ./... | grep -vxF "$$(go list $(PURE) ./tests/e2e ./tests/chaos ./tests/browser)")
 	go test -race ./tests/browser
 	go build -race -o bin/race/ ./cmd/pacer
 	$(BUILD) -o bin/race/ ./cmd/pacer-guest ./tests/internal/spin

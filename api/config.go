@@ -36,7 +36,6 @@ func LoadConfig(path string) (Config, error) {
 	data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")) // as pasted from a web page
 	var c Config
 	if err := yaml.Unmarshal(data, &c); err != nil {
-		// The library's own message quotes the file, token and all.
 		return Config{}, fmt.Errorf("reading the client file %s: %w", path, err)
 	}
 	if _, err := c.TLS(); err != nil {

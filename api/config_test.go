@@ -60,12 +60,12 @@ func TestAClientFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestABadClientFileIsExplainedWithoutShowingItsToken(t *testing.T) {
 	edit := func(from, to string) string { return strings.Replace(clientFile, from, to, 1) }
 	for why, text := range map[string]string{
-		"no addresses":          "",
-		"no token":              edit("token: pacer_SECRET", "token:"),
-		"not a PEM certificate": edit("MIIB", ""),
-		"version 2":             edit("version: 1", "version: 2"),
-		"'`' is a reserved":     "```yaml\n" + clientFile + "```\n",
-		"[15:":                  edit("token: ", `token: "`),
+		"no addresses":            "",
+		"no token":                edit("token: pacer_SECRET", "token:"),
+		"not a PEM certificate":   edit("MIIB", ""),
+		"version 2":               edit("version: 1", "version: 2"),
+		"line 1: found character": "```yaml\n" + clientFile + "```\n",
+		"line 16":                 edit("token: ", `token: "`),
 	} {
 		_, err := loadText(t, text)
 		if err == nil || !strings.Contains(err.Error(), why) || !strings.Contains(err.Error(), "client.yaml") || strings.Contains(err.Error(), "SECRET") {

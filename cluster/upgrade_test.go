@@ -120,7 +120,7 @@ func upgrade(t *testing.T, f *fixture) upgraded {
 func (u upgraded) ask(token, path string) answer {
 	u.t.Helper()
 	config := u.Config
-	config.Token = u.fixture.Tokens[token]
+	config.Token = u.Tokens[token]
 	client := clustertest.Connect(u.t, config).Raw
 	defer client.Close()
 	body, err := client.Do(u.t.Context(), rest.Get(path))

@@ -89,8 +89,9 @@ func (o Outcome) State() api.State {
 		return api.Lost
 	case Cancelled:
 		return api.Cancelled
+	default:
+		return api.Failed
 	}
-	return api.Failed
 }
 
 // End is what an attempt came to.

@@ -98,8 +98,9 @@ func worthRetrying(a *model.Attempt, onFail api.OnFail) bool {
 		return a.Retries > 0
 	case model.Failed:
 		return a.Retries > 0 && onFail == api.OnFailRetry
+	default:
+		return false
 	}
-	return false
 }
 
 // Finish is a host's result of an attempt, whose blobs are stored. One that has been fenced out is dropped.

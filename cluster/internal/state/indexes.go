@@ -20,7 +20,7 @@ type indexes struct {
 	ended       Table[string, Ended] // by tenant, and then the earliest first
 }
 
-func (x *indexes) fork() indexes {
+func (x *indexes) forkIndexes() indexes {
 	return indexes{
 		x.byOrder.fork(), x.byKey.fork(), x.placed.fork(), x.eventsByJob.fork(), x.tallies.fork(), x.queue, x.ended.fork(),
 	}

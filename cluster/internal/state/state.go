@@ -55,7 +55,7 @@ func (v *View) Fork() *State {
 		Hosts: v.Hosts.fork(), Tokens: v.Tokens.fork(), Tenants: v.Tenants.fork(), Removals: v.Removals.fork(),
 		Images: v.Images.fork(), Histories: v.Histories.fork(), Runs: v.Runs.fork(), Outages: v.Outages.fork(),
 		Events: v.Events.fork(), Days: v.Days.fork(), Audit: v.Audit.fork(),
-		indexes: v.indexes.fork(),
+		indexes: v.forkIndexes(),
 	}}
 }
 
