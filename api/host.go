@@ -40,6 +40,8 @@ type Machine struct {
 	Name        string      `json:"name"`
 	Accelerator Accelerator `json:"accelerator"`
 	CPUs        int         `json:"cpus"`
+	Cores       int         `json:"cores,omitempty" doc:"Fewer than its CPUs if those are threads that share cores."`
+	Benchmark   float64     `json:"benchmark,omitempty" doc:"How many rounds of a fixed test its guests do in a CPU-second."`
 	Capacity    Rate        `json:"capacity_cpus" doc:"The CPU for sale: the host keeps some back."`
 	Memory      Bytes       `json:"memory_bytes" doc:"The memory for sale."`
 	ImageCache  Bytes       `json:"image_cache_bytes,omitempty" doc:"The room for images."`

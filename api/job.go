@@ -70,7 +70,9 @@ type Job struct {
 	OnTime      *bool      `json:"on_time" doc:"Whether it succeeded, and its result was stored by the deadline. Null until the end, and without a deadline."`
 	AtRisk      bool       `json:"at_risk" doc:"The job is not expected to meet its deadline."`
 
-	Cause *Cause `json:"cause,omitempty" doc:"Why it is at risk, or was late."`
+	Cause     *Cause  `json:"cause,omitempty" doc:"Why it is at risk, or was late."`
+	Borrowed  CPUTime `json:"borrowed_seconds,omitempty" doc:"The CPU time that it has used beyond what was reserved for it."`
+	LimitedBy Limit   `json:"limited_by,omitempty" enum:"work,span" doc:"Whether more CPU would make it faster (work), or it mostly leaves its vCPUs idle (span)."`
 
 	Host        HostID       `json:"host,omitempty"`
 	Placement   *Placement   `json:"placement,omitempty"`
@@ -95,7 +97,25 @@ type Usage struct {
 	CPUTime  CPUTime `json:"cpu_seconds" doc:"The guest's CPU time since the program began."`
 	Waited   CPUTime `json:"waited_seconds,omitempty" doc:"How long its threads have been ready to run, and have had no CPU."`
 	Progress float64 `json:"progress" doc:"From 0 to 1. Without reports it is CPU time over work."`
+	Span     Seconds `json:"span_seconds,omitempty" doc:"The wall time that it would have taken on an idle host."`
+
+	PeakMemory Bytes `json:"peak_memory_bytes,omitempty" doc:"The most memory that its guest has needed, by its own account."`
+	PeakDisk   Bytes `json:"peak_disk_bytes,omitempty" doc:"The most scratch space that it has used, by its own account."`
 }
+
+// Idle returns how much of its span a program has not been computing, if its CPU time is spread over so many vCPUs.
+func (u Usage) Idle(vCPUs int) time.Duration {
+	return max(0, u.Span.Duration()-u.CPUTime.At(Rate(vCPUs)))
+}
+
+// Limit is what decides how long a job takes.
+type Limit string
+
+// The limits.
+const (
+	LimitWork Limit = "work" // it keeps its vCPUs busy
+	LimitSpan Limit = "span" // it mostly waits, or has too few threads for them
+)
 
 // Late reports whether the job ended after its deadline.
 func (j Job) Late() bool {
@@ -120,6 +140,7 @@ type Decision struct {
 	Reservation *Reservation `json:"reservation,omitempty"`
 	Prediction  *Prediction  `json:"prediction,omitempty"`
 	Forecast    *Forecast    `json:"forecast,omitempty"`
+	Assumes     string       `json:"assumes,omitempty" doc:"The work and the span that the answer rests on, and where they come from."`
 	Took        float64      `json:"decided_in_seconds,omitempty" doc:"How long admission took, without waiting or storing."`
 }
 

@@ -41,4 +41,5 @@ const (
 type Cause struct {
 	Kind   CauseKind `json:"kind" enum:"work,lost_host,retried,starved,idle"`
 	Detail string    `json:"detail"`
+	Advice string    `json:"advice,omitempty" doc:"What to change for the next run."`
 }

@@ -74,6 +74,7 @@ type JobSpec struct {
 
 	Deadline time.Time `json:"deadline,omitzero" required:"false" doc:"Without one the job is best-effort."`
 	Work     CPUTime   `json:"work_seconds,omitempty" doc:"The most CPU time that the program needs. Without it, that is predicted from the tenant's earlier jobs."`
+	Duration Seconds   `json:"duration_seconds,omitempty" doc:"The most wall time that it takes on an idle host. Without work, its vCPUs are taken as busy throughout."`
 	Finish   Finish    `json:"finish,omitempty" doc:"by (default) or at"`
 	OnLate   OnLate    `json:"on_late,omitempty" doc:"continue (default) or kill"`
 

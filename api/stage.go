@@ -36,10 +36,11 @@ type Stage struct {
 	Scratch    Bytes             `json:"scratch_bytes,omitempty"`
 	Network    string            `json:"network,omitempty"`
 
-	Work    CPUTime `json:"work_seconds,omitempty" doc:"Of each task."`
-	CPUs    int     `json:"cpus,omitempty"`
-	Memory  Bytes   `json:"memory_bytes,omitempty"`
-	Retries *int    `json:"retries,omitempty"`
+	Work     CPUTime `json:"work_seconds,omitempty" doc:"Of each task."`
+	Duration Seconds `json:"duration_seconds,omitempty" doc:"Of each task."`
+	CPUs     int     `json:"cpus,omitempty"`
+	Memory   Bytes   `json:"memory_bytes,omitempty"`
+	Retries  *int    `json:"retries,omitempty"`
 
 	Inputs   []File         `json:"inputs,omitempty"`
 	Outputs  []string       `json:"outputs,omitempty"`
@@ -77,6 +78,7 @@ func (s JobSpec) Of(st Stage) JobSpec {
 	}
 	s.Image, s.Entrypoint, s.Network = cmp.Or(st.Image, s.Image), cmp.Or(st.Entrypoint, s.Entrypoint), cmp.Or(st.Network, s.Network)
 	s.Work, s.CPUs, s.Retries = cmp.Or(st.Work, s.Work), cmp.Or(st.CPUs, s.CPUs), cmp.Or(st.Retries, s.Retries)
+	s.Duration = cmp.Or(st.Duration, s.Duration)
 	s.Memory, s.Scratch, s.Progress = cmp.Or(st.Memory, s.Memory), cmp.Or(st.Scratch, s.Scratch), cmp.Or(st.Progress, s.Progress)
 	s.Inputs, s.Outputs, s.Tasks, s.Stages = slices.Concat(s.Inputs, st.Inputs), st.Outputs, 0, nil
 	return s

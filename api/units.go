@@ -69,3 +69,11 @@ func FormatDuration(d time.Duration) string {
 }
 
 var withoutZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
+
+// Seconds is a length of wall time.
+type Seconds float64
+
+// Duration converts s.
+func (s Seconds) Duration() time.Duration { return CPUTime(s).At(1) }
+
+func (s Seconds) String() string { return FormatDuration(s.Duration()) }

@@ -57,6 +57,8 @@ func (s JobSpec) validateTiming() error {
 		return fmt.Errorf("on-fail is %q; it must be stop or retry", s.OnFail)
 	case !(s.Work >= 0 && s.Work <= MaxWork): // also catches NaN
 		return fmt.Errorf("work must be from 0 to %s of CPU time", MaxWork)
+	case !(s.Duration >= 0 && s.Duration <= Seconds(MaxHorizon.Seconds())):
+		return fmt.Errorf("the duration must be from 0 to %.0f days", MaxHorizon.Hours()/24)
 	case s.BestEffort() && s.Finish == FinishAt:
 		return errors.New("--finish at needs a --deadline")
 	case s.BestEffort() && s.OnLate == OnLateKill:

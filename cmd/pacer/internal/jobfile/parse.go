@@ -25,6 +25,11 @@ func ParseWork(text string) (api.CPUTime, error) {
 	return api.Rate(1).For(d), err
 }
 
+func parseSeconds(text string) (api.Seconds, error) {
+	d, err := api.ParseDuration(text)
+	return api.Seconds(d.Seconds()), err
+}
+
 // ParseInt reads a whole number. It also takes 2.0, which is how some programs write 2 in JSON.
 func ParseInt(text string) (int, error) {
 	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0"))

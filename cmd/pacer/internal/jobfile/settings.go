@@ -40,7 +40,9 @@ func Settings(now time.Time) []Setting {
 	return []Setting{
 		{Name: "deadline", Usage: "finish by `TIME`: 90s, 06:00 or RFC 3339; without one the job is best-effort",
 			apply: parseInto(parseDeadline, func(d *Draft) *time.Time { return &d.Deadline })},
-		{Name: "work", Usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h", Default: "predicted from your earlier jobs",
+		{Name: "duration", Usage: "the most wall time the program takes on an idle host, as a `DURATION`: 20m", Default: "learnt from its earlier runs",
+			apply: parseInto(parseSeconds, func(d *Draft) *api.Seconds { return &d.Duration })},
+		{Name: "work", Usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h", Default: "its duration on every vCPU, or what earlier runs show",
 			apply: parseInto(ParseWork, func(d *Draft) *api.CPUTime { return &d.Work })},
 		{Name: "finish", Usage: "end `by|at` the deadline: as early as can be, or as late as is safe", Default: "by",
 			apply: parseInto(lowerCase, func(d *Draft) *api.Finish { return &d.Finish })},
@@ -69,7 +71,7 @@ func Settings(now time.Time) []Setting {
 			apply: parseInto(verbatim, func(d *Draft) *api.ProgressSource { return &d.Progress })},
 		{Name: "retries", Usage: "start a task again up to `N` times if its guest is lost, or with --on-fail retry if it fails", Default: strconv.Itoa(api.DefaultRetries),
 			apply: parseInto(optional(ParseInt), func(d *Draft) **int { return &d.Retries })},
-		{Name: "name", Usage: "show the job as `NAME`",
+		{Name: "name", Usage: "show the job as `NAME`, and learn from earlier jobs of that name",
 			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Name })},
 	}
 }
