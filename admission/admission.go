@@ -22,7 +22,8 @@ type Request struct {
 	Avoid     api.HostID
 	Deadline  time.Time // zero for best-effort
 	Finish    api.Finish
-	Work      api.CPUTime
+	Work      api.CPUTime     // on the reference host
+	Wait      time.Duration   // the most of its span in which it does no work
 	Typical   api.CPUTime     // what it will probably take; 0 for Work
 	LastTry   bool            // it may not be run again
 	Siblings  int             // the other tasks of its job
@@ -41,6 +42,10 @@ type Promise struct {
 	Request
 	Reservation model.Reservation
 	Used        api.CPUTime // by its guest so far, boot included; too little is safe
+	// Owed is the CPU time that its host has put off, beyond the steps that are left.
+	Owed api.CPUTime
+	// Overrun is what it seems to need beyond its reservation. It has no right to that, but comes before a new job.
+	Overrun api.CPUTime
 }
 
 // Reservations are those on one host, by their owners.

@@ -207,23 +207,6 @@ func TestTheLeastBusyHostIsChosen(t *testing.T) {
 	}
 }
 
-func TestWorkToReserve(t *testing.T) {
-	for _, c := range []struct {
-		earlier []api.CPUTime
-		want    api.CPUTime
-	}{
-		{nil, 60},
-		{[]api.CPUTime{10}, 15.5},
-		{[]api.CPUTime{10, 10, 10}, 13.5},
-		{[]api.CPUTime{10, 6, 8}, 17.5},
-		{[]api.CPUTime{55}, 60},
-	} {
-		if got := WorkToReserve(60, c.earlier); got < c.want-1e-9 || got > c.want+1e-9 {
-			t.Errorf("after %v: %v, want %v", c.earlier, got, c.want)
-		}
-	}
-}
-
 func BenchmarkRefusal(b *testing.B) {
 	for _, promises := range []int{20, MaxGuests - 1} {
 		h := newHost(api.Rate(promises)/4, MaxGuests)

@@ -17,6 +17,7 @@ type need struct {
 	footprint   model.Resources
 	wait        float64 // from now until it could start
 	setUp       float64 // from its start until its first CPU
+	idle        float64 // of its span
 	finish      float64 // from its last CPU until its deadline
 }
 
@@ -25,7 +26,7 @@ func (n *need) trivial() bool { return n.work <= workTolerance }
 
 // alone returns when n would be met if it had its footprint from a time, and shared no CPU.
 func (n *need) alone(from float64) float64 {
-	return max(n.wait, from) + n.setUp + (n.work-workTolerance)/n.limit
+	return max(n.wait, from) + n.setUp + n.idle + (n.work-workTolerance)/n.limit
 }
 
 // need leaves out whatever depends on m's promises, so that it is quick.
@@ -40,7 +41,7 @@ func (s *search) need(m *member, now time.Time) need {
 	fetch, setUp := m.leastLead(&s.Request)
 	return need{
 		work: float64(m.total(&s.Request)), limit: float64(min(s.topSpeed(), m.Capacity.CPU)), footprint: s.footprint(),
-		wait: max(fetch.Seconds(), s.startsIn(now)), setUp: setUp.Seconds(), finish: finishSeconds,
+		wait: max(fetch.Seconds(), s.startsIn(now)), setUp: setUp.Seconds(), finish: finishSeconds, idle: s.Wait.Seconds(),
 	}
 }
 

@@ -23,10 +23,18 @@ const (
 	slowestPace api.Rate = 0.05
 )
 
-// fit returns the reservations that make room for p on h, or nil. It disturbs
-// as little as it can: first nothing, then when others get their CPU, and last
-// when they hold their footprints.
+// fit returns the reservations that make room for p on h, or nil.
 func (h *Host) fit(now time.Time, p *Promise) Reservations {
+	changes := h.makeRoom(now, p)
+	if changes == nil || h.crowdsOut(now, p, changes) {
+		return nil
+	}
+	return changes
+}
+
+// makeRoom disturbs as little as it can: first nothing, then when others get their CPU, and last
+// when they hold their footprints.
+func (h *Host) makeRoom(now time.Time, p *Promise) Reservations {
 	if len(h.Promises) >= MaxGuests {
 		return nil
 	}
@@ -68,7 +76,7 @@ func (h *Host) windows(now time.Time, free *timeline, p *Promise) []span {
 			continue
 		}
 		if p.Finish == api.FinishAt && !started {
-			if late := p.Deadline.Add(-p.left(now).At(slowestPace) - h.lead(now, p)); late.After(gap.from) {
+			if late := p.Deadline.Add(-p.left(now).At(slowestPace) - p.Wait - h.lead(now, p)); late.After(gap.from) {
 				usable = append(usable, span{late, gap.until})
 			}
 		}
@@ -142,7 +150,7 @@ func (h *Host) compact(now time.Time, p *Promise) Reservations {
 		if !ok {
 			return nil
 		}
-		planned.Promises = append(planned.Promises, Promise{q.Request, reservation, q.Used})
+		planned.Promises = append(planned.Promises, Promise{Request: q.Request, Reservation: reservation, Used: q.Used})
 		free.book(&planned.Promises[i])
 	}
 	changes := make(Reservations, len(all))
@@ -183,7 +191,24 @@ func (h *Host) claim(now time.Time, p *Promise, held span) claim {
 		// Costs are measured and drift. That must not take back a promise.
 		ready = times.Earlier(ready, steps[0].From)
 	}
-	return claim{span{times.Later(now, ready), held.until.Add(-FinishTime)}, p.left(now), p.topSpeed()}
+	return p.claimDuring(now, span{times.Later(now, ready), held.until.Add(-FinishTime)})
+}
+
+// claimDuring is a job's need for CPU, if it can have that during a span.
+func (p *Promise) claimDuring(now time.Time, during span) claim {
+	const leeway = 1.1 // over the least rate that would do, so that the plan need not be level
+	r := &p.Reservation
+	limit := r.RateLimit(p.topSpeed(), p.Wait)
+	if r.Steps == nil || p.Wait > 0 && !p.started(now) {
+		if p.Wait > 0 {
+			limit = min(p.topSpeed(), max(limit, (leeway*(r.Total-p.Used)).Over(max(1, during.length()-p.Wait))))
+		}
+		return claim{during, r.Needed(p.Used, limit, p.Wait), limit}
+	}
+	// What is owed was reported a moment ago, and may be more than is still possible.
+	planned := r.After(now)
+	right := max(planned, min(planned+p.Owed, limit.For(during.length())))
+	return claim{during, min(right, r.Needed(p.Used, limit, p.Wait)), limit}
 }
 
 // lead is the time until p's guest can use CPU, if it starts now.
@@ -224,7 +249,7 @@ func (p *Promise) compacted(started bool) bool {
 	return p.Finish == api.FinishBy && (delayed || p.Reservation.End.Before(p.Deadline))
 }
 
-// left is the CPU time that p has a right to from now on. What it has let
+// left is the CPU time that p may still use by right. What it has let
 // pass is gone, and so is what it has used by running ahead on slack.
 func (p *Promise) left(now time.Time) api.CPUTime {
 	if p.leased() {
@@ -234,7 +259,7 @@ func (p *Promise) left(now time.Time) api.CPUTime {
 	if p.Reservation.Steps == nil { // not planned yet
 		return unused
 	}
-	return min(unused, p.Reservation.After(now))
+	return min(unused, p.Reservation.After(now)+p.Owed)
 }
 
 func (p *Promise) held() span { return span{p.Reservation.Start, p.Reservation.End} }

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ type Host struct {
 	ID       api.HostID
 	CPUs     int             // all that it has, which is the most vCPUs for one guest
 	Capacity model.Resources // what is for sale
+	Speed    float64         // the work that it does in a CPU-second, over the reference host's; 0 for 1
 	Costs    api.Costs
 	Networks []string
 	// Images are those in its cache, each with what a boot from it last cost, or 0.
@@ -35,11 +37,15 @@ type Host struct {
 
 	Promises   []Promise // whose reservations have not ended
 	Unreserved []UnreservedGuest
+	overruns   []claim
 }
 
 // Add counts a job that is assigned to h: as a promise while its reservation
 // lasts, and otherwise as an unreserved guest.
 func (h *Host) Add(now time.Time, p Promise) {
+	if p.Overrun > 0 {
+		h.overruns = append(h.overruns, p.overrunClaim(now))
+	}
 	if p.Reservation.End.After(now) {
 		h.Promises = append(h.Promises, p)
 	} else {
@@ -89,11 +95,14 @@ func (h *Host) vacancy(now time.Time) model.Resources {
 	return h.unheld(now)
 }
 
+// CPUTime returns what some work costs on h.
+func (h *Host) CPUTime(work api.CPUTime) api.CPUTime { return work / api.CPUTime(cmp.Or(h.Speed, 1)) }
+
 // total is the CPU time to reserve for r. A guest boots on one vCPU. Charging
 // for all of them keeps the time that takes in the plan, with no second kind of
 // work to schedule.
 func (h *Host) total(r *Request) api.CPUTime {
-	return r.Work + h.boot(r)*api.CPUTime(r.Size.CPU)
+	return h.CPUTime(r.Work) + h.boot(r)*api.CPUTime(r.Size.CPU)
 }
 
 func (h *Host) boot(r *Request) api.CPUTime {

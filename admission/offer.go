@@ -77,7 +77,10 @@ func (h *Host) earliestDeadline(now time.Time, p Promise, within span) (time.Tim
 	for i := range h.Promises {
 		empty = times.Later(empty, h.Promises[i].Reservation.End)
 	}
-	alone := h.lead(now, &p) + h.Costs.StagingTime(p.footprint().Memory) + p.left(now).At(min(p.topSpeed(), h.Capacity.CPU)) + FinishTime
+	for _, c := range h.overruns {
+		empty = times.Later(empty, c.until)
+	}
+	alone := h.lead(now, &p) + h.Costs.StagingTime(p.footprint().Memory) + p.left(now).At(min(p.topSpeed(), h.Capacity.CPU)) + 2*p.Wait + FinishTime
 	first := times.Later(within.from, then.Truncate(time.Second))
 	last := times.Earlier(within.until, empty.Add(alone+time.Second)).Truncate(time.Second)
 	switch {

@@ -33,12 +33,12 @@ func (r *Request) length(start time.Time) time.Duration {
 	if r.Finish == api.FinishAt {
 		return max(time.Second, r.Deadline.Sub(start))
 	}
-	return r.expected().At(r.Size.CPU)
+	return r.expected().At(r.Size.CPU) + r.Wait
 }
 
 // critical reports whether a failure near r's end would leave no way to keep its promise.
 func (r *Request) critical(start time.Time) bool {
-	return r.LastTry || !r.Deadline.IsZero() && r.Deadline.Sub(start)-r.length(start) < r.Work.At(r.topSpeed())
+	return r.LastTry || !r.Deadline.IsZero() && r.Deadline.Sub(start)-r.length(start) < r.Work.At(r.topSpeed())+r.Wait
 }
 
 // stake is what a failure of r's host could cost: its own work, or if it cannot be run

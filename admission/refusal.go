@@ -49,8 +49,10 @@ func (s *search) shortage() string {
 	}
 	what := fmt.Sprintf("%s of work cannot finish in %s", work, api.FormatDuration(left))
 
-	fastest := s.quickest(func(m *member) time.Duration { return s.workOn(m).At(s.topSpeed()) + FinishTime })
+	fastest := s.quickest(func(m *member) time.Duration { return s.workOn(m).At(s.topSpeed()) + s.Wait + FinishTime })
 	switch {
+	case fastest > left && s.Wait > work.At(s.Size.CPU)/10:
+		return fmt.Sprintf("%s; it also waits for %s, so on an idle host it takes %s, start-up included", what, api.FormatDuration(s.Wait), api.FormatDuration(fastest))
 	case fastest > left && s.Size.VCPUs() == 1:
 		return fmt.Sprintf("%s; on one vCPU it takes %s, start-up included", what, api.FormatDuration(fastest))
 	case fastest > left:
@@ -69,6 +71,9 @@ func (s *search) shortage() string {
 	var free api.CPUTime
 	for _, e := range best.entries {
 		_, short := e.current(now).replan(now, new(s.promise(e.member)), span{now, s.Deadline})
+		if short <= negligible && e.timeline(now).hasThroughout(span{now, s.Deadline}, s.footprint()) && len(e.overruns) > 0 {
+			return what + "; the room is needed by accepted jobs that have passed their work"
+		}
 		if short <= negligible { // it has the CPU, so the footprint is what is missing
 			return fmt.Sprintf("%s; no host has %s free for long enough before then", what, namedAmounts(s.Size))
 		}

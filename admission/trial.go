@@ -77,7 +77,7 @@ func (t *Trial) add(m *member, p Promise, reservations Reservations) {
 	if len(reservations) > 1 {
 		for i := range m.Promises {
 			if moved, is := reservations[m.Promises[i].Job]; is {
-				m.Promises[i].Reservation = moved
+				m.Promises[i].Reservation, m.Promises[i].Owed = moved, 0
 			}
 		}
 	}
@@ -139,8 +139,10 @@ func (t *Trial) fitInSpare(r Request) (*member, Reservations) {
 		h, p := m.current(t.now), s.promise(m)
 		free := h.timeline(t.now)
 		if windows := h.windows(t.now, free, &p); len(windows) > 0 {
-			if steps, ok := free.evenly(h.claim(t.now, &p, windows[0])); ok {
-				return m, Reservations{p.Job: p.reserve(windows[0], steps)}
+			steps, ok := free.evenly(h.claim(t.now, &p, windows[0]))
+			own := Reservations{p.Job: p.reserve(windows[0], steps)}
+			if ok && !h.crowdsOut(t.now, &p, own) {
+				return m, own
 			}
 		}
 		tried++
@@ -170,7 +172,7 @@ func (t *Trial) Move(host api.HostID, p Promise, more api.CPUTime) bool {
 		return false
 	}
 	if p.Reservation.Total > 0 {
-		p.Reservation.Total += more
+		p.Reservation.Total += m.CPUTime(more)
 	}
 	p = m.unplanned(t.now, p)
 	reservations := m.current(t.now).without(p.Job).fit(t.now, &p)

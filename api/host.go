@@ -67,6 +67,7 @@ type Host struct {
 	State  HostState `json:"state"`
 	Reason string    `json:"reason,omitempty" doc:"Why it is faulty."`
 	Machine
+	Speed       float64     `json:"speed" doc:"The work that it does in a CPU-second, over the reference host's."`
 	Costs       Costs       `json:"costs"`
 	Reliability Reliability `json:"reliability"`
 

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -51,4 +52,23 @@ func (j Job) Title() string {
 		return string(runes[:longest-1]) + "…"
 	}
 	return string(runes)
+}
+
+// Limitation says whether work or span limits the job, if that is known.
+func (j Job) Limitation() string {
+	switch j.LimitedBy {
+	case LimitWork:
+		return fmt.Sprintf("work: it keeps its vCPUs busy, and takes %s on an idle host", j.Span)
+	case LimitSpan:
+		return fmt.Sprintf("span: it takes %s on an idle host, and leaves its vCPUs idle for %s of that", j.Span, FormatDuration(j.Idle(j.Spec.CPUs)))
+	}
+	return ""
+}
+
+// Peaks gives the most memory and scratch space that the job has used, if that is known.
+func (j Job) Peaks() string {
+	if j.PeakMemory == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s of memory, %s of scratch", j.PeakMemory, j.PeakDisk)
 }

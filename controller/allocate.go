@@ -12,17 +12,18 @@ type bid struct {
 	Guest
 	*loop
 	left     estimate
-	unused   api.CPUTime // of its reservation's total
-	reserved api.Rate    // now
-	// right is the CPU time that the host still owes. Progress can lower it, but
-	// nothing that a guest says can raise it.
+	reserved api.Rate // by its steps, now
+	// right is the CPU time that the host still owes. Nothing that a guest says can raise it.
 	right api.CPUTime
+	limit api.Rate // the highest rate that the host counts on to give it that
 	want  want
 
 	contested bool // other processes are taking the host's CPU
 	abandoned bool // the host cannot keep every promise, and this one gives way
-	granted   api.Rate
-	weight    api.Rate // what it was granted, each part scaled by how firmly
+
+	urgent  api.Rate // what it must have now, if every guarantee is to stay feasible
+	granted api.Rate
+	weight  api.Rate // what it was granted, each part scaled by how firmly
 }
 
 // promised reports whether the host still owes b a result on time.
@@ -30,18 +31,62 @@ func (b *bid) promised(now time.Time) bool {
 	return b.Reservation.Total > 0 && now.Before(b.Deadline) && !b.abandoned && b.withinWork()
 }
 
-func (b *bid) withinWork() bool { return !b.bestEffort() && (b.unused > 0 || b.Used() < b.Work) }
+func (b *bid) unused() api.CPUTime { return max(0, b.Reservation.Total-b.CPU) }
+
+func (b *bid) withinWork() bool { return !b.bestEffort() && (b.unused() > 0 || b.Used() < b.Work) }
 
 func (b *bid) pastWork() bool { return !b.bestEffort() && !b.withinWork() }
 
+// mayBorrow reports whether b is an accepted job that has not passed its limit. One whose
+// program has ended needs only moments more.
+func (b *bid) mayBorrow() bool {
+	return b.withinWork() || !b.bestEffort() && (b.Used() < b.BorrowLimit || b.Phase == Finishing && b.Used() < b.BorrowLimit+1)
+}
+
 func (b *bid) bestEffort() bool { return b.Deadline.IsZero() }
 
-// short reports whether b's progress shows that it may need more than it is owed.
-func (b *bid) short() bool { return b.left.informed() && b.left.mean+b.left.spread > b.right }
+// likely is b's right, or less if its progress shows that it needs less.
+func (b *bid) likely() api.CPUTime {
+	if b.left.informed() {
+		return min(b.right, b.left.mean+b.left.spread)
+	}
+	return b.right
+}
 
-// savable reports whether b's progress shows that it could still end on time.
-func (b *bid) savable(now time.Time) bool {
-	return b.left.informed() && b.left.mean < b.plant.usable().For(b.Deadline.Sub(now))
+// steadily is the rate at which b does some work just in time.
+func (b *bid) steadily(now time.Time, work api.CPUTime) api.Rate {
+	return pace(work, b.Deadline.Sub(now)-lastSecond)
+}
+
+// kept is the part of its reservation that b does not lend, even if the plan would allow that.
+func (b *bid) kept(now time.Time) api.Rate {
+	const tight = 0.7 // of its top speed: a job that needs more could not make up for any mishap
+	switch steady := b.steadily(now, b.right); {
+	case !b.promised(now):
+		return 0
+	case b.Finish == api.FinishAt || b.Phase == Booting:
+		return max(b.reserved, steady)
+	case steady > tight*b.plant.topSpeed():
+		return steady
+	}
+	return 0
+}
+
+// rescue is the rate without which b would miss its deadline, or 0 if its right is enough.
+func (b *bid) rescue(now time.Time) api.Rate {
+	switch {
+	case !b.mayBorrow():
+		return 0
+	case b.Phase == Finishing || b.Finish == api.FinishAt && b.Phase == Running || !now.Before(b.Deadline):
+		return b.want.need
+	case b.left.informed():
+		if b.left.mean+b.left.spread > b.right {
+			return b.want.need
+		}
+	case b.Work-b.Used() > b.right+b.Work/10 || b.pastWork(): // all that is known is the most that it may take
+		return b.steadily(now, max(b.Work, b.BorrowLimit)-b.Used())
+	}
+	return 0
 }
 
 // How firmly each kind of grant is held. The kernel divides the CPU by weight,
@@ -50,89 +95,53 @@ func (b *bid) savable(now time.Time) bool {
 const (
 	firm     = 1
 	surplus  = 0.25
-	leftover = 0.01
+	leftover = 0.005
 )
 
-// allocate divides the host's capacity, round by round. Within a round the
-// earliest deadline goes first.
-func allocate(now time.Time, capacity api.Rate, bids []bid) {
+// allocate divides the host's CPU by one rule. It goes first to what the guarantees cannot put off, then
+// to the jobs that would miss their deadlines, and then to making jobs early, each time by earliest deadline.
+func allocate(now time.Time, host budget, bids []bid) {
 	order := make([]*bid, len(bids))
-	var reserved api.Rate
 	for i := range bids {
 		order[i] = &bids[i]
-		reserved += bids[i].reserved
 	}
 	slices.SortStableFunc(order, func(a, b *bid) int { return a.Deadline.Compare(b.Deadline) })
-	overloaded := triage(now, capacity, order) || reserved > capacity
+	triage(now, host.now, order)
+	markUrgent(host, debtsOf(now, time.Time{}, order))
+	if !host.nextStart.IsZero() {
+		markUrgent(host, debtsOf(now, host.nextStart, order))
+	}
 
-	round := func(takesPart func(*bid) bool, firmness api.Rate, upTo func(*bid) api.Rate) {
+	free := host.now
+	grant := func(firmness api.Rate, upTo func(*bid) api.Rate) {
 		for _, b := range order {
-			if takesPart(b) {
-				more := max(0, min(capacity, min(upTo(b), b.want.ceiling)-b.granted))
-				capacity -= more
-				b.granted += more
-				b.weight += more * firmness
-			}
+			usable := b.plant.usable() // a grant beyond that takes nothing from the others
+			more := max(0, min(free, min(upTo(b), b.want.ceiling)-b.granted))
+			free -= min(more, max(0, usable-b.granted))
+			b.granted += more
+			b.weight += more * firmness
 		}
 	}
-	promised := func(b *bid) bool { return b.promised(now) }
-	steadily := func(b *bid, cpu api.CPUTime) api.Rate { return pace(cpu, b.Deadline.Sub(now)-lastSecond) }
-	needed := func(b *bid) api.Rate { return b.want.need }
-	usable := func(b *bid) api.Rate { return b.plant.usable() }
-
-	// First reservations, then making up for any part of them that was missed.
-	round(promised, firm, func(b *bid) api.Rate {
-		if overloaded { // they no longer add up, so only what is needed of them counts
-			return steadily(b, b.right)
+	allItCanUse := func(takesPart func(*bid) bool) func(*bid) api.Rate {
+		return func(b *bid) api.Rate {
+			if takesPart(b) {
+				return b.plant.usable()
+			}
+			return 0
 		}
-		return b.reserved
-	})
-	round(promised, firm, func(b *bid) api.Rate {
-		missed := max(0, b.unused-b.Reservation.After(now))
-		return min(needed(b), b.reserved+steadily(b, missed))
-	})
-	// Then slack, first where it saves a deadline: within a job's work, then past it.
-	round(func(b *bid) bool { return promised(b) && b.short() }, firm, needed)
-	round(func(b *bid) bool { return b.pastWork() && b.savable(now) }, firm, needed)
-	// The rest only makes jobs early, in the same order. Best-effort guests get
-	// theirs from the kernel, by being there.
-	round(promised, firm, func(b *bid) api.Rate { return min(needed(b), steadily(b, b.unused)) })
-	round((*bid).withinWork, surplus, usable)
-	round((*bid).pastWork, leftover, usable)
+	}
+	grant(firm, func(b *bid) api.Rate { return b.urgent })
+	grant(firm, func(b *bid) api.Rate { return b.kept(now) })
+	grant(firm, func(b *bid) api.Rate { return b.rescue(now) })
+	grant(surplus, allItCanUse((*bid).mayBorrow))
+	grant(leftover, allItCanUse((*bid).pastWork)) // best-effort guests get theirs from the kernel, by being there
 
 	// A job that was granted nothing still comes before the ranks below it.
 	for _, b := range order {
-		if b.withinWork() {
+		if b.mayBorrow() {
 			b.weight = max(b.weight, 2*leftover)
 		} else if b.pastWork() {
-			b.weight = max(b.weight, leftover/3)
+			b.weight = max(b.weight, leftover/2)
 		}
 	}
-}
-
-// triage abandons as few promises as it can until the rest fit the capacity,
-// and reports whether it abandoned any. It is Moore and Hodgson's rule: take the
-// jobs by deadline and, when one does not fit, drop the largest so far.
-func triage(now time.Time, capacity api.Rate, byDeadline []*bid) bool {
-	debts := slices.DeleteFunc(slices.Clone(byDeadline), func(b *bid) bool { return !b.promised(now) })
-	abandoned := false
-	for i := 0; i < len(debts); i++ {
-		// By this deadline, a job must have done all that its vCPUs cannot do later.
-		due := debts[i].Deadline
-		var total, most api.CPUTime
-		var largest int
-		for j, d := range debts {
-			part := max(0, d.right-api.Rate(d.CPUs).For(max(0, d.Deadline.Sub(due))))
-			total += part
-			if part > most {
-				most, largest = part, j
-			}
-		}
-		if total > capacity.For(due.Sub(now)) {
-			debts[largest].abandoned, abandoned = true, true
-			debts = slices.Delete(debts, largest, largest+1)
-			i = max(i-2, -1)
-		}
-	}
-	return abandoned
 }

@@ -25,10 +25,12 @@ type Job struct {
 	Deadline    time.Time // zero for best-effort
 	Finish      api.Finish
 	Work        api.CPUTime
+	Wait        time.Duration // the most of its span in which it does no work
+	BorrowLimit api.CPUTime   // until its program has used this much, it may have others' slack
 	CPUs        int
 	Reservation model.Reservation // zero if it has none
 	ReadsAhead  bool              // its progress is a read offset, which leads the work
-	Earlier     Profile           // zero on a first run
+	Earlier     Profile
 	// Lease is the fixed rate of a lease. It has no Deadline, and is not steered.
 	Lease api.Rate
 }
@@ -91,6 +93,11 @@ type Forecast struct {
 	Progress       float64
 	ExpectedFinish time.Time // zero if there is no telling
 	AtRisk         bool
+
+	Span     time.Duration // how long its program would have taken so far on an idle host
+	BootWait time.Duration // how long its boot was idle
+	Owed     api.CPUTime   // what the host has put off, beyond the steps that are left
+	Overrun  api.CPUTime   // what it seems to need beyond its right, and may still borrow
 }
 
 // Setting is the outcome of a tick for one guest.
@@ -114,14 +121,23 @@ func NewHost(cpus int) *Host {
 type loop struct {
 	plant   plant
 	cost    costModel
+	account account
 	setting Setting
 	seen    time.Time
 	doubt   time.Time // since when the forecast has disagreed with setting.AtRisk
 }
 
-// Step takes a reading of every running guest, and how long the host's CPUs
-// have ever been idle. It returns a setting for each guest, in the same order.
-func (h *Host) Step(now time.Time, idle api.CPUTime, guests []Guest) []Setting {
+// Sample is all that the controller is told at a tick.
+type Sample struct {
+	Guests []Guest     // those that are running
+	Idle   api.CPUTime // for how long the host's CPUs have ever been
+	// NextStart is when the first of the host's other reservations needs its CPU, or zero if it has none.
+	NextStart time.Time
+}
+
+// Step returns a setting for each guest of a sample, in the same order.
+func (h *Host) Step(now time.Time, sample Sample) []Setting {
+	guests := sample.Guests
 	bids := make([]bid, len(guests))
 	var reserved api.Rate
 	for i, g := range guests {
@@ -133,33 +149,41 @@ func (h *Host) Step(now time.Time, idle api.CPUTime, guests []Guest) []Setting {
 			delete(h.loops, id)
 		}
 	}
-	capacity := h.supply.observe(now, idle, bids)
-
-	for _, g := range guests {
-		capacity = max(0, capacity-g.Lease)
-	}
+	budget := budgetOf(guests, h.supply.observe(now, sample.Idle, bids), sample.NextStart)
+	capacity := budget.now
 	for i := range bids {
 		bids[i].contested = h.supply.contested()
 		bids[i].want = law(now, &bids[i], bids[i].room(capacity, reserved, bids))
 	}
-	allocate(now, capacity, bids)
+	allocate(now, budget, bids)
 
 	settings := make([]Setting, len(bids))
 	scale := sharesPerCPU(guests)
 	for i := range bids {
 		b := &bids[i]
 		b.setting = Setting{b.limits(scale), b.forecast(now, capacity, bids)}
+		b.account.note(b)
 		b.plant.saturated = b.granted < b.want.ceiling
 		settings[i] = b.setting
 	}
 	return settings
 }
 
+// budgetOf returns what a host's leases leave of its capacity.
+func budgetOf(guests []Guest, capacity api.Rate, nextStart time.Time) budget {
+	const dependable = 0.9 // as much as admission sells
+	var leased api.Rate
+	for _, g := range guests {
+		leased += g.Lease
+	}
+	return budget{tick: Tick, now: max(0, capacity-leased), later: max(0, dependable*capacity-leased), nextStart: nextStart}
+}
+
 // observe feeds a reading to the guest's estimators.
 func (h *Host) observe(now time.Time, g Guest) bid {
 	l := h.loops[g.ID]
 	if l == nil {
-		l = &loop{plant: newPlant(g), cost: newCostModel(g.Job)}
+		l = &loop{plant: newPlant(g), cost: newCostModel(g.Job), account: newAccount(g)}
 		h.loops[g.ID] = l
 	}
 	l.seen = now
@@ -168,18 +192,20 @@ func (h *Host) observe(now time.Time, g Guest) bid {
 	if g.Phase == Running && !g.ProgressAt.IsZero() && !g.ProgressAt.After(g.At) {
 		l.cost.observe(g.Progress, max(0, l.plant.cpuAt(g.ProgressAt, g.Reading)-g.Boot), g.ProgressAt)
 	}
+	l.account.charge(l.plant.last, g.Reading)
 	l.plant.observe(g, l.setting.QuotaAt(g.At))
 	return newBid(now, g, l, l.cost.estimate(now, g.Used()))
 }
 
 func newBid(now time.Time, g Guest, l *loop, left estimate) bid {
-	b := bid{Guest: g, loop: l, left: left, unused: max(0, g.Reservation.Total-g.CPU)}
-	if b.unused > 0 && g.Lease == 0 {
-		b.reserved, b.right = g.Reservation.RateAt(now), min(b.unused, g.Reservation.After(now))
+	b, r := bid{Guest: g, loop: l, left: left}, g.Reservation
+	b.limit = r.RateLimit(api.VCPUYield*api.Rate(g.CPUs), g.Wait)
+	if b.unused() > 0 && g.Lease == 0 {
+		needed := r.Needed(g.CPU, b.limit, max(0, g.Wait-l.plant.idle()))
+		possible := api.Rate(g.CPUs).For(max(0, r.End.Sub(now)))
+		b.reserved, b.right = r.RateAt(now), min(needed, possible, max(r.After(now), l.account.owed))
 	}
-	if b.left.informed() {
-		b.right = min(b.right, b.left.mean+b.left.spread)
-	}
+	l.account.owed = b.right
 	return b
 }
 

@@ -122,9 +122,9 @@ func TestResidents(t *testing.T) {
 func TestALeaseOutweighsEveryJobAndIsHeldToItsRate(t *testing.T) {
 	running := Reading{At: epoch, Phase: Running}
 	job := Job{ID: "job", Deadline: epoch.Add(time.Minute), Finish: api.FinishBy, Work: 50, CPUs: 2, Reservation: model.Reservation{
-		Total: 50, Steps: []api.Step{{From: epoch, Until: epoch.Add(time.Minute), Rate: 1}},
+		End: epoch.Add(time.Minute), Total: 50, Steps: []api.Step{{From: epoch, Until: epoch.Add(time.Minute), Rate: 1}},
 	}}
-	settings := NewHost(2).Step(epoch, 0, []Guest{{Job{ID: "lease", CPUs: 1, Lease: 0.6}, running}, {job, running}})
+	settings := NewHost(2).Step(epoch, Sample{Guests: []Guest{{Job{ID: "lease", CPUs: 1, Lease: 0.6}, running}, {job, running}}})
 	if lease, other := settings[0], settings[1]; lease.Quota < 0.6 || lease.Quota > 0.62 || lease.Shares < 10*other.Shares || lease.AtRisk {
 		t.Errorf("the lease has %+v, and the job %+v", lease, other)
 	}

@@ -30,9 +30,10 @@ func (c Curve) at(progress float64) float64 {
 	return c[i] + part*(c[min(i+1, curvePoints-1)]-c[i])
 }
 
-// Profile is what earlier runs of the same job showed.
+// Profile is what a job is expected to take, going by its earlier runs or its declared duration.
 type Profile struct {
 	Work  api.CPUTime `json:"work_seconds"`
+	Wait  api.Seconds `json:"wait_seconds,omitempty"` // the part of its span in which it did no work
 	Curve Curve       `json:"curve,omitempty"`
 }
 

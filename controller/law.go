@@ -50,7 +50,7 @@ func law(now time.Time, b *bid, free api.Rate) want {
 	if b.bestEffort() {
 		return want{ceiling: vCPUs}
 	}
-	end := b.Deadline.Add(-b.margin())
+	end := b.Deadline.Add(-b.margin() - b.waitToCome())
 	flatOut := want{need: vCPUs, ceiling: vCPUs}
 	if b.Phase != Running || b.left.mean == 0 {
 		return flatOut
@@ -100,6 +100,19 @@ func (b *bid) room(capacity, reserved api.Rate, all []bid) api.Rate {
 	return min(free, capacity/sprinters)
 }
 
+// waitToCome is how long b is yet to wait, beyond what it would at its rate so far. The plant has that rate
+// already. The rest may all come after its work, as when a program ends by uploading its result.
+func (b *bid) waitToCome() time.Duration {
+	const noise = 0.1 // of the whole wait
+	whole, idle := b.Earlier.Wait.Duration(), b.plant.idle()
+	used := max(b.Used(), 1e-3)
+	toCome := float64(whole) - float64(idle)*float64((used+b.left.mean)/used)
+	if toCome < noise*float64(whole) {
+		return 0
+	}
+	return time.Duration(toCome)
+}
+
 // margin is how long before its deadline a job's program should end.
 func (b *bid) margin() time.Duration {
 	const longRun = 1000 // a long job can spare a thousandth, and meets more hiccups
@@ -115,7 +128,7 @@ func (b *bid) margin() time.Duration {
 
 // precaution is the rate that keeps a paced job safe from a slow last phase.
 //
-// A reservation is not banked. So the job must spend it fast enough that what
+// CPU that it does not want is not kept for it. So the job must spend it fast enough that what
 // remains of it covers either all its unused work, or its estimate slowPhase
 // times over.
 func (b *bid) precaution(now time.Time, paced api.CPUTime, lift time.Time) api.Rate {
@@ -134,5 +147,5 @@ func (b *bid) precaution(now time.Time, paced api.CPUTime, lift time.Time) api.R
 		markup := max(1, b.Work/b.left.whole)
 		excess = (paced - remains/(slowPhase*markup)) * min(markup, api.CPUTime(horizon.Seconds()/shortestHorizon.Seconds()))
 	}
-	return min(excess, b.unused-remains).Over(horizon)
+	return min(excess, b.unused()-remains).Over(horizon)
 }

@@ -30,7 +30,37 @@ type plant struct {
 	// saturated says that the host could not cover the last quota. A shortfall
 	// then says nothing of the guest, and learning from it would be wind-up.
 	saturated bool
+
+	boot, program stopwatch
 }
+
+// stopwatch adds up one phase of a guest, for as long as that has been sampled.
+type stopwatch struct {
+	ran         time.Duration
+	cpu, waited api.CPUTime
+}
+
+func (s *stopwatch) add(from, to Reading) {
+	s.ran += to.At.Sub(from.At)
+	s.cpu += max(0, to.CPU-from.CPU)
+	s.waited += max(0, to.Waited-from.Waited)
+}
+
+// span is how long the phase would have taken with no wait for a CPU. Its vCPUs wait side by
+// side, so their total is spread over as many as were ready to run.
+func (s *stopwatch) span(vCPUs api.Rate) time.Duration {
+	if s.ran <= 0 {
+		return 0
+	}
+	ready := min(vCPUs, max(1, (s.cpu+s.waited).Over(s.ran)))
+	return max(s.cpu.At(vCPUs), s.ran-s.waited.At(ready))
+}
+
+// idle is the part of the program's span so far that its CPU time does not explain.
+func (p *plant) idle() time.Duration { return p.program.span(p.vCPUs) - p.program.cpu.At(p.vCPUs) }
+
+// bootWait is the same for its boot, which has one thread.
+func (p *plant) bootWait() time.Duration { return p.boot.span(1) - p.boot.cpu.At(1) }
 
 func newPlant(g Guest) plant {
 	vCPUs := api.Rate(g.CPUs)
@@ -49,6 +79,13 @@ func (p *plant) observe(g Guest, quota api.Rate) {
 	}
 	rate := max(0, g.CPU-p.last.CPU).Over(elapsed)
 	demand := rate + max(0, g.Waited-p.last.Waited).Over(elapsed)
+	switch g.Phase {
+	case Booting:
+		p.boot.add(p.last, g.Reading)
+	case Running:
+		p.program.add(p.last, g.Reading)
+	case Finishing:
+	}
 	p.last = g.Reading
 
 	smooth(&p.rate, rate, elapsed, plantMemory)

@@ -8,8 +8,9 @@ import (
 
 // Settled returns the rates that Step's allocator grants once its estimators have found the truth,
 // to guests that use all their vCPUs and report steady progress. It remembers nothing, so a
-// simulation of years need call it only when something changes.
-func Settled(now time.Time, cpus int, guests []Guest) []api.Rate {
+// simulation of years need call it only when something changes, and after a tick of its own choosing.
+func Settled(now time.Time, tick time.Duration, cpus int, sample Sample) []api.Rate {
+	guests := sample.Guests
 	bids, loops := make([]bid, len(guests)), make([]loop, len(guests))
 	var reserved api.Rate
 	for i, g := range guests {
@@ -18,14 +19,16 @@ func Settled(now time.Time, cpus int, guests []Guest) []api.Rate {
 			left.whole = g.Used() / api.CPUTime(g.Progress)
 			left.mean = left.whole - g.Used()
 		}
-		loops[i].plant = newPlant(g)
+		loops[i] = loop{plant: newPlant(g), account: newAccount(g)}
 		bids[i] = newBid(now, g, &loops[i], left)
 		reserved += bids[i].reserved
 	}
 	for i := range bids {
 		bids[i].want = law(now, &bids[i], bids[i].room(api.Rate(cpus), reserved, bids))
 	}
-	allocate(now, api.Rate(cpus), bids)
+	budget := budgetOf(nil, api.Rate(cpus), sample.NextStart)
+	budget.tick = tick
+	allocate(now, budget, bids)
 	rates := make([]api.Rate, len(bids))
 	free, bestEffort := api.Rate(cpus), 0
 	for i := range bids {

@@ -33,7 +33,8 @@ const usualStore = 300 * time.Millisecond
 type load struct {
 	tasks, fresh  int // the fresh ones have yet to boot
 	work, longest api.CPUTime
-	boot          api.CPUTime // the mean of the fresh ones' last, or 0
+	wait          time.Duration // the longest of any task
+	boot          api.CPUTime   // the mean of the fresh ones' last, or 0
 	staged        api.Bytes
 	reserved      api.Rate
 }
@@ -41,6 +42,11 @@ type load struct {
 func (l *load) add(now time.Time, t *Task, o assumptions) {
 	left := func(t *Task) api.CPUTime { return t.whole(o.work(t)) - t.CPUTime }
 	t = t.best(now)
+	wait := t.TypicalWait
+	if o.promised {
+		wait = t.Wait
+	}
+	l.wait = max(l.wait, wait-t.Idle(t.Size.VCPUs()))
 	l.tasks++
 	if t.Phase != Running {
 		l.fresh, l.staged = l.fresh+1, max(l.staged, t.Staged)
@@ -52,7 +58,7 @@ func (l *load) add(now time.Time, t *Task, o assumptions) {
 // length is how long l takes on h: as long as its longest task, or as all of them sharing the
 // CPUs, and a start and an end for each wave that memory makes.
 func (l load) length(h *admission.Host, r admission.Request, cpus api.Rate, o assumptions) (t timing) {
-	r.Staged = l.staged
+	r.Staged, l.work, l.longest = l.staged, h.CPUTime(l.work), h.CPUTime(l.longest)
 	boot, lead := h.StartCost(&r)
 	speed, store := r.Size.CPU, usualStore
 	if o.promised {
@@ -67,7 +73,7 @@ func (l load) length(h *admission.Host, r admission.Request, cpus api.Rate, o as
 	turns, cpus := (l.tasks+atOnce-1)/atOnce, min(cpus, speed*api.Rate(atOnce))
 	alone, together := boot.At(min(1, cpus))+l.longest.At(min(speed, cpus)), (l.work + boot*api.CPUTime(l.fresh)).At(cpus)
 	perWave := min(atOnce, max(1, h.CPUs/r.Size.VCPUs()))
-	return timing{length: min(api.MaxHorizon, time.Duration(turns)*(lead+store)+max(alone, together)), turns: turns, waves: (l.tasks + perWave - 1) / perWave}
+	return timing{length: min(api.MaxHorizon, time.Duration(turns)*(lead+l.wait+store)+max(alone, together)), turns: turns, waves: (l.tasks + perWave - 1) / perWave}
 }
 
 // timing is the model's answer for a stage, counted from now.

@@ -39,6 +39,8 @@ type Task struct {
 	Known bool
 	Boot  api.CPUTime // what its last boot cost, or 0
 
+	TypicalWait time.Duration
+
 	api.Usage
 	Rate    api.Rate
 	Silent  bool        // its host is not answering

@@ -110,5 +110,5 @@ func (t *Task) ends(now time.Time) time.Time {
 	if t.short() > 0 && t.Finish == api.FinishBy {
 		rate = min(rate, max(t.Rate, rate/20))
 	}
-	return now.Add((t.whole(t.guess()) - t.CPUTime).At(rate))
+	return now.Add((t.whole(t.guess()) - t.CPUTime).At(rate) + max(0, t.TypicalWait-t.Idle(t.Size.VCPUs())))
 }

@@ -70,7 +70,7 @@ func (j *Job) addBackups(now time.Time, f *admission.Fleet, s *Stage, trial *adm
 		}
 		h, _ := f.MedianHost(&backup.Request)
 		takes := func(o assumptions) time.Duration {
-			alone := load{tasks: 1, fresh: 1, work: o.work(backup), longest: o.work(backup), staged: t.Staged}.length(h, backup.Request, h.Capacity.CPU, o)
+			alone := load{tasks: 1, fresh: 1, work: o.work(backup), longest: o.work(backup), wait: t.Wait, staged: t.Staged}.length(h, backup.Request, h.Capacity.CPU, o)
 			return time.Duration(headroom * float64(alone.length))
 		}
 		best := t.best(now)

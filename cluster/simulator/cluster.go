@@ -187,6 +187,9 @@ func (c *cluster) submit(draft scheduler.Draft, programs []Program) *job {
 			return
 		}
 		j.Accepted, c.jobs[v.ID] = true, j
+		for _, demand := range draft.Demands {
+			j.Reserved += demand.Work
+		}
 		if !draft.Job.BestEffort() {
 			c.promised++
 		}

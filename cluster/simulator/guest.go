@@ -7,6 +7,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/liveness"
+	"github.com/pacer-vm/pacer/cluster/internal/present"
 	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/controller"
@@ -24,11 +25,12 @@ type guest struct {
 	boot    api.CPUTime
 	speed   float64 // work per CPU-second in this run
 
-	launched, resident, atRisk bool
-	startedAt                  time.Time
-	rate                       api.Rate
-	cpu                        api.CPUTime
-	progress                   float64
+	launched, resident bool
+	forecast           controller.Forecast
+	startedAt          time.Time
+	rate               api.Rate
+	cpu                api.CPUTime
+	progress           float64
 	tickState
 
 	ended  api.CPUTime // cpu when the program ended, if the guest went on from there
@@ -37,7 +39,7 @@ type guest struct {
 	result *scheduler.Finish
 }
 
-func (h *host) newGuest(view *state.View, a *model.Attempt) *guest {
+func (h *host) newGuest(a *model.Attempt) *guest {
 	c := h.cluster
 	g := &guest{job: c.jobs[a.Owner], boot: h.boot, speed: 1}
 	g.ID = a.ID.Series + "-" + api.JobID(strconv.Itoa(a.ID.Number))
@@ -50,9 +52,6 @@ func (h *host) newGuest(view *state.View, a *model.Attempt) *guest {
 	if c.stragglers > 0 && c.rng.Float64() < c.stragglers {
 		g.speed /= 2 + 4*c.rng.Float64()
 	}
-	if history := view.Histories.Get(view.Jobs.Get(a.Owner).Tasks[a.Task].Signature); len(history.Runs) > 0 {
-		g.Earlier = controller.Profile{Work: history.Runs[len(history.Runs)-1], Curve: history.Curve}
-	}
 	return g
 }
 
@@ -63,8 +62,9 @@ func (g *guest) assign(view *state.View, a *model.Attempt) {
 		g.Lease, g.stopAt = a.Rate, a.Deadline
 		return
 	}
-	job := view.Jobs.Get(a.Owner)
-	g.Deadline, g.Finish, g.Work = a.Deadline, a.Finish, max(job.Spec.Work, a.Work)
+	job, terms := view.Jobs.Get(a.Owner), present.Terms(view, a)
+	g.Deadline, g.Finish = a.Deadline, a.Finish
+	g.Work, g.Wait, g.BorrowLimit, g.Earlier = terms.Work, terms.Wait, terms.BorrowLimit, terms.Earlier
 	g.stopAt = never
 	if job.KillsAtDeadline(a) {
 		g.stopAt = a.Deadline
@@ -96,11 +96,13 @@ func (g *guest) end(host api.HostID, outcome model.Outcome) {
 // used is the CPU time of the program alone.
 func (g *guest) used() api.CPUTime { return max(0, cmp.Or(g.ended, g.cpu)-g.boot) }
 
-func (g *guest) usage() api.Usage { return api.Usage{CPUTime: g.used(), Progress: g.progress} }
+func (g *guest) usage() api.Usage {
+	return api.Usage{CPUTime: g.used(), Progress: g.progress, Span: api.Seconds(g.forecast.Span.Seconds())}
+}
 
 func (g *guest) status() liveness.Guest {
 	return liveness.Guest{
-		ID: g.attempt.ID, Usage: g.usage(), CPUTime: g.cpu, Rate: g.rate,
-		Milestones: model.Milestones{Launched: true, StartedAt: g.startedAt, AtRisk: g.atRisk, Suspended: !g.resident && g.result == nil},
+		ID: g.attempt.ID, Usage: g.usage(), CPUTime: g.cpu, Rate: g.rate, Owed: g.forecast.Owed, Overrun: g.forecast.Overrun,
+		Milestones: model.Milestones{Launched: true, StartedAt: g.startedAt, AtRisk: g.forecast.AtRisk, Suspended: !g.resident && g.result == nil},
 	}
 }

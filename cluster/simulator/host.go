@@ -19,7 +19,7 @@ type processors interface {
 	// launch readies a guest for its first CPU.
 	launch(g *guest)
 	// divide gives each guest its rate, and returns when that is next to be done.
-	divide(now time.Time, running []*guest) time.Time
+	divide(now, nextStart time.Time, running []*guest) time.Time
 	// advance brings a guest up to now, from when it was last given its rate or advanced.
 	advance(g *guest, since, now time.Time)
 	// delivered is the most CPU that guests could lately get.
@@ -34,8 +34,9 @@ type host struct {
 	boot    api.CPUTime
 	cpus    processors
 
-	revision uint64   // of its assignments
-	guests   []*guest // by series; one that has ended stays until it is no longer assigned
+	revision uint64    // of its assignments
+	guests   []*guest  // by series; one that has ended stays until it is no longer assigned
+	nextHeld time.Time // see agentapi.Assignments
 	advanced time.Time
 	wake     *action
 	outages  int // that it is in
@@ -67,7 +68,7 @@ func (h *host) takeAssignments() {
 		changed = changed || left[0].result == nil
 		left = left[1:]
 	}
-	h.guests = make([]*guest, 0, len(left)+1)
+	h.guests, h.nextHeld = make([]*guest, 0, len(left)+1), time.Time{}
 	for _, a := range placed.Attempts {
 		for len(left) > 0 && left[0].attempt.ID.Series <= a.ID.Series && left[0].attempt.ID != a.ID {
 			drop()
@@ -75,11 +76,12 @@ func (h *host) takeAssignments() {
 		var g *guest
 		switch {
 		case a.Held:
+			h.nextHeld = a.Reservation.FirstUse(h.nextHeld)
 			continue
 		case len(left) > 0 && left[0].attempt.ID == a.ID:
 			g, left = left[0], left[1:]
 		default:
-			g = h.newGuest(view, a.Attempt)
+			g = h.newGuest(a.Attempt)
 		}
 		if a.Revision > h.revision {
 			g.assign(view, a.Attempt)
@@ -136,7 +138,13 @@ func (h *host) settle() {
 			h.sendResult(g)
 		}
 	}
-	wake := h.cpus.divide(now, h.admitToMemory(live))
+	running, nextStart := h.admitToMemory(live), h.nextHeld
+	for _, g := range live {
+		if !g.resident && g.Reservation.End.After(now) {
+			nextStart = g.Reservation.FirstUse(nextStart)
+		}
+	}
+	wake := h.cpus.divide(now, nextStart, running)
 	for _, g := range live {
 		ends, _ := g.ending()
 		wake = times.Earlier(wake, ends)

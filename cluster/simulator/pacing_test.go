@@ -162,14 +162,14 @@ type frozen struct {
 	last []controller.Setting
 }
 
-func (f *frozen) Step(now time.Time, idle api.CPUTime, guests []controller.Guest) []controller.Setting {
+func (f *frozen) Step(now time.Time, sample controller.Sample) []controller.Setting {
 	if now.Before(f.at) {
-		f.last = f.Host.Step(now, idle, guests)
+		f.last = f.Host.Step(now, sample)
 		for i := range f.last {
 			f.last[i].Lift = time.Time{}
 		}
 	}
-	return f.last[len(f.last)-len(guests):]
+	return f.last[len(f.last)-len(sample.Guests):]
 }
 
 func TestTheLimitsOfADeadAgentAreEnough(t *testing.T) {

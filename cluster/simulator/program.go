@@ -15,6 +15,8 @@ type Program struct {
 	Threads int
 	// Sleep is how many seconds it waits on I/O for each CPU-second.
 	Sleep float64
+	// LastSleep is how long it waits after all its work.
+	LastSleep time.Duration
 
 	// Every is the time between its reports; as often as is heard if unset.
 	Every time.Duration

@@ -38,7 +38,7 @@ func (s settled) advance(g *guest, since, now time.Time) {
 	}
 }
 
-func (s settled) divide(now time.Time, running []*guest) time.Time {
+func (s settled) divide(now, nextStart time.Time, running []*guest) time.Time {
 	wanted, until := 0, never
 	for _, g := range running {
 		g.rate = api.Rate(g.CPUs)
@@ -48,7 +48,7 @@ func (s settled) divide(now time.Time, running []*guest) time.Time {
 	case s.fixedQuotas:
 		until = s.holdToReservations(now, running)
 	case wanted > s.cpus:
-		until = s.allocate(now, running)
+		until = s.allocate(now, nextStart, running)
 	}
 	for _, g := range running {
 		if g.rate > 0 {
@@ -58,7 +58,7 @@ func (s settled) divide(now time.Time, running []*guest) time.Time {
 	return until
 }
 
-func (s settled) allocate(now time.Time, running []*guest) (until time.Time) {
+func (s settled) allocate(now, nextStart time.Time, running []*guest) (until time.Time) {
 	until = never
 	guests := make([]controller.Guest, len(running))
 	for i, g := range running {
@@ -68,8 +68,11 @@ func (s settled) allocate(now time.Time, running []*guest) (until time.Time) {
 			until = times.Earlier(until, nextStep(now, g.Reservation))
 		}
 	}
-	for i, rate := range controller.Settled(now, s.cpus, guests) {
-		running[i].rate = rate
+	sample := controller.Sample{Guests: guests, NextStart: nextStart}
+	rates := controller.Settled(now, min(maxSpan, until.Sub(now)), s.cpus, sample)
+	for i, rate := range rates {
+		g := running[i]
+		g.rate, g.forecast.Owed = rate, max(0, g.Reservation.Total-g.cpu-g.Reservation.After(now))
 	}
 	return until
 }

@@ -7,6 +7,7 @@ package simulator
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -48,7 +49,7 @@ type Scenario struct {
 
 // Controller is what the simulator needs of controller.Host.
 type Controller interface {
-	Step(now time.Time, idle api.CPUTime, guests []controller.Guest) []controller.Setting
+	Step(now time.Time, sample controller.Sample) []controller.Setting
 	Delivered() api.Rate
 	Curve(id api.JobID, total api.CPUTime) controller.Curve
 }
@@ -58,6 +59,9 @@ type Job struct {
 	Submit   time.Duration
 	Deadline time.Duration // after Submit; 0 for best-effort
 	Work     api.CPUTime   // as declared
+	Duration time.Duration // likewise
+	Input    api.Bytes     // the size of fresh data that it runs on
+	Tenant   string        // the default one if unset
 	Finish   api.Finish    // by if unset
 	CPUs     int           // 1 if unset
 	Name     string        // jobs that share a name are runs of the same job
@@ -76,6 +80,7 @@ type Outcome struct {
 	Accepted bool
 	Took     time.Duration // from submission to the end; 0 if it did not end
 	Used     api.CPUTime
+	Reserved api.CPUTime   // of its work
 	AtRisk   time.Duration // from submission until it was first marked; 0 if never
 }
 
@@ -126,7 +131,13 @@ func (s *Scenario) newCluster(until time.Time) *cluster {
 		set.dropped = []scheduler.TimerKind{scheduler.Steer}
 	}
 	hosts := max(1, s.Hosts)
-	c := newCluster(epoch, state.New().Freeze(), set, newLedger(epoch, until, hosts*s.CPUs))
+	tenants := state.New()
+	for _, j := range s.Jobs {
+		if j.Tenant != "" {
+			tenants.Apply(state.Tenant{Name: j.Tenant})
+		}
+	}
+	c := newCluster(epoch, tenants.Freeze(), set, newLedger(epoch, until, hosts*s.CPUs))
 	for range hosts {
 		c.addHost(s.CPUs, cmp.Or(s.Memory, api.TiB), s.Boot, s.newProcessors(c.rng))
 	}
@@ -158,18 +169,20 @@ func (s *Scenario) outages(until time.Time, rng *rand.Rand) (all []api.Outage) {
 }
 
 func (s *Scenario) submit(c *cluster, j Job) (*job, error) {
-	spec := api.JobSpec{Command: []string{"run", j.Name}, Work: j.Work, Finish: j.Finish, CPUs: j.CPUs, Stages: j.Stages}
+	sub := c.nextSubmission(cmp.Or(j.Tenant, api.DefaultTenant))
+	spec := api.JobSpec{
+		Name: j.Name, Command: []string{"run", cmp.Or(j.Name, string(sub.ID))}, Work: j.Work, Duration: api.Seconds(j.Duration.Seconds()),
+		Finish: j.Finish, CPUs: j.CPUs, Stages: j.Stages,
+	}
+	if j.Input > 0 {
+		spec.Inputs = []api.File{{Name: "input", Blob: api.Blob{Digest: api.Digest(fmt.Sprintf("sha256:%064x", c.submitted)), Size: j.Input}}}
+	}
 	if j.Deadline > 0 {
 		spec.Deadline = c.now.Add(j.Deadline)
 	}
-	draft, err := scheduler.NewDraft(c.medium.view(), c.nextSubmission(api.DefaultTenant), spec, noPrediction)
+	draft, err := scheduler.NewDraft(c.medium.view(), sub, spec, noPrediction)
 	if err != nil {
 		return nil, err
-	}
-	if j.Name == "" { // it is a run of no other job, and teaches nothing
-		for i := range draft.Job.Tasks {
-			draft.Job.Tasks[i].Signature = ""
-		}
 	}
 	if len(j.Stages) == 0 {
 		j.Tasks = []Program{j.Program}

@@ -33,11 +33,11 @@ func (t *ticking) delivered() api.Rate { return t.controller.Delivered() }
 // advance has nothing to do, since divide runs the guests to the end of the tick.
 func (*ticking) advance(*guest, time.Time, time.Time) {}
 
-func (t *ticking) divide(now time.Time, running []*guest) time.Time {
+func (t *ticking) divide(now, nextStart time.Time, running []*guest) time.Time {
 	if now.Before(t.nextTick) {
 		return t.nextTick
 	}
-	t.steer(now, running)
+	t.steer(now, nextStart, running)
 	t.run(now, running)
 	for _, g := range running {
 		if g.stored.After(now) {
@@ -48,15 +48,15 @@ func (t *ticking) divide(now time.Time, running []*guest) time.Time {
 	return t.nextTick
 }
 
-func (t *ticking) steer(now time.Time, running []*guest) {
+func (t *ticking) steer(now, nextStart time.Time, running []*guest) {
 	readings := make([]controller.Guest, len(running))
 	for i, g := range running {
 		readings[i] = controller.Guest{Job: g.Job, Reading: g.read(now, t.rng)}
 	}
-	for i, setting := range t.controller.Step(now, t.idle, readings) {
+	for i, setting := range t.controller.Step(now, controller.Sample{Guests: readings, Idle: t.idle, NextStart: nextStart}) {
 		g := running[i]
 		g.apply(setting.Limits)
-		g.atRisk = setting.AtRisk
+		g.forecast = setting.Forecast
 		if watch := t.scenario.Watch; watch != nil {
 			watch(now.Sub(epoch), g.job.number, setting)
 		}

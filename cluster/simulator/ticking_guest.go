@@ -32,9 +32,12 @@ type tickState struct {
 	drift  float64  // of its speed
 
 	waited     api.CPUTime
-	done       api.CPUTime // of the program's total
+	done       api.CPUTime   // of the program's total
+	slept      time.Duration // of its last sleep
 	progressAt time.Time
 }
+
+func (g *guest) asleep() bool { return g.done >= g.program.total() && g.slept < g.program.LastSleep }
 
 func (g *guest) phase() controller.Phase {
 	switch {
@@ -84,7 +87,7 @@ func (g *guest) sleep() api.Rate {
 
 // appetite is the rate that the guest would take of an empty host.
 func (g *guest) appetite(now time.Time) api.Rate {
-	if g.age < launchTime || !g.stored.IsZero() {
+	if g.age < launchTime || !g.stored.IsZero() || g.asleep() {
 		return 0
 	}
 	awake := g.threads()
@@ -115,6 +118,10 @@ func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {
 	if g.age <= launchTime {
 		return
 	}
+	if g.asleep() {
+		g.slept += length
+		return
+	}
 	cpu := g.rate.For(length)
 	g.waited += max(0, g.threads()*(1-g.rate*g.sleep())-g.rate).For(length)
 	g.cpu += cpu
@@ -132,8 +139,8 @@ func (g *guest) run(now time.Time, length time.Duration, rng *rand.Rand) {
 			}
 		}
 		g.done += work
-		if g.done >= g.program.total() {
-			g.ended = g.cpu - (g.done - g.program.total())
+		if g.done >= g.program.total() && !g.asleep() {
+			g.ended = g.cpu - min(cpu, g.done-g.program.total())
 		}
 	case controller.Finishing:
 		if g.cpu >= g.ended+exitCost {

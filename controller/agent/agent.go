@@ -38,6 +38,7 @@ type agent struct {
 	env      *attempt.Env
 	attempts []*attempt.Attempt
 	running  sync.WaitGroup // their goroutines
+	nextHeld time.Time      // see agentapi.Assignments
 
 	metrics     metrics
 	report      atomic.Pointer[agentapi.Report]
@@ -93,7 +94,7 @@ func (a *agent) run(ctx context.Context) error {
 	defer talking.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	assignments := make(chan []agentapi.Assignment)
+	assignments := make(chan agentapi.Assignments)
 	talking.Go(func() {
 		if err := retry.WhileTransient(ctx, func() error { return a.removeStrays(ctx, records) }); err != nil {
 			fail(fmt.Errorf("%w: removing stray guests: %w", errNotReady, err))
@@ -117,8 +118,9 @@ func (a *agent) run(ctx context.Context) error {
 				return err
 			}
 			return nil
-		case list := <-assignments:
-			a.assign(attemptsCtx, list)
+		case latest := <-assignments:
+			a.nextHeld = latest.NextHeld
+			a.assign(attemptsCtx, latest.List)
 		case <-a.env.Changed:
 			a.publish()
 			a.reportNow.Raise()

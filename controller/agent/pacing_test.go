@@ -85,8 +85,8 @@ type restless struct {
 	shares int
 }
 
-func (c *restless) Step(now time.Time, idle api.CPUTime, guests []controller.Guest) []controller.Setting {
-	settings := c.Controller.Step(now, idle, guests)
+func (c *restless) Step(now time.Time, sample controller.Sample) []controller.Setting {
+	settings := c.Controller.Step(now, sample)
 	c.shares++
 	for i := range settings {
 		settings[i].Shares = c.shares

@@ -21,7 +21,7 @@ var ErrRemoved = errors.New("this host has been removed from the cluster; to add
 var errNotReady = errors.New("getting ready")
 
 // watchAssignments passes on each new list of assignments until ctx ends.
-func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.Assignment) {
+func (a *agent) watchAssignments(ctx context.Context, lists chan<- agentapi.Assignments) {
 	select {
 	case <-a.clockSynced: // or their times could not be read
 	case <-ctx.Done():
@@ -39,7 +39,7 @@ func (a *agent) watchAssignments(ctx context.Context, lists chan<- []agentapi.As
 			return
 		}
 		select {
-		case lists <- known.List:
+		case lists <- known:
 		case <-ctx.Done():
 		}
 	}

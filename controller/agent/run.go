@@ -72,7 +72,7 @@ type Config struct {
 
 // Controller is what an agent needs of controller.Host.
 type Controller interface {
-	Step(now time.Time, idle api.CPUTime, guests []controller.Guest) []controller.Setting
+	Step(now time.Time, sample controller.Sample) []controller.Setting
 	Delivered() api.Rate
 	Curve(id api.JobID, total api.CPUTime) controller.Curve
 }

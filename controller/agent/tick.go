@@ -15,19 +15,23 @@ const sampleTimeout = 50 * time.Millisecond
 func (a *agent) steer() {
 	a.sampleAll()
 	var steered []*attempt.Attempt
-	var guests []controller.Guest
+	now := time.Now()
+	sample := controller.Sample{NextStart: a.env.Clock.ToLocal(a.nextHeld)}
 	for _, t := range a.attempts {
-		if s := t.Snapshot(); s.Steerable() {
+		s := t.Snapshot()
+		sample.NextStart = s.Upcoming(now, a.env.Clock).FirstUse(sample.NextStart)
+		if s.Steerable() {
 			steered = append(steered, t)
-			guests = append(guests, s.Guest(a.env.Clock))
+			sample.Guests = append(sample.Guests, s.Guest(a.env.Clock))
 		}
 	}
-	idle, err := a.env.Libvirtd.Idle()
+	var err error
+	sample.Idle, err = a.env.Libvirtd.Idle()
 	if err != nil {
 		a.Log.Warn("reading the host's idle time", "error", err)
 		return
 	}
-	for i, setting := range a.controller.Step(time.Now(), idle, guests) {
+	for i, setting := range a.controller.Step(now, sample) {
 		steered[i].Steer(setting)
 	}
 }

@@ -28,6 +28,9 @@ type Assignment struct {
 	Lease       *api.Terms         `json:"lease,omitempty"` // it then ends at the spec's deadline
 	Reservation api.Reservation    `json:"reservation,omitzero"`
 	Earlier     controller.Profile `json:"earlier,omitzero"`
+	// Wait and BorrowLimit are as in controller.Job. Like the spec's work, CPU times are this host's own.
+	Wait        api.Seconds `json:"wait_seconds,omitempty"`
+	BorrowLimit api.CPUTime `json:"borrow_limit_seconds,omitempty"`
 	// Begun says that the attempt has had a guest. An agent with no record of
 	// that has lost its directory, and must not start it again.
 	Begun bool `json:"begun,omitempty"`
@@ -46,6 +49,8 @@ type Assignments struct {
 	// Same are left out of List on the wire, being as they were at the revision that
 	// the agent gave. Otherwise each new job would cost as much as all before it.
 	Same []api.JobID `json:"same,omitempty"`
+	// NextHeld is when the first reservation needs its CPU whose attempt is not in the list, since its inputs are not all there.
+	NextHeld time.Time `json:"next_held,omitzero" required:"false"`
 }
 
 // Report is a host's heartbeat.
@@ -87,6 +92,9 @@ type AttemptStatus struct {
 	GuestCPU       api.CPUTime `json:"guest_cpu_seconds"`     // boot included
 	Rate           api.Rate    `json:"cpu_rate"`
 	ExpectedFinish time.Time   `json:"expected_finish,omitzero" required:"false"`
+	// Owed and Overrun are as in controller.Forecast.
+	Owed    api.CPUTime `json:"owed_seconds,omitempty"`
+	Overrun api.CPUTime `json:"overrun_seconds,omitempty"`
 }
 
 // Ending is how an attempt came to an end.
@@ -108,7 +116,8 @@ type Result struct {
 	StartedAt time.Time `json:"started_at,omitzero" required:"false"`
 	api.Usage
 
-	Boot api.CPUTime `json:"boot_cpu_seconds,omitempty"`
+	Boot     api.CPUTime `json:"boot_cpu_seconds,omitempty"`
+	BootWait api.Seconds `json:"boot_wait_seconds,omitempty"`
 
 	ExitCode    int    `json:"exit_code,omitempty"`
 	Signal      string `json:"signal,omitempty"`

@@ -59,7 +59,7 @@ func (c *Client) Assignments(ctx context.Context, known Assignments) (Assignment
 	if len(missing) > 0 { // what is known came from another history
 		return c.Assignments(ctx, Assignments{})
 	}
-	return Assignments{Revision: latest.Revision, List: append(all, latest.List...)}, nil
+	return Assignments{Revision: latest.Revision, List: append(all, latest.List...), NextHeld: latest.NextHeld}, nil
 }
 
 // Report sends a heartbeat. The first one says what the host offers.

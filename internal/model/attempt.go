@@ -31,6 +31,8 @@ type Attempt struct {
 	Withdrawal uint64
 	// Unconfirmed says that the servers lost part of its history, in which it may have started.
 	Unconfirmed bool
+	// OverQuota says that what it has borrowed has taken its tenant past its quota, so it may borrow no more.
+	OverQuota bool
 
 	Milestones
 	End  *End
@@ -48,7 +50,9 @@ type Demand struct {
 	Work    api.CPUTime // to reserve
 	Granted api.CPUTime // the part of that which finished siblings left to it
 	Typical api.CPUTime // what it will probably take, or 0 if that is unknown
-	Rate    api.Rate    // a fixed one from NotBefore until Deadline, or 0 for any that does the work
+	// Wait is the most of its span in which it does no work, and TypicalWait what that will probably be.
+	Wait, TypicalWait time.Duration
+	Rate              api.Rate // a fixed one from NotBefore until Deadline, or 0 for any that does the work
 
 	NotBefore time.Time
 	Deadline  time.Time // zero for best-effort
@@ -65,6 +69,7 @@ type Milestones struct {
 	StartedAt time.Time // its program's start
 	AtRisk    bool
 	Suspended bool
+	Borrowed  api.CPUTime // the work that it has had beyond its demand, rounded up
 }
 
 // Outcome is how an attempt came to its end.
@@ -153,12 +158,20 @@ func (a *Attempt) MoveTo(host api.HostID) {
 	a.Withdrawal, a.Unconfirmed = 0, false
 }
 
+// BorrowLimit is the work up to which a comes before jobs that are only being made early.
+func (a *Attempt) BorrowLimit() api.CPUTime {
+	if a.OverQuota {
+		return a.Work + a.Borrowed
+	}
+	return 2 * a.Work
+}
+
 // Share is what a counts against its tenant's quota.
 func (a *Attempt) Share() api.Share {
 	switch {
 	case !a.Live():
 	case !a.BestEffort():
-		return api.Share{Work: a.Work, Memory: a.Size.Memory}
+		return api.Share{Work: a.Work + a.Borrowed, Memory: a.Size.Memory}
 	case a.Host != "":
 		return api.Share{Memory: a.Size.Memory}
 	}

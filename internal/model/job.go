@@ -52,8 +52,9 @@ func (st Stage) Needs() []int { return slices.Concat(st.After, st.Follows) }
 type Task struct {
 	ID           api.JobID // of its series; the only task of a plain job has the job's
 	Stage, Index int
-	Signature    string      // shared by runs that should cost the same
-	Work         api.CPUTime // to reserve: at most what was declared
+	Signature    string      // shared by runs of the very same spec and inputs
+	Identity     string      // shared by all runs of the same job
+	Work         api.CPUTime // to reserve
 	Prediction   *api.Prediction
 }
 
@@ -99,6 +100,14 @@ func (j *Job) Steered() bool { return len(j.Tasks) > 1 }
 func (j *Job) TasksOf(stage int) []Task {
 	st := j.Stages[stage]
 	return j.Tasks[st.First : st.First+st.Tasks]
+}
+
+// DeclaredWork is that of each of a stage's tasks, or 0.
+func (j *Job) DeclaredWork(stage int) api.CPUTime {
+	if len(j.Spec.Stages) == 0 {
+		return j.Spec.Work
+	}
+	return cmp.Or(j.Spec.Stages[stage].Work, j.Spec.Work)
 }
 
 // Label is a task as its tenant knows it: STAGE/INDEX.

@@ -7,9 +7,10 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Reservation is a right to resources on one host over time. Its owner's guest holds its
-// memory from Start until End, and has CPU by the steps. CPU that it leaves unused goes to
-// others and is not banked. The zero value reserves nothing.
+// Reservation is a right to resources on one host over time. Its owner's guest holds its memory from
+// Start until End, and has its work done by then. The steps are one way to do that beside the host's
+// other reservations. The host may put some of them off, and then owes that CPU time; what a guest is
+// offered and leaves unused is gone. The zero value reserves nothing.
 type Reservation struct {
 	Start, End time.Time
 	// Total is the CPU time reserved: the work and the guest's boot. A guest that has
@@ -56,4 +57,37 @@ func (r Reservation) After(t time.Time) api.CPUTime {
 // Between returns the CPU time reserved from one time until another.
 func (r Reservation) Between(from, until time.Time) api.CPUTime {
 	return r.After(from) - r.After(until)
+}
+
+// A guest that waits for something uses none of the CPU that is reserved meanwhile, and nobody knows
+// when it will. So its steps have its work, and also all that could pass while it waits. The lower their
+// highest rate, the less that is.
+
+// RateLimit returns the highest rate to plan for a guest that has a top speed, and waits for some time in all.
+func (r Reservation) RateLimit(top api.Rate, wait time.Duration) api.Rate {
+	const waste = 0.25 // of its work, that is worth spending on the freedom to run fast
+	if wait <= 0 {
+		return top
+	}
+	limit := (waste * r.Total).Over(wait)
+	for _, s := range r.Steps {
+		limit = max(limit, s.Rate)
+	}
+	return min(top, limit)
+}
+
+// Needed returns the most CPU time that must still be planned, at a rate limit, for a guest that has used some.
+func (r Reservation) Needed(used api.CPUTime, limit api.Rate, wait time.Duration) api.CPUTime {
+	if used >= r.Total {
+		return 0
+	}
+	return r.Total - used + limit.For(wait)
+}
+
+// FirstUse returns the earlier of when r first has CPU and another such time. Zero is never.
+func (r Reservation) FirstUse(other time.Time) time.Time {
+	if len(r.Steps) > 0 && (other.IsZero() || r.Steps[0].From.Before(other)) {
+		return r.Steps[0].From
+	}
+	return other
 }

@@ -99,10 +99,10 @@ func (p policy) steering(cpus int, more ...override) steering {
 	return steering{controller.NewHost(cpus), more}
 }
 
-func (s steering) Step(now time.Time, idle api.CPUTime, guests []controller.Guest) []controller.Setting {
-	settings := s.Host.Step(now, idle, guests)
+func (s steering) Step(now time.Time, sample controller.Sample) []controller.Setting {
+	settings := s.Host.Step(now, sample)
 	for _, o := range s.overrides {
-		o(now, guests, settings)
+		o(now, sample.Guests, settings)
 	}
 	return settings
 }

@@ -28,6 +28,7 @@ type attempt struct {
 	Reservation reservation    `json:"reservation,omitzero"`
 	Withdrawal  uint64         `json:"withdrawal,omitempty"`
 	Unconfirmed bool           `json:"unconfirmed,omitempty"`
+	OverQuota   bool           `json:"over_quota,omitempty"`
 
 	milestones
 	End  *attemptEnd             `json:"end,omitempty"`
@@ -38,7 +39,7 @@ func storeAttempt(op state.PutAttempt) attempt {
 	a := op.Attempt
 	return attempt{
 		attemptID(a.ID), a.Tenant, a.Owner, a.Task, a.Backup, storeDemand(a.Demand), a.Held,
-		a.Host, a.Placement, reservation(a.Reservation), a.Withdrawal, a.Unconfirmed, milestones(a.Milestones), storeEnd(a.End), a.Logs,
+		a.Host, a.Placement, reservation(a.Reservation), a.Withdrawal, a.Unconfirmed, a.OverQuota, milestones(a.Milestones), storeEnd(a.End), a.Logs,
 	}
 }
 
@@ -46,6 +47,7 @@ func (a attempt) load() state.PutAttempt {
 	return state.PutAttempt{Attempt: &model.Attempt{
 		ID: model.AttemptID(a.attemptID), Tenant: a.Tenant, Owner: a.Owner, Task: a.Task, Backup: a.Backup, Demand: a.Demand.load(), Held: a.Held,
 		Host: a.Host, Placement: a.Placement, Reservation: model.Reservation(a.Reservation), Withdrawal: a.Withdrawal, Unconfirmed: a.Unconfirmed,
+		OverQuota:  a.OverQuota,
 		Milestones: model.Milestones(a.milestones), End: a.End.load(), Logs: a.Logs,
 	}}
 }
@@ -67,6 +69,9 @@ type demand struct {
 	Typical api.CPUTime `json:"typical_seconds,omitempty"`
 	Rate    api.Rate    `json:"rate,omitempty"`
 
+	Wait        time.Duration `json:"wait_ns,omitempty"`
+	TypicalWait time.Duration `json:"typical_wait_ns,omitempty"`
+
 	NotBefore time.Time  `json:"not_before,omitzero"`
 	Deadline  time.Time  `json:"deadline,omitzero"`
 	Finish    api.Finish `json:"finish"`
@@ -74,13 +79,17 @@ type demand struct {
 }
 
 func storeDemand(d model.Demand) demand {
-	return demand{resources(d.Size), d.Image, d.Format, d.Network, d.Staged, d.Work, d.Granted, d.Typical, d.Rate, d.NotBefore, d.Deadline, d.Finish, d.Retries}
+	return demand{
+		resources(d.Size), d.Image, d.Format, d.Network, d.Staged, d.Work, d.Granted, d.Typical, d.Rate, d.Wait, d.TypicalWait,
+		d.NotBefore, d.Deadline, d.Finish, d.Retries,
+	}
 }
 
 func (d demand) load() model.Demand {
 	return model.Demand{
 		Size: model.Resources(d.resources), Image: d.Image, Format: d.Format, Network: d.Network, Staged: d.Staged,
-		Work: d.Work, Granted: d.Granted, Typical: d.Typical, Rate: d.Rate, NotBefore: d.NotBefore, Deadline: d.Deadline, Finish: d.Finish, Retries: d.Retries,
+		Work: d.Work, Granted: d.Granted, Typical: d.Typical, Rate: d.Rate, Wait: d.Wait, TypicalWait: d.TypicalWait,
+		NotBefore: d.NotBefore, Deadline: d.Deadline, Finish: d.Finish, Retries: d.Retries,
 	}
 }
 
@@ -92,10 +101,11 @@ type reservation struct {
 }
 
 type milestones struct {
-	Launched  bool      `json:"launched,omitempty"`
-	StartedAt time.Time `json:"started_at,omitzero"`
-	AtRisk    bool      `json:"at_risk,omitempty"`
-	Suspended bool      `json:"suspended,omitempty"`
+	Launched  bool        `json:"launched,omitempty"`
+	StartedAt time.Time   `json:"started_at,omitzero"`
+	AtRisk    bool        `json:"at_risk,omitempty"`
+	Suspended bool        `json:"suspended,omitempty"`
+	Borrowed  api.CPUTime `json:"borrowed_seconds,omitempty"`
 }
 
 type attemptEnd struct {

@@ -71,6 +71,7 @@ type task struct {
 	Stage      int             `json:"stage,omitempty"`
 	Index      int             `json:"index,omitempty"`
 	Signature  string          `json:"signature"`
+	Identity   string          `json:"identity,omitempty"`
 	Work       api.CPUTime     `json:"work_seconds"`
 	Prediction *api.Prediction `json:"prediction,omitempty"`
 }

@@ -26,6 +26,7 @@ func reportOf(now time.Time, host api.HostID, r agentapi.Report) (scheduler.Repo
 		h.Guests[i] = liveness.Guest{
 			ID: attemptID(a.AttemptID), Milestones: model.Milestones{Launched: true, StartedAt: a.StartedAt.UTC(), AtRisk: a.AtRisk, Suspended: a.Suspended},
 			Usage: a.Usage, CPUTime: a.GuestCPU, Rate: a.Rate, ExpectedFinish: a.ExpectedFinish, Address: a.Address, WaitingFor: a.WaitingFor,
+			Owed: a.Owed, Overrun: a.Overrun,
 		}
 	}
 	liveness.SortGuests(h.Guests)
@@ -34,7 +35,7 @@ func reportOf(now time.Time, host api.HostID, r agentapi.Report) (scheduler.Repo
 
 func finishOf(host api.HostID, r agentapi.Result) scheduler.Finish {
 	f := scheduler.Finish{
-		Host: host, Attempt: attemptID(r.AttemptID), StartedAt: r.StartedAt.UTC(), Logs: r.Logs, Boot: r.Boot,
+		Host: host, Attempt: attemptID(r.AttemptID), StartedAt: r.StartedAt.UTC(), Logs: r.Logs, Boot: r.Boot, BootWait: r.BootWait,
 		End: model.End{Reason: r.Reason, Usage: r.Usage, Outputs: r.Outputs},
 	}
 	if r.Curve.Valid() {

@@ -27,6 +27,8 @@ type Guest struct {
 	Usage      api.Usage
 	CPUTime    api.CPUTime // with its boot
 	Rate       api.Rate
+	// Owed and Overrun are as in controller.Forecast.
+	Owed, Overrun api.CPUTime
 
 	ExpectedFinish      time.Time
 	Address, WaitingFor string

@@ -19,6 +19,7 @@ func Assignments(view *state.View, host api.HostID, known uint64) agentapi.Assig
 	for _, a := range placed.Attempts {
 		switch {
 		case a.Held:
+			all.NextHeld = a.Reservation.FirstUse(all.NextHeld)
 		case a.Revision <= known && known <= placed.Revision:
 			all.Same = append(all.Same, a.ID.Series)
 		default:
@@ -43,10 +44,27 @@ func assignment(view *state.View, a *model.Attempt) agentapi.Assignment {
 	job := view.Jobs.Get(a.Owner)
 	task := job.Tasks[a.Task]
 	given.Spec, given.Root, given.Index = program(view, job, a), job.Stages[task.Stage].Root, task.Index
-	if history := view.Histories.Get(task.Signature); len(history.Runs) > 0 {
-		given.Earlier = controller.Profile{Work: history.Runs[len(history.Runs)-1], Curve: history.Curve}
-	}
+	terms := Terms(view, a)
+	given.Spec.Work, given.Wait, given.BorrowLimit, given.Earlier = terms.Work, api.Seconds(terms.Wait.Seconds()), terms.BorrowLimit, terms.Earlier
 	return given
+}
+
+// Terms returns what its host's controller is told of a task's attempt, in that host's CPU time.
+func Terms(view *state.View, a *model.Attempt) controller.Job {
+	job, host := view.Jobs.Get(a.Owner), view.Hosts.Get(a.Host)
+	task := job.Tasks[a.Task]
+	terms := controller.Job{Work: host.CPUTime(job.DeclaredWork(task.Stage)), Wait: a.Wait}
+	if !a.BestEffort() {
+		terms.Work, terms.BorrowLimit = max(terms.Work, host.CPUTime(a.Work)), host.CPUTime(a.BorrowLimit())
+	}
+	terms.Earlier.Wait = api.Seconds(a.TypicalWait.Seconds())
+	if task.Prediction != nil && task.Prediction.Same {
+		terms.Earlier.Work, terms.Earlier.Curve = host.CPUTime(a.Typical), view.Histories.Get(task.Signature).Curve
+		if terms.Earlier.Curve == nil {
+			terms.Earlier.Curve = view.Histories.Get(task.Identity).Curve
+		}
+	}
+	return terms
 }
 
 // program returns what an attempt's guest runs, and by when.
@@ -57,9 +75,6 @@ func program(view *state.View, job *model.Job, a *model.Attempt) api.JobSpec {
 	spec.Deadline, spec.Finish = a.Deadline, a.Finish
 	if !job.KillsAtDeadline(a) {
 		spec.OnLate = api.OnLateContinue
-	}
-	if !a.BestEffort() {
-		spec.Work = max(spec.Work, a.Work)
 	}
 	if !job.Spec.Parallel() {
 		return spec

@@ -3,7 +3,9 @@ package present
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/model"
@@ -28,47 +30,126 @@ func (p Presenter) explain(job *model.Job) (found *api.Cause) {
 			found = c
 		}
 	}
-	return cmp.Or(found, &api.Cause{Kind: api.CauseStarved, Detail: "its hosts have too little CPU for the stages that are left"})
+	return cmp.Or(found, &api.Cause{Kind: api.CauseStarved, Detail: "its hosts have too little CPU for the stages that are left", Advice: tellOperator})
 }
 
-// causeOf says why the latest attempt of a series is behind.
+// causeOf says why the latest attempt of a series is behind. It goes by totals since the program began,
+// so the answer does not change with each heartbeat.
 func (p Presenter) causeOf(job *model.Job, a *model.Attempt) *api.Cause {
-	cause := func(kind api.CauseKind, format string, args ...any) *api.Cause {
-		return &api.Cause{Kind: kind, Detail: fmt.Sprintf(format, args...)}
-	}
 	hadOutcome := func(outcomes ...model.Outcome) bool {
 		earlier := p.View.Attempts.Get(a.ID.Series)[:a.ID.Number-1]
 		return slices.ContainsFunc(earlier, func(e *model.Attempt) bool { return slices.Contains(outcomes, e.End.Outcome) })
 	}
-	used, allowed, until := p.usage(a), a.Work-a.Granted, p.Now
-	whole := used.CPUTime
+	u := p.useOf(job, a)
+	switch {
+	case a.Live() && p.View.Hosts.Get(a.Host).Lost():
+		return &api.Cause{Kind: api.CauseLostHost, Detail: "its host has been lost, and it may not be tried again", Advice: "allow it --retries"}
+	case u.limit() == api.LimitSpan && u.unforeseenIdle() > u.delayed && u.unforeseenIdle() > u.overrun().At(a.Size.CPU):
+		return u.idleCause()
+	case u.overrun() > 0:
+		return u.workCause()
+	case hadOutcome(model.Lost, model.Crashed):
+		return &api.Cause{Kind: api.CauseLostHost, Detail: "it lost its guest, and had to start again from the beginning", Advice: leaveRoom}
+	case hadOutcome(model.Failed):
+		return &api.Cause{Kind: api.CauseRetried, Detail: "its program failed, and was run again from the beginning", Advice: leaveRoom}
+	case a.StartedAt.IsZero():
+		return &api.Cause{Kind: api.CauseStarved, Detail: "its host has not been able to start it in time", Advice: tellOperator}
+	case u.unforeseenIdle() > u.delayed:
+		return u.idleCause()
+	}
+	detail := fmt.Sprintf("its host is short of CPU: it got %s, and waited %s for more", u.CPUTime, u.Waited)
+	return &api.Cause{Kind: api.CauseStarved, Detail: detail, Advice: tellOperator}
+}
+
+const (
+	leaveRoom    = "give it a deadline that has room for a second run"
+	tellOperator = "nothing in the job needs to change; tell the operator"
+)
+
+// use is what an attempt has taken, beside what was reserved for it.
+type use struct {
+	api.Usage
+	attempt *model.Attempt
+	work    api.CPUTime   // its CPU time, on the reference host
+	delayed time.Duration // by waiting for a CPU
+	allowed api.CPUTime
+	basis   string  // of what is allowed
+	done    float64 // its share of the whole run; 0 if that is unknown
+}
+
+func (p Presenter) useOf(job *model.Job, a *model.Attempt) use {
+	u := use{Usage: p.usage(a), attempt: a, allowed: a.Work - a.Granted, basis: "declared"}
+	u.work = p.View.Hosts.Get(a.Host).Work(u.CPUTime)
+	if job.DeclaredWork(job.Tasks[a.Task].Stage) != u.allowed {
+		u.basis = "reserved"
+	}
+	until := p.Now
 	if a.End != nil {
 		until = a.End.At
-	} else if used.Progress >= 0.01 && used.CPUTime >= 1 {
-		whole /= api.CPUTime(used.Progress)
-	}
-	basis := "declared"
-	if declared := cmp.Or(job.Spec.Graph()[job.Tasks[a.Task].Stage].Work, job.Spec.Work); declared == 0 || allowed < declared {
-		basis = "predicted from earlier jobs"
 	}
 	ran := until.Sub(cmp.Or(a.StartedAt, until))
-	available := a.Size.CPU.For(ran)
-	switch idle := available - used.CPUTime - used.Waited; {
-	case a.Live() && p.View.Hosts.Get(a.Host).Lost():
-		return cause(api.CauseLostHost, "its host has been lost, and it may not be tried again")
-	case used.CPUTime > allowed:
-		return cause(api.CauseWork, "it has used %s of CPU, and %s was %s", used.CPUTime, allowed, basis)
-	case whole > 1.02*allowed:
-		return cause(api.CauseWork, "its progress shows that it needs about %s of CPU, and %s was %s", whole, allowed, basis)
-	case hadOutcome(model.Lost, model.Crashed):
-		return cause(api.CauseLostHost, "it lost its guest, and had to start again from the beginning")
-	case hadOutcome(model.Failed):
-		return cause(api.CauseRetried, "its program failed, and was run again from the beginning")
-	case ran == 0:
-		return cause(api.CauseStarved, "its host has not been able to start it in time")
-	case idle > used.Waited:
-		return cause(api.CauseIdle, "it left its vCPUs idle for %.0f%% of its %s, waiting for something or with too few threads",
-			100*float64(idle/available), api.FormatDuration(ran))
+	if u.Span == 0 { // its agent, or the release that stored it, did not measure that
+		u.Span = api.Seconds(max(0, ran-u.Waited.At(a.Size.CPU)).Seconds())
 	}
-	return cause(api.CauseStarved, "its host is short of CPU: it got %s, and waited %s for more", used.CPUTime, used.Waited)
+	u.delayed = max(0, ran-u.Span.Duration())
+
+	// Without reports, progress is only CPU time over work, up to 99%.
+	silent := math.Abs(u.Progress-min(0.99, float64(u.work/max(a.Work, job.DeclaredWork(job.Tasks[a.Task].Stage))))) < 0.005
+	switch {
+	case a.Succeeded():
+		u.done = 1
+	case !silent && u.Progress >= 0.01 && u.Span >= 1:
+		u.done = u.Progress
+	}
+	return u
+}
+
+func (u use) idle() time.Duration { return u.Idle(u.attempt.Size.VCPUs()) }
+
+// limit is empty until the program has run for long enough to tell.
+func (u use) limit() api.Limit {
+	switch {
+	case u.Span < 1:
+		return ""
+	case u.idle() > u.Span.Duration()/3:
+		return api.LimitSpan
+	}
+	return api.LimitWork
+}
+
+func (u use) unforeseenIdle() time.Duration { return u.idle() - u.attempt.Wait }
+
+// whole is the work of the whole run, or as much of it as is known.
+func (u use) whole() api.CPUTime { return u.work / api.CPUTime(cmp.Or(u.done, 1)) }
+
+func (u use) overrun() api.CPUTime {
+	if u.work <= u.allowed && u.whole() <= 1.02*u.allowed {
+		return 0
+	}
+	return u.whole() - u.allowed
+}
+
+// margin is what advice adds to what a run has taken.
+const margin = 1.2
+
+func (u use) workCause() *api.Cause {
+	c := &api.Cause{Kind: api.CauseWork, Detail: fmt.Sprintf("it has used %s of CPU, and %s was %s", u.work, u.allowed, u.basis)}
+	c.Advice = fmt.Sprintf("declare more than --work %s", u.work)
+	if u.done > 0 {
+		c.Advice = fmt.Sprintf("declare --work %s", margin*u.whole())
+	}
+	if u.done > 0 && u.done < 1 {
+		c.Detail = fmt.Sprintf("its progress shows that it needs about %s of CPU, and %s was %s", u.whole(), u.allowed, u.basis)
+	}
+	return c
+}
+
+func (u use) idleCause() *api.Cause {
+	c := &api.Cause{Kind: api.CauseIdle, Advice: fmt.Sprintf("declare a --duration of more than %s", u.Span)}
+	c.Detail = fmt.Sprintf("it left its vCPUs idle for %.0f%% of its %s, waiting for something or with too few threads",
+		100*u.idle().Seconds()/float64(u.Span), u.Span)
+	if u.done > 0 {
+		c.Advice = fmt.Sprintf("declare --duration %s", margin*u.Span/api.Seconds(u.done))
+	}
+	return c
 }

@@ -44,7 +44,7 @@ func (p Presenter) Host(host state.Host) api.Host {
 	contact, estimate, attempts := p.Live.Contact(host.ID), p.Live.Reliability(host.ID), p.View.On(host.ID).Attempts
 	now := bookedAt(p.Now, attempts)
 	shown := api.Host{
-		ID: host.ID, State: contact.State(host), Machine: host.Machine, Jobs: len(attempts), Reserved: now.CPU, ReservedMemory: now.Memory,
+		ID: host.ID, State: contact.State(host), Machine: host.Machine, Speed: host.Speed(), Jobs: len(attempts), Reserved: now.CPU, ReservedMemory: now.Memory,
 		Reliability: api.Reliability{Failures: estimate.Failures, Day: estimate.Survival(p.Now, p.Now.Add(24*time.Hour)), Offender: estimate.Offender},
 	}
 	if heard := contact.Heartbeat; heard != nil {

@@ -102,6 +102,21 @@ func (p Presenter) series(a *model.Attempt) api.Job {
 	return shown
 }
 
+// addUse adds what an attempt has borrowed, and what limits it.
+func (p Presenter) addUse(shown *api.Job, job *model.Job, a *model.Attempt) {
+	shown.Borrowed = p.borrowed(a)
+	if shown.Span > 0 {
+		shown.LimitedBy = p.useOf(job, a).limit()
+	}
+}
+
+func (p Presenter) borrowed(a *model.Attempt) api.CPUTime {
+	if a.BestEffort() {
+		return 0
+	}
+	return max(0, p.View.Hosts.Get(a.Host).Work(p.usage(a).CPUTime)-a.Work)
+}
+
 // finish adds what a job that is in a final state has.
 func finish(job *api.Job, at time.Time, reason string, exit *model.Exit) {
 	job.FinishedAt, job.Reason = &at, reason
@@ -120,6 +135,7 @@ func (p Presenter) job(job *model.Job) (shown api.Job) {
 	} else {
 		shown = p.series(p.View.Latest(job.ID))
 		shown.Root, shown.Prediction = job.Stages[0].Root, job.Tasks[0].Prediction
+		p.addUse(&shown, job, p.View.Latest(job.ID))
 	}
 	shown.Name, shown.Spec, shown.SubmittedAt = job.Spec.Name, job.Spec, job.At
 	shown.State, shown.AtRisk = job.State, p.endangered(job)
@@ -159,6 +175,7 @@ func (p Presenter) sum(job *model.Job) api.Job {
 		task, guest := job.Tasks[a.Task], p.guest(a)
 		shown.Attempts += p.View.Launched(series)
 		shown.Rate += guest.Rate
+		shown.Borrowed += p.borrowed(a)
 		if a.Live() && a.Launched {
 			shown.Stages[task.Stage].Running++
 		}
@@ -209,7 +226,7 @@ func (p Presenter) task(job *model.Job, a *model.Attempt) api.Job {
 	spec := job.Spec.Of(job.Spec.Graph()[task.Stage])
 	shown.Name, shown.Task, shown.SubmittedAt, shown.Prediction = job.Kind(task.Stage), taskOf(job, a), job.At, task.Prediction
 	shown.Spec = api.JobSpec{
-		Deadline: a.Deadline, Work: spec.Work, Finish: a.Finish, OnLate: api.OnLateContinue, OnFail: spec.OnFail,
+		Deadline: a.Deadline, Work: spec.Work, Duration: spec.Duration, Finish: a.Finish, OnLate: api.OnLateContinue, OnFail: spec.OnFail,
 		CPUs: spec.CPUs, Memory: spec.Memory, Scratch: spec.Scratch, Retries: spec.Retries, Image: spec.Image, Network: spec.Network,
 	}
 	if a.Backup {
@@ -218,6 +235,7 @@ func (p Presenter) task(job *model.Job, a *model.Attempt) api.Job {
 	if stage.Root != nil {
 		shown.Root = &api.Root{Blob: stage.Root.Blob, Format: stage.Root.Format}
 	}
+	p.addUse(&shown, job, a)
 	if behind(shown) {
 		shown.Cause = p.causeOf(job, a)
 	}

@@ -61,7 +61,7 @@ func Decision(v scheduler.Verdict, took time.Duration) api.Decision {
 	return api.Decision{
 		Accepted: v.Accepted, Reason: v.Reason, EarliestDeadline: v.EarliestDeadline, EarliestStart: v.EarliestStart, RetryAt: v.RetryAt,
 		Host: v.Host, Placement: v.Placement, Reservation: (*api.Reservation)(v.Reservation), Prediction: v.Prediction, Forecast: v.Forecast,
-		Took: took.Seconds(),
+		Assumes: v.Assumes, Took: took.Seconds(),
 	}
 }
 

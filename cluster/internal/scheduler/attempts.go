@@ -85,6 +85,7 @@ func (s *step) lose(a *model.Attempt, reason string) {
 // mark records an attempt's milestones, if they are news.
 func (s *step) mark(a *model.Attempt, m model.Milestones) {
 	m.StartedAt = cmp.Or(a.StartedAt, m.StartedAt) // reports can overtake one another
+	m.Borrowed = max(a.Borrowed, m.Borrowed)
 	if m != a.Milestones {
 		s.apply(state.Mark{Attempt: a.ID, Milestones: m})
 		s.ownerOf(a.Owner).progressed(s.Attempt(a.ID))
@@ -110,9 +111,10 @@ type Finish struct {
 	StartedAt time.Time
 	End       model.End
 	Logs      map[api.Stream]api.Blob
-	// Boot and Curve are what the next run of the same task can go by.
-	Boot  api.CPUTime
-	Curve []float64
+	// These are for the next run of the same task to go by.
+	Boot     api.CPUTime
+	BootWait api.Seconds
+	Curve    []float64
 }
 
 func (e Finish) decide(s *step) (None, error) {
@@ -126,8 +128,8 @@ func (e Finish) decide(s *step) (None, error) {
 		e.End.Usage.Progress = 1
 	}
 	ended := s.close(a, e.End)
-	if job := s.Jobs.Get(a.Owner); job != nil && ended.Succeeded() {
-		s.learn(job, ended, e.Boot, e.Curve)
+	if job := s.Jobs.Get(a.Owner); job != nil {
+		s.learn(job, ended, e)
 	}
 	s.ownerOf(a.Owner).ended(ended)
 	return None{}, nil

@@ -83,7 +83,7 @@ func (Prune) decide(s *step) (None, error) {
 	slices.SortStableFunc(histories, func(a, b state.History) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
 	for i, h := range histories {
 		if i >= maxHistories || s.now.Sub(h.UpdatedAt) > historyKept {
-			ops = append(ops, state.Delete{Table: state.Histories, Key: h.Signature})
+			ops = append(ops, state.Delete{Table: state.Histories, Key: h.Key})
 		}
 	}
 	const fewest = 20 // of each tenant's runs, so that a busy one does not push out all the others'

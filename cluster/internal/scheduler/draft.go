@@ -1,14 +1,11 @@
 package scheduler
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/admission/history"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
@@ -18,7 +15,8 @@ import (
 // Draft is a job that is yet to be decided on.
 type Draft struct {
 	Job     *model.Job
-	Demands []model.Demand // of each task's first attempt
+	Demands []model.Demand  // of each task's first attempt
+	bases   []history.Basis // of their work
 }
 
 // Predict says what a task of a job's stage will take, from its tenant's other jobs.
@@ -79,39 +77,41 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 		handed += d.Demands[before.First].Staged * api.Bytes(before.Tasks) / api.Bytes(st.Tasks)
 		lineage += job.Tasks[before.First].Signature
 	}
-	var predicted *api.Prediction
-	predictOnce := func() (api.Prediction, error) {
-		if predicted != nil {
-			return *predicted, nil
-		}
-		p, err := predict(job, index, spec.CPUs)
-		if err == nil {
-			predicted = &p
-		}
-		return p, err
-	}
+	identity := identityOf(view.Identity(job.Tenant), job.Spec, st)
+	predicted := once(func() (api.Prediction, error) { return predict(job, index, spec.CPUs) })
 	for i := range st.Tasks {
-		task := model.Task{ID: job.ID, Stage: index, Index: i, Signature: own}
+		task, demand := model.Task{ID: job.ID, Stage: index, Index: i, Signature: own, Identity: identity}, demandOf(spec, root)
 		if job.Spec.Parallel() {
-			task.ID, task.Signature = model.TaskID(job.ID, len(job.Tasks)), hash(fmt.Append(nil, lineage, " ", i))
+			task.ID = model.TaskID(job.ID, len(job.Tasks))
+			task.Signature, task.Identity = hash(lineage, " ", i), hash(identity, " ", i)
 		}
-		history := view.Histories.Get(task.Signature)
-		task.Work, task.Prediction, err = estimate(spec, history.Runs, predictOnce)
+		demand.Staged += min(handed, api.MaxFileBytes)
+		if len(stage.Needs()) > 0 {
+			demand.Staged = cmp.Or(lastInput(view, task), demand.Staged)
+		}
+		e, err := estimate(view, job.Tenant, spec, task, demand.Staged, predicted)
 		if err != nil {
 			return err
 		}
-		demand := demandOf(spec, root)
-		demand.Work = task.Work
-		if task.Prediction != nil {
-			demand.Typical = task.Prediction.Typical
-		}
-		demand.Staged += min(handed, api.MaxFileBytes)
-		if len(history.Runs) > 0 && len(stage.Needs()) > 0 {
-			demand.Staged = history.Staged
-		}
-		job.Tasks, d.Demands = append(job.Tasks, task), append(d.Demands, demand)
+		task.Work, task.Prediction = e.Work, e.prediction
+		demand.Work, demand.Typical = e.Work, e.Typical
+		demand.Wait, demand.TypicalWait = e.Wait+bootWait(view, job.Tenant, root), e.TypicalWait
+		job.Tasks, d.Demands, d.bases = append(job.Tasks, task), append(d.Demands, demand), append(d.bases, e.Basis)
 	}
 	return nil
+}
+
+// once returns a function that remembers its first answer.
+func once(predict func() (api.Prediction, error)) func() (api.Prediction, error) {
+	var first *api.Prediction
+	var err error
+	return func() (api.Prediction, error) {
+		if first == nil {
+			first = new(api.Prediction)
+			*first, err = predict()
+		}
+		return *first, err
+	}
 }
 
 func (d *Draft) indexes(names []string) (all []int) {
@@ -142,51 +142,6 @@ func demandOf(spec api.JobSpec, root *api.Root) model.Demand {
 		d.Image, d.Format = root.Blob, root.Format
 	}
 	return d
-}
-
-// estimate returns the work to reserve for a task, and what it is expected to take, given the earlier
-// runs of the same. It calls predict only if it must.
-func estimate(spec api.JobSpec, same []api.CPUTime, predict func() (api.Prediction, error)) (api.CPUTime, *api.Prediction, error) {
-	var p api.Prediction
-	work := admission.WorkToReserve(spec.Work, same)
-	switch {
-	case len(same) > 0:
-		latest := slices.Sorted(slices.Values(same[max(0, len(same)-3):]))
-		p = api.Prediction{Typical: latest[len(latest)/2], Bound: admission.WorkToReserve(api.MaxWork, same), Runs: len(same), Same: true}
-	case spec.Work > 0 && !spec.BestEffort():
-		return work, nil, nil
-	default:
-		var err error
-		p, err = predict()
-		if err != nil && spec.BestEffort() { // it would only have ordered the queue
-			return work, nil, nil
-		}
-		if err != nil {
-			return 0, nil, err
-		}
-	}
-	if spec.Work == 0 {
-		return p.Bound, new(p), nil
-	}
-	p.Typical, p.Bound = min(p.Typical, work), min(p.Bound, work)
-	return work, new(p), nil
-}
-
-// signatureOf is equal for programs that should cost the same: all that may differ is when they are
-// due and what they are called. A tenant who declares other work is taken to know of a difference.
-// Images are compared by content. Stored histories go by it, so it must not change.
-func signatureOf(tenant string, s api.JobSpec, root *api.Root) string {
-	if root != nil {
-		s.Image = fmt.Sprintf("%q", []string{string(root.Digest), fmt.Sprint(root.Config)})
-	}
-	s.Name, s.Deadline, s.Finish, s.OnLate, s.OnFail, s.Retries = tenant, time.Time{}, "", "", "", nil
-	text, _ := json.Marshal(s) // cannot fail for a valid spec
-	return hash(text)
-}
-
-func hash(text []byte) string {
-	sum := sha256.Sum256(text)
-	return hex.EncodeToString(sum[:])
 }
 
 // work is what all the draft's tasks reserve.

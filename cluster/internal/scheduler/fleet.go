@@ -16,7 +16,7 @@ import (
 // requestOf returns what an attempt needs of a host.
 func requestOf(a *model.Attempt) admission.Request {
 	r := admission.Request{
-		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Typical: a.Typical, LastTry: a.Retries == 0,
+		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Wait: a.Wait, Typical: a.Typical, LastTry: a.Retries == 0,
 		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Network: a.Network,
 	}
 	if a.Rate > 0 {
@@ -27,7 +27,8 @@ func requestOf(a *model.Attempt) admission.Request {
 }
 
 func promiseOf(a *model.Attempt, heard *liveness.Heartbeat) admission.Promise {
-	return admission.Promise{Request: requestOf(a), Reservation: a.Reservation, Used: heard.Guest(a.ID).CPUTime}
+	guest := heard.Guest(a.ID)
+	return admission.Promise{Request: requestOf(a), Reservation: a.Reservation, Used: guest.CPUTime, Owed: guest.Owed, Overrun: guest.Overrun}
 }
 
 // guest returns what its host last said of an attempt.
@@ -39,10 +40,11 @@ func (s *step) stateOf(id api.HostID) api.HostState { return s.contacts[id].Stat
 
 // describe returns a host that has been heard, as admission sees it.
 func (s *step) describe(id api.HostID) admission.Host {
-	machine, heard, attempts := s.Hosts.Get(id).Machine, s.contacts[id].Heartbeat, s.On(id).Attempts
+	host, heard, attempts := s.Hosts.Get(id), s.contacts[id].Heartbeat, s.On(id).Attempts
+	machine := host.Machine
 	h := admission.Host{
 		ID: id, CPUs: machine.CPUs, Capacity: model.Resources{CPU: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory},
-		Costs: heard.Costs, Networks: machine.Networks, ImageCache: machine.ImageCache, Images: heard.Images,
+		Speed: host.Speed(), Costs: heard.Costs, Networks: machine.Networks, ImageCache: machine.ImageCache, Images: heard.Images,
 		Reliability: s.reliability.Of(id), Promises: make([]admission.Promise, 0, len(attempts)),
 	}
 	for _, a := range attempts {

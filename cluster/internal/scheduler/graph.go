@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -66,7 +67,7 @@ func (s *step) graphOf(job *model.Job) *graph {
 
 func (s *step) taskOf(job *model.Job, a *model.Attempt) stages.Task {
 	task, contact := job.Tasks[a.Task], s.contacts[a.Host]
-	t := stages.Task{Promise: promiseOf(a, contact.Heartbeat), Index: task.Index, Host: a.Host, Granted: a.Granted}
+	t := stages.Task{Promise: promiseOf(a, contact.Heartbeat), Index: task.Index, Host: a.Host, Granted: a.Granted, TypicalWait: a.TypicalWait}
 	t.Siblings = len(job.Tasks) - 1
 	t.Least = t.Work / 3 // of a first run, only the most is known
 	if task.Prediction != nil {
@@ -74,7 +75,7 @@ func (s *step) taskOf(job *model.Job, a *model.Attempt) stages.Task {
 	}
 	switch {
 	case !a.Live():
-		t.Phase, t.Usage = stages.Done, a.End.Usage
+		t.Phase, t.Usage = stages.Done, s.inWork(a, a.End.Usage)
 		return t
 	case a.Held:
 		t.Phase = stages.Held
@@ -84,12 +85,20 @@ func (s *step) taskOf(job *model.Job, a *model.Attempt) stages.Task {
 		t.Phase = stages.Running
 	}
 	if t.Known && t.Phase != stages.Running {
-		t.Boot = s.Histories.Get(task.Signature).Boot
+		t.Boot = cmp.Or(s.Histories.Get(task.Signature).Boot, s.Histories.Get(task.Identity).Boot)
 	}
 	guest := contact.Heartbeat.Guest(a.ID)
-	t.Usage, t.Rate = guest.Usage, guest.Rate
+	t.Usage, t.Rate = s.inWork(a, guest.Usage), guest.Rate
 	t.Silent = a.Host != "" && (contact.Silent || contact.Heartbeat == nil && s.Hosts.Get(a.Host).Lost())
 	return t
+}
+
+// inWork returns an attempt's usage as it would be on the reference host.
+func (s *step) inWork(a *model.Attempt, u api.Usage) api.Usage {
+	idle := u.Idle(a.Size.VCPUs())
+	u.CPUTime = s.Hosts.Get(a.Host).Work(u.CPUTime)
+	u.Span = api.Seconds((idle + u.CPUTime.At(a.Size.CPU)).Seconds())
+	return u
 }
 
 // task returns the nth of the job's.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"reflect"
 	"strings"
 	"time"
@@ -43,12 +44,15 @@ func (e Report) decide(s *step) (None, error) {
 	}
 	if host.Lost() || !reflect.DeepEqual(host.Machine, e.Machine) {
 		host.Machine, host.LostAt = e.Machine, time.Time{}
+		host.Reference = cmp.Or(host.Reference, s.referenceBenchmark(), e.Machine.Benchmark)
 		s.putHost(host)
 	}
 	for _, placed := range s.On(e.Host).Attempts {
 		a := s.Attempt(placed.ID) // an earlier move may have changed its reservation
 		if guest := e.Heartbeat.Guest(a.ID); guest.Milestones.Launched && !a.Held {
+			guest.Milestones.Borrowed = borrowed(a, host.Work(guest.Usage.CPUTime))
 			s.mark(a, guest.Milestones)
+			s.limitBorrowing(s.Attempt(a.ID))
 		} else if a.Withdrawal != 0 && !a.Launched && e.Withdrawn[a.ID.Series] == a.Withdrawal {
 			s.moveWithdrawn(a)
 		}
@@ -61,6 +65,16 @@ func (e Report) decide(s *step) (None, error) {
 		s.queue.retryAll(s.now, &s.timers)
 	}
 	return None{}, nil
+}
+
+// referenceBenchmark is 0 until some host has had one.
+func (s *step) referenceBenchmark() float64 {
+	for host := range s.Hosts.All() {
+		if host.Reference > 0 {
+			return host.Reference
+		}
+	}
+	return 0
 }
 
 func (s *step) setContact(id api.HostID, contact liveness.Contact) {

@@ -196,23 +196,3 @@ func (s *step) passDeadline(job *model.Job) {
 		s.endJob(job, api.Failed, "it was killed at its deadline", nil)
 	}
 }
-
-// keptRuns is how many runs of a task its history remembers.
-const keptRuns = 8
-
-// learn records a task's success, for the next run of the same and for its tenant's predictions.
-func (s *step) learn(job *model.Job, a *model.Attempt, boot api.CPUTime, curve []float64) {
-	task, used := job.Tasks[a.Task], a.End.Usage.CPUTime
-	if task.Signature == "" { // nothing could be known for the same
-		return
-	}
-	earlier := s.Histories.Get(task.Signature).Runs
-	runs := slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{used})
-	s.apply(state.History{Signature: task.Signature, Runs: runs, Curve: curve, Staged: a.Staged, Boot: boot, UpdatedAt: s.now})
-
-	const leastSeen = 0.01 // CPU-seconds; none at all would read as unknown
-	s.apply(state.NewRun(api.Run{
-		ID: string(a.ID.Series), Tenant: job.Tenant, Kind: job.Kind(task.Stage), CPUs: a.Size.VCPUs(), SubmittedAt: job.At, EndedAt: s.now,
-		Wall: max(0, s.now.Sub(cmp.Or(a.StartedAt, s.now)).Seconds()), CPUTime: max(leastSeen, used),
-	}))
-}

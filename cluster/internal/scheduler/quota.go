@@ -47,3 +47,22 @@ func (s *step) quotaLeft(name string) stages.Quota {
 		Memory: cmp.Or(quota.Memory, math.MaxInt64) - used.Memory,
 	}
 }
+
+// borrowed is what an attempt that has done some work counts for beyond its demand. It rises by
+// quarters of that, since each change is a write to the log.
+func borrowed(a *model.Attempt, done api.CPUTime) api.CPUTime {
+	const parts = 4
+	if a.BestEffort() || done <= a.Work || a.Work == 0 {
+		return 0
+	}
+	return a.Work * api.CPUTime(min(1, math.Ceil(parts*float64(done/a.Work-1))/parts))
+}
+
+// limitBorrowing stops an attempt's borrowing once its tenant is past its quota.
+func (s *step) limitBorrowing(a *model.Attempt) {
+	if a.Borrowed > 0 && !a.OverQuota && s.quotaLeft(a.Tenant).Work < 0 {
+		limited := *a
+		limited.OverQuota = true
+		s.put(&limited)
+	}
+}

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
@@ -20,6 +19,7 @@ type Verdict struct {
 	Placement  *api.Placement
 	Prediction *api.Prediction // if the decision rests on it
 	Forecast   *api.Forecast
+	Assumes    string
 	// RetryAt is set in place of a counter-offer if a job was turned away as part of a storm.
 	RetryAt *time.Time
 	// Provisional marks a refusal that may be wrong, since some host has yet to report to this scheduler.
@@ -119,14 +119,15 @@ func (s *step) admit(d Draft) (Verdict, *graph) {
 	if v.Accepted {
 		v.Placement = s.explain(g)
 	}
-	if task := job.Tasks[0]; task.Prediction != nil && !job.Steered() {
-		switch declared := job.Spec.Work; {
-		case declared == 0 || job.BestEffort():
-			v.Prediction = task.Prediction
-			v.Reason += fmt.Sprintf(" (%s)", task.Prediction)
-		case task.Work < declared:
-			v.Reason += fmt.Sprintf(" (earlier runs show that it needs less than the %s declared)", declared)
-		}
+	v.Assumes = d.assumes()
+	if job.Steered() {
+		return v, g
+	}
+	if remark := d.remark(); remark != "" {
+		v.Reason += " (" + remark + ")"
+	}
+	if job.Spec.Work == 0 || job.BestEffort() {
+		v.Prediction = job.Tasks[0].Prediction
 	}
 	return v, g
 }

@@ -61,7 +61,7 @@ func (s *step) erase(removal state.Removal) (usage []state.Day) {
 		}
 		if job := s.Jobs.Get(sub.ID); job != nil {
 			for _, task := range job.Tasks {
-				ops = append(ops, state.Delete{Table: state.Histories, Key: task.Signature})
+				ops = append(ops, state.Delete{Table: state.Histories, Key: task.Signature}, state.Delete{Table: state.Histories, Key: task.Identity})
 			}
 		}
 		ops = append(ops, state.Forget{ID: sub.ID})

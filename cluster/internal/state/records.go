@@ -18,7 +18,25 @@ type Host struct {
 	Draining bool        `json:"draining,omitempty"`
 	LostAt   time.Time   `json:"lost_at,omitzero"`
 	Removed  bool        `json:"removed,omitempty"` // it is kept, so that no snapshot can let it back in
+	// Reference is the benchmark of the cluster's first host that had one. Work is in that host's CPU-seconds.
+	Reference float64 `json:"reference,omitempty"`
 }
+
+// Speed is the work that h does in a CPU-second. A host whose benchmark is within its own error of the reference counts as equal.
+func (h Host) Speed() float64 {
+	const noise, most = 1.15, 100.0
+	speed := h.Machine.Benchmark / h.Reference
+	if h.Machine.Benchmark <= 0 || h.Reference <= 0 || speed < noise && speed > 1/noise {
+		return 1
+	}
+	return min(most, max(1/most, speed))
+}
+
+// Work returns what h has done in some CPU time.
+func (h Host) Work(cpu api.CPUTime) api.CPUTime { return cpu * api.CPUTime(h.Speed()) }
+
+// CPUTime returns what some work costs on h.
+func (h Host) CPUTime(work api.CPUTime) api.CPUTime { return work / api.CPUTime(h.Speed()) }
 
 func (h Host) apply(s *State) { s.Hosts.put(h.ID, h) }
 
@@ -102,17 +120,25 @@ func (i Image) Key() string { return keyOf(i.Tenant, i.Name) }
 
 func (i Image) apply(s *State) { s.Images.put(i.Key(), i) }
 
-// History is what the successful runs of one task have shown.
+// History is what the latest runs under one key have shown: a task's signature or identity, or a key of a tenant or an image.
 type History struct {
-	Signature string        `json:"signature"`
-	Runs      []api.CPUTime `json:"runs"`                       // the latest last
-	Curve     []float64     `json:"curve,omitempty"`            // of the latest; see controller.Curve
-	Staged    api.Bytes     `json:"staged_bytes,omitempty"`     // its inputs
-	Boot      api.CPUTime   `json:"boot_cpu_seconds,omitempty"` // what its boot cost
-	UpdatedAt time.Time     `json:"updated_at"`
+	Key       string      `json:"key"`
+	Runs      []PastRun   `json:"runs"`                       // the latest last
+	Curve     []float64   `json:"curve,omitempty"`            // of the latest whole one; see controller.Curve
+	Boot      api.CPUTime `json:"boot_cpu_seconds,omitempty"` // what its boot cost
+	UpdatedAt time.Time   `json:"updated_at"`
 }
 
-func (h History) apply(s *State) { s.Histories.put(h.Signature, h) }
+// PastRun is a history.Run.
+type PastRun struct {
+	Work     api.CPUTime `json:"work_seconds"`
+	Wait     api.Seconds `json:"wait_seconds,omitempty"`
+	Input    api.Bytes   `json:"input_bytes,omitempty"`
+	Declared api.CPUTime `json:"declared_seconds,omitempty"`
+	CutShort bool        `json:"cut_short,omitempty"`
+}
+
+func (h History) apply(s *State) { s.Histories.put(h.Key, h) }
 
 // Run is a task that predictions are learnt from. It outlasts its job's own record.
 type Run struct {

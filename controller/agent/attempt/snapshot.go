@@ -85,9 +85,19 @@ func (s Snapshot) job(clock *host.Clock) controller.Job {
 	job.Deadline = clock.ToLocal(s.Spec.Deadline)
 	job.Finish = s.Spec.Finish
 	job.Work = s.Spec.Work
+	job.Wait = s.Wait.Duration()
+	job.BorrowLimit = s.BorrowLimit
 	job.ReadsAhead = s.Spec.Progress.Input() != ""
 	job.Earlier = s.Earlier
 	return job
+}
+
+// Upcoming returns its reservation, in local times, if that is yet to have a guest that can be steered.
+func (s Snapshot) Upcoming(now time.Time, clock *host.Clock) model.Reservation {
+	if s.Steerable() || s.Outcome != nil || !clock.ToLocal(s.Reservation.End).After(now) {
+		return model.Reservation{}
+	}
+	return clock.LocalReservation(s.Reservation)
 }
 
 // Guest is the attempt's claim on the CPU.
@@ -111,7 +121,7 @@ func (s Snapshot) Status(clock *host.Clock) agentapi.AttemptStatus {
 		Milestones: agentapi.Milestones{StartedAt: s.StartedAt.UTC(), AtRisk: s.setting.AtRisk, Suspended: s.Saved},
 	}
 	if s.Steerable() {
-		status.Rate = s.setting.Rate
+		status.Rate, status.Owed, status.Overrun = s.setting.Rate, s.setting.Owed, s.setting.Overrun
 		status.ExpectedFinish = clock.ToCluster(s.setting.ExpectedFinish)
 	}
 	return status

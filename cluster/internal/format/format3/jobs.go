@@ -135,7 +135,7 @@ func (r *replay) finish(result agentapi.Result) {
 func (r *replay) addToHistory(job *record, result agentapi.Result) {
 	const keptRuns = 8
 	earlier := r.histories[job.Signature].Runs
-	r.histories[job.Signature] = state.History{
+	r.histories[job.Signature] = history{
 		Signature: job.Signature, Runs: slices.Concat(earlier[max(0, len(earlier)-keptRuns+1):], []api.CPUTime{result.CPUTime}),
 		Curve: result.Curve, Staged: job.Staged, Boot: result.Boot, UpdatedAt: r.at,
 	}

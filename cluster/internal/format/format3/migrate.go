@@ -45,7 +45,7 @@ func (s *State) Migrate(version uint64) *state.View {
 		}
 	}
 	putAll(next, s.tokens, func(t state.Token) state.Op { return t })
-	putAll(next, s.histories, func(h state.History) state.Op { return h })
+	putAll(next, s.histories, history.migrate)
 	putAll(next, s.runs, func(r *state.Run) state.Op { return r })
 	putAll(next, s.outages, func(o outage) state.Op { return o.Outage })
 	putAll(next, s.tenants, func(t api.Tenant) state.Op { return state.Tenant{Name: t.Name, Quota: t.Quota} })
@@ -183,4 +183,12 @@ func (r *record) describeLast(a *model.Attempt) {
 	if r.State == api.Failed && r.ExitCode == nil { // format 3 did not tell this from a crash
 		a.End.Outcome = model.Killed
 	}
+}
+
+func (h history) migrate() state.Op {
+	migrated := state.History{Key: h.Signature, Curve: h.Curve, Boot: h.Boot, UpdatedAt: h.UpdatedAt}
+	for _, work := range h.Runs {
+		migrated.Runs = append(migrated.Runs, state.PastRun{Work: work, Input: h.Staged})
+	}
+	return migrated
 }

@@ -30,7 +30,7 @@ type State struct {
 	tokens    map[string]state.Token
 	tenants   map[string]api.Tenant
 	images    map[scoped]api.Image
-	histories map[string]state.History
+	histories map[string]history
 	runs      map[string]*state.Run
 	outages   map[string]outage
 	events    map[string]*state.Event
@@ -46,7 +46,7 @@ func New() *State {
 	return &State{
 		jobs: map[api.JobID]*record{}, keys: map[scoped]api.JobID{}, hosts: map[api.HostID]*host{},
 		tokens: map[string]state.Token{}, tenants: map[string]api.Tenant{}, images: map[scoped]api.Image{},
-		histories: map[string]state.History{}, runs: map[string]*state.Run{}, outages: map[string]outage{},
+		histories: map[string]history{}, runs: map[string]*state.Run{}, outages: map[string]outage{},
 		events: map[string]*state.Event{}, days: map[string]day{}, audit: map[string]*state.AuditEntry{},
 	}
 }
@@ -102,7 +102,7 @@ func ReadSnapshot(r io.Reader) (*State, error) {
 			Job     *record
 			Host    *host
 			Token   *state.Token
-			History *state.History
+			History *history
 			Image   *api.Image
 			Tenant  *api.Tenant
 			Audit   *state.AuditEntry
@@ -180,4 +180,14 @@ func (s *State) sorted(keep func(*record) bool) []*record {
 	all := slices.DeleteFunc(slices.Collect(maps.Values(s.jobs)), func(r *record) bool { return !keep(r) })
 	slices.SortFunc(all, func(a, b *record) int { return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.ID, b.ID)) })
 	return all
+}
+
+// history is what the successful runs of one task had shown.
+type history struct {
+	Signature string        `json:"signature"`
+	Runs      []api.CPUTime `json:"runs"`
+	Curve     []float64     `json:"curve"`
+	Staged    api.Bytes     `json:"staged_bytes"`
+	Boot      api.CPUTime   `json:"boot_cpu_seconds"`
+	UpdatedAt time.Time     `json:"updated_at"`
 }

@@ -15,6 +15,9 @@ func (c *Console) Plan(spec api.JobSpec, decision api.Decision) {
 	if !spec.BestEffort() {
 		c.Line("deadline: %s", FullTime(spec.Deadline))
 	}
+	if decision.Assumes != "" {
+		c.Line("assumes: %s", decision.Assumes)
+	}
 	if decision.Placement != nil {
 		c.Line("placement: %s", decision.Placement)
 	}

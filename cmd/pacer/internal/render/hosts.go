@@ -35,6 +35,7 @@ func (c *Console) Host(h api.Host) {
 	rows := [][]string{
 		{"id", string(h.ID)}, {"name", h.Name}, {"state", describeHostState(h)},
 		{"cpus", fmt.Sprintf("%d (%s); %s reserved of %s for sale; %s delivered", h.CPUs, h.Accelerator, h.Reserved, h.Capacity, h.Delivered)},
+		{"speed", fmt.Sprintf("%.2f times that of the reference host", h.Speed)},
 		{"memory", fmt.Sprintf("%s reserved of %s", h.ReservedMemory, h.Memory)},
 		{"a start takes", fmt.Sprintf("%s of CPU, and files move at %s a second", h.Costs.Boot, h.Costs.Staging)},
 		{"up a day", reliabilityOf(h)},

@@ -70,6 +70,9 @@ func JobSummary(job api.Job) string {
 	if job.Cause != nil {
 		text += "; " + job.Cause.Detail
 	}
+	if job.Cause != nil && job.Cause.Advice != "" {
+		text += "; next time, " + job.Cause.Advice
+	}
 	return text
 }
 
@@ -102,12 +105,21 @@ func jobRows(job api.Job) [][]string {
 	add("waiting for", job.WaitingFor)
 	if job.Cause != nil {
 		add("cause", job.Cause.Detail)
+		add("next time", job.Cause.Advice)
 	}
 	if job.ExitCode != nil {
 		add("exit code", strconv.Itoa(*job.ExitCode))
 	}
 	add("progress", percent(job.Progress))
 	add("cpu used", job.CPUTime.String())
+	if job.Borrowed > 0 {
+		add("borrowed", job.Borrowed.String())
+	}
+	add("limited by", job.Limitation())
+	add("peak use", job.Peaks())
+	if job.Spec.Duration > 0 && job.Stages == nil {
+		add("duration", job.Spec.Duration.String())
+	}
 	if job.Spec.Work > 0 && job.Stages == nil {
 		add("work", job.Spec.Work.String())
 	}
@@ -161,7 +173,7 @@ func (c *Console) JobChanges(before, job api.Job) {
 		c.Say("saved to disk while a reserved job needs the memory")
 	}
 	if job.AtRisk && !before.AtRisk {
-		c.Say("at risk: the job is not expected to meet its deadline")
+		c.Say("at risk: %s", cmp.Or(job.Cause, &api.Cause{Detail: "the job is not expected to meet its deadline"}).Detail)
 	}
 }
 
