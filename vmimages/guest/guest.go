@@ -65,13 +65,18 @@ func serve(sys system) error {
 	if err != nil {
 		return err
 	}
+	meter, err := newMeter(logs.spools[protocol.Stdout]) // the logs have taken their room by now
+	if err != nil {
+		return err
+	}
 	go logs.send(logPort)
-	stop, released := make(chan struct{}), make(chan struct{})
-	go serveOrders(control, logs, sync.OnceFunc(func() { close(stop) }), released)
-
 	heartbeat := newHeartbeat()
-	exit := run(sys, task, heartbeat, logs, stop, func() { go heartbeat.beat(control, task) })
-	heartbeat.announce(func(s *protocol.Status) { s.Exit = &exit })
+	stop, released := make(chan struct{}), make(chan struct{})
+	go serveOrders(control, logs, heartbeat, sync.OnceFunc(func() { close(stop) }), released)
+
+	exit := run(sys, task, heartbeat, logs, meter, stop, func() { go heartbeat.beat(control, task, meter) })
+	peaks := meter.sample()
+	heartbeat.announce(func(s *protocol.Status) { s.Exit, s.Peaks = &exit, peaks })
 
 	seal := logs.seal()
 	sealOutputs(task, &seal)

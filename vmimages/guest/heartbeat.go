@@ -49,7 +49,7 @@ func (h *heartbeat) announce(change func(*protocol.Status)) {
 	signal(h.urgent)
 }
 
-func (h *heartbeat) beat(control io.Writer, task protocol.Task) {
+func (h *heartbeat) beat(control io.Writer, task protocol.Task, meter *meter) {
 	var size int64
 	var address string
 	var nextSizing time.Time
@@ -62,8 +62,12 @@ func (h *heartbeat) beat(control io.Writer, task protocol.Task) {
 			}
 			nextSizing = began.Add(max(protocol.LongestBeat, 100*time.Since(began))) // at most 1% of the time
 		}
+		peaks := meter.sample()
 		h.mu.Lock()
 		h.status.Seq++
+		if h.status.Exit == nil { // what packing the outputs takes is not the program's
+			h.status.Peaks = peaks
+		}
 		h.status.OutputBytes, h.status.Address = size, address
 		status := h.status
 		h.mu.Unlock()

@@ -1,14 +1,16 @@
 package guest
 
 import (
+	"sync"
 	"time"
 
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
 // serveOrders carries out the host's orders until it is released.
-func serveOrders(control port, logs *logs, stop func(), released chan<- struct{}) {
+func serveOrders(control port, logs *logs, heartbeat *heartbeat, stop func(), released chan<- struct{}) {
 	var held *hold
+	test := sync.OnceValue(func() *benchmark { return new(benchmark) }) // only a host's trial guest needs one
 	for orders := protocol.NewReader[protocol.Order](control); ; {
 		switch order, err := orders.Next(); {
 		case err != nil: // a port reads EOF while no agent is connected
@@ -27,6 +29,9 @@ func serveOrders(control port, logs *logs, stop func(), released chan<- struct{}
 		case !order.Resume.IsZero() && held != nil:
 			held.end(order.Resume)
 			held = nil
+		case order.Rounds > 0 && order.Rounds > test().rounds:
+			test().runUntil(order.Rounds)
+			heartbeat.announce(func(s *protocol.Status) { s.Rounds = order.Rounds })
 		}
 	}
 }

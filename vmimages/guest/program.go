@@ -25,7 +25,7 @@ const stopGracePeriod = 2 * time.Second
 
 // run runs the task to its end. It calls started once, even if the program
 // cannot be started.
-func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, stop <-chan struct{}, started func()) protocol.Exit {
+func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, meter *meter, stop <-chan struct{}, started func()) protocol.Exit {
 	stdin, err := openStdin(task)
 	var user account
 	if err == nil {
@@ -61,7 +61,8 @@ func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, stop 
 		time.Sleep(stopGracePeriod)
 		_ = program.Kill()
 	}()
-	status := reapUntil(program.Pid)
+	status, used := reapUntil(program.Pid)
+	filledDisk := meter.finish(used) // while what it left running still holds its memory and files
 	sys.killRest(program.Pid)
 
 	exit := protocol.Exit{Code: status.ExitStatus()}
@@ -69,6 +70,7 @@ func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, stop 
 		exit.Code, exit.Signal = 128+int(status.Signal()), unix.SignalName(status.Signal())
 	}
 	exit.OutOfMemory = exit.Code != 0 && ranOutOfMemory()
+	exit.OutOfDisk = exit.Code != 0 && filledDisk
 	return exit
 }
 
@@ -137,11 +139,13 @@ func failedToStart(command string, user account, err error) protocol.Exit {
 
 // reapUntil is the only wait loop. A separate reaper of orphans would steal the
 // program's status from exec.Cmd.Wait.
-func reapUntil(program int) unix.WaitStatus {
+func reapUntil(program int) (unix.WaitStatus, unix.Rusage) {
 	for {
 		var status unix.WaitStatus
-		if pid, err := unix.Wait4(-1, &status, 0, nil); pid == program || errors.Is(err, unix.ECHILD) {
-			return status
+		var used unix.Rusage
+		pid, err := unix.Wait4(-1, &status, 0, &used)
+		if pid == program || errors.Is(err, unix.ECHILD) {
+			return status, used
 		}
 	}
 }

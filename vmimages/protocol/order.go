@@ -17,6 +17,9 @@ type Order struct {
 	Hold int64 `json:"hold,omitempty"`
 	// Resume has a guest whose program is held set its clock to this, and let the program go on.
 	Resume time.Time `json:"resume,omitzero"`
+
+	// Rounds has the guest run the benchmark until Status.Rounds is this many, so it is safe to repeat.
+	Rounds int64 `json:"rounds,omitempty"`
 }
 
 // Held is what a guest repeats on ControlPort, between heartbeats, for as long as its

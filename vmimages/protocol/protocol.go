@@ -93,8 +93,16 @@ type Status struct {
 	Progress    *float64 `json:"progress,omitempty"`     // from 0 to 1, once there is any
 	OutputBytes int64    `json:"output_bytes,omitempty"` // the size of the outputs so far
 	Address     string   `json:"address,omitempty"`      // its IP address, once it has one
+	Peaks       Peaks    `json:"peaks,omitzero"`         // an older guest has none
+	Rounds      int64    `json:"rounds,omitempty"`       // of the benchmark, done so far
 	Exit        *Exit    `json:"exit,omitempty"`         // once the program has ended
 	Sealed      *Seal    `json:"sealed,omitempty"`       // once its logs and outputs are complete
+}
+
+// Peaks are the most that a guest has used since its program began, in bytes.
+type Peaks struct {
+	Memory int64 `json:"memory,omitempty"` // without the caches that its kernel could drop
+	Disk   int64 `json:"disk,omitempty"`   // of the scratch disk, beyond its inputs
 }
 
 // Exit is how the program ended.
@@ -102,7 +110,8 @@ type Exit struct {
 	Code        int    `json:"code"`
 	Signal      string `json:"signal,omitempty"`
 	OutOfMemory bool   `json:"out_of_memory,omitempty"`
-	Error       string `json:"error,omitempty"` // why it could not be started
+	OutOfDisk   bool   `json:"out_of_disk,omitempty"` // it failed, and the scratch disk has been full
+	Error       string `json:"error,omitempty"`       // why it could not be started
 }
 
 // Seal says what there is for the host to collect.
