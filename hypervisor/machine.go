@@ -1,6 +1,7 @@
 package hypervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,6 +22,33 @@ func (h *Libvirt) Resources() (cpus int, memory api.Bytes, err error) {
 	var info syscall.Sysinfo_t
 	err = syscall.Sysinfo(&info)
 	return len(h.cpus), api.Bytes(info.Totalram) * api.Bytes(info.Unit), err
+}
+
+// Cores returns how many cores the guests' CPUs are threads of.
+func (h *Libvirt) Cores() int { return countCores(os.DirFS("/sys"), h.cpus) }
+
+// countCores tells cores apart by their lists of threads, since their IDs repeat from one
+// socket to the next. A CPU of which sysfs says nothing is a core of its own.
+func countCores(sysfs fs.FS, cpus []int) int {
+	cores := map[string]bool{}
+	for _, cpu := range cpus {
+		threads, _ := fs.ReadFile(sysfs, fmt.Sprintf("devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
+		cores[cmp.Or(strings.TrimSpace(string(threads)), strconv.Itoa(cpu))] = true
+	}
+	return len(cores)
+}
+
+// CPUModel returns the name of the host's processor, or "" if the kernel gives none.
+func CPUModel() string {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return ""
+	}
+	cpus, err := proc.CPUInfo()
+	if err != nil || len(cpus) == 0 {
+		return ""
+	}
+	return cpus[0].ModelName
 }
 
 // Idle returns how long the guests' CPUs have been idle since the host booted.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func allCPUs(t *testing.T) []int {
@@ -33,6 +34,31 @@ func TestACPUSetNamesEachCPUOnceAndInOrder(t *testing.T) {
 	} {
 		if got, err := parseCPUSet(list); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: %v, %v; want %v", list, got, err, want)
+		}
+	}
+}
+
+func TestThreadsOfOneCoreCountAsOneCore(t *testing.T) {
+	apart, adjacent := []string{"0,2", "1,3", "0,2", "1,3"}, []string{"0-1", "0-1", "2-3", "2-3"}
+	for name, c := range map[string]struct {
+		siblings []string // of each CPU
+		cpuset   []int
+		want     int
+	}{
+		"one thread a core":       {[]string{"0", "1", "2", "3"}, []int{0, 1, 2, 3}, 4},
+		"two threads a core":      {apart, []int{0, 1, 2, 3}, 2},
+		"one thread of each core": {apart, []int{2, 3}, 2},
+		"both threads of one":     {adjacent, []int{2, 3}, 1},
+		"a core and a half":       {adjacent, []int{0, 1, 3}, 2},
+		"cores of two kinds":      {[]string{"0-1", "0-1", "2", "3"}, []int{0, 1, 2, 3}, 3},
+		"no topology":             {nil, []int{0, 1, 2}, 3},
+	} {
+		sysfs := fstest.MapFS{}
+		for cpu, list := range c.siblings {
+			sysfs[fmt.Sprintf("devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu)] = &fstest.MapFile{Data: []byte(list + "\n")}
+		}
+		if got := countCores(sysfs, c.cpuset); got != c.want {
+			t.Errorf("%s: %d cores, want %d", name, got, c.want)
 		}
 	}
 }

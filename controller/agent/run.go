@@ -119,7 +119,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if probed.Accelerator != api.KVM {
 		config.Log.Warn("guests will be emulated, which is several times slower than KVM", "because", probed.WhyNotKVM)
 	}
-	machine, err := describe(libvirt, config, probed.Accelerator)
+	machine, err := describe(libvirt, config, probed)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func ownerMark(dir string) (string, error) {
 	return string(mark), err
 }
 
-func describe(libvirt *hypervisor.Libvirt, config Config, accelerator api.Accelerator) (api.Machine, error) {
+func describe(libvirt *hypervisor.Libvirt, config Config, probed Probe) (api.Machine, error) {
 	cpus, memory, err := libvirt.Resources()
 	if err != nil {
 		return api.Machine{}, err
@@ -153,9 +153,11 @@ func describe(libvirt *hypervisor.Libvirt, config Config, accelerator api.Accele
 	if config.Memory > memory {
 		return api.Machine{}, fmt.Errorf("cannot offer %s of memory: the host has %s", config.Memory, memory)
 	}
+	cores := libvirt.Cores()
 	name, err := os.Hostname()
 	return api.Machine{
-		Name: cmp.Or(config.Name, name), Accelerator: accelerator, CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus),
+		Name: cmp.Or(config.Name, name), Accelerator: probed.Accelerator, Benchmark: probed.Benchmark,
+		CPUs: cpus, Cores: cores, Capacity: admission.Sellable * api.Rate(cores),
 		Memory:     cmp.Or(config.Memory, api.Bytes(admission.Sellable*float64(memory))),
 		ImageCache: cmp.Or(config.ImageCache, DefaultImageCache), Networks: config.Networks,
 	}, err
