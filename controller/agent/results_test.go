@@ -96,7 +96,8 @@ func TestAFailedProgramsResultSaysWhy(t *testing.T) {
 	for reason, exit := range map[string]protocol.Exit{
 		"it exited with code 3":       {Code: 3},
 		"it was killed by SIGSEGV":    {Code: 139, Signal: "SIGSEGV"},
-		"its guest has 256":           {Code: 137, Signal: "SIGKILL", OutOfMemory: true},
+		"256 MiB; try --memory 512M":  {Code: 137, Signal: "SIGKILL", OutOfMemory: true},
+		"space; try --scratch 16G":    {Code: 1, OutOfDisk: true},
 		"work is not in the guest...": {Code: 127, Error: "work is not in the guest" + strings.Repeat(".", 10000)},
 	} {
 		onRig(t, func(t *testing.T, r *rig) {

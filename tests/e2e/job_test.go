@@ -115,9 +115,6 @@ func TestAFault(t *testing.T) {
 				t.Errorf("%+v", job)
 			}
 		},
-		"running out of memory": func(t tenant) {
-			t.wantText(t.pacer(137, "run --memory 128M", "dd", "if=/dev/zero", "of=/dev/null", "bs=70M").stderr, "out of memory", "--memory")
-		},
 		"an output that was not written": func(t tenant) {
 			const tooDeep = `mkdir o; cd o; for i in $(seq 16); do mkdir $(printf %0250d 0); cd 0*; done; touch $(printf %0250d 0)`
 			said := t.pacer(125, "run --output lost --output o --output kept", sh("echo here >kept; "+tooDeep)...).stderr

@@ -118,7 +118,10 @@ func (v *supervisor) outcome(ctx context.Context) storage.Outcome {
 	case exit.Error != "":
 		o.Reason = guestlink.Clip(exit.Error)
 	case exit.OutOfMemory:
-		o.Reason = fmt.Sprintf("it ran out of memory; its guest has %s, so give it more with --memory", s.Spec.Memory)
+		o.Reason = fmt.Sprintf("it ran out of memory with %s; %s", s.Spec.Memory, askForMore("--memory", s.Spec.Memory, api.MaxMemory))
+	case exit.OutOfDisk:
+		scratch := s.Spec.ScratchSize()
+		o.Reason = fmt.Sprintf("it filled its %s of scratch space; %s", scratch, askForMore("--scratch", scratch, api.MaxScratch))
 	case exit.Signal != "":
 		o.Reason = "it was killed by " + o.Signal
 	case exit.Code != 0:
@@ -136,6 +139,19 @@ func (v *supervisor) outcome(ctx context.Context) storage.Outcome {
 	case <-ctx.Done():
 	}
 	return o
+}
+
+// askForMore advises twice a size that was too small, since nothing shows how much more was needed.
+func askForMore(flag string, had, most api.Bytes) string {
+	if had >= most {
+		return "no guest can have more"
+	}
+	size := min(2*had, most)
+	unit, suffix := api.MiB, "M"
+	if size%api.GiB == 0 || size > 10*api.GiB {
+		unit, suffix = api.GiB, "G"
+	}
+	return fmt.Sprintf("try %s %d%s", flag, (size+unit-1)/unit, suffix)
 }
 
 // withOmissions adds to a reason, which may be empty, what the guest could not hand over.

@@ -135,7 +135,10 @@ func (s Snapshot) used() api.CPUTime {
 }
 
 func (s Snapshot) usage() api.Usage {
-	return api.Usage{CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress}
+	return api.Usage{
+		CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress,
+		PeakMemory: s.PeakMemory, PeakDisk: s.PeakDisk,
+	}
 }
 
 func (s *Snapshot) setOutcome(o storage.Outcome) {

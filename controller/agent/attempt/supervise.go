@@ -256,6 +256,7 @@ func (v *supervisor) onStatus(ctx context.Context, status protocol.Status) error
 		v.atHeartbeat = s.reading
 		v.atHeartbeat.At = now
 		s.address = status.Address
+		s.notePeaks(status.Peaks)
 		if status.Sealed != nil && s.sealedAt.IsZero() {
 			s.sealedAt = now
 		}
@@ -271,7 +272,8 @@ func (v *supervisor) onStatus(ctx context.Context, status protocol.Status) error
 		if ends {
 			s.reading.Phase = controller.Finishing
 			v.exitedAt = now
-			v.usage = api.Usage{CPUTime: s.used(), Waited: s.reading.Waited, Progress: max(s.reading.Progress, s.setting.Progress)}
+			v.usage = s.usage()
+			v.usage.Progress = max(s.reading.Progress, s.setting.Progress)
 		}
 	})
 	missed := v.logs.TakeMissed()
@@ -279,6 +281,12 @@ func (v *supervisor) onStatus(ctx context.Context, status protocol.Status) error
 		v.rewind()
 	}
 	return nil
+}
+
+// notePeaks believes a guest only up to what it has, and never that a peak has fallen.
+func (s *Snapshot) notePeaks(peaks protocol.Peaks) {
+	s.PeakMemory = max(s.PeakMemory, min(api.Bytes(peaks.Memory), s.Spec.Memory))
+	s.PeakDisk = max(s.PeakDisk, min(api.Bytes(peaks.Disk), s.Spec.ScratchSize()))
 }
 
 // noteStart notes the program's start. A guest with no image has run only Pacer's own

@@ -40,6 +40,10 @@ type Record struct {
 	SavedWaited api.CPUTime `json:"saved_waited_seconds,omitempty"`
 	BaseWaited  api.CPUTime `json:"base_waited_seconds,omitempty"`
 
+	// A running guest repeats its peaks, so they are stored only along with other changes.
+	PeakMemory api.Bytes `json:"peak_memory_bytes,omitempty"`
+	PeakDisk   api.Bytes `json:"peak_disk_bytes,omitempty"`
+
 	Outcome *Outcome `json:"outcome,omitempty"`
 }
 
