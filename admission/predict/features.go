@@ -11,8 +11,8 @@ const recent = 150
 
 const featureCount = 60
 
-// The indexes of three features.
-const request, tenantMost, likeUnfinished = 0, 10, 34
+// The indexes of four features.
+const request, tenantMost, likeUnfinished, nearSeconds = 0, 10, 34, 58
 
 // features describe a job when it is submitted. One that has no value is -1.
 type features [featureCount]float32
@@ -86,7 +86,7 @@ type neighbors struct {
 	spent           float64 // the runs that used their whole request
 }
 
-func (k *neighbors) add(j *Job, p *pastRun, age int) {
+func (k *neighbors) add(j *Job, p *pastRun, age int, l *limit) {
 	similarity := func(a, b float64) float64 {
 		if a == b {
 			return 1
@@ -103,7 +103,7 @@ func (k *neighbors) add(j *Job, p *pastRun, age int) {
 		k.seconds += weight * p.actual
 		return
 	}
-	k.seconds += weight * j.Request * min(1, p.actual/p.Request)
+	k.seconds += weight * j.Request * l.used(p)
 	k.spent += weight * float64(boolToInt(p.actual > 0.95*p.Request))
 }
 
@@ -135,14 +135,14 @@ func (u *unfinishedSummary) add(now time.Time, o *Unfinished) {
 
 // featuresOf returns a job's features, given its tenant's runs in the order that they
 // ended, and its unfinished jobs.
-func featuresOf(j *Job, runs []pastRun, unfinished []Unfinished) *features {
+func featuresOf(j *Job, runs []pastRun, unfinished []Unfinished, l *limit) *features {
 	all, alike, sameRequest, sameCPUs := newSummary(), newSummary(), newSummary(), newSummary()
 	var used, usedLately average // shares of their requests
 	var near neighbors
 	newest, newestAlike := -1, -1
 	for i := len(runs) - 1; i >= 0; i-- {
 		p := &runs[i]
-		near.add(j, p, len(runs)-1-i)
+		near.add(j, p, len(runs)-1-i, l)
 		all.add(p)
 		if newest < 0 || p.At.After(runs[newest].At) {
 			newest = i
@@ -160,8 +160,8 @@ func featuresOf(j *Job, runs []pastRun, unfinished []Unfinished) *features {
 			sameCPUs.add(p)
 		}
 		if p.Request > 0 {
-			used.add(min(1, p.actual/p.Request), 0.93)
-			usedLately.add(min(1, p.actual/p.Request), 0.5)
+			used.add(l.used(p), 0.93)
+			usedLately.add(l.used(p), 0.5)
 		}
 	}
 	var open, openAlike unfinishedSummary

@@ -13,6 +13,8 @@ type model struct {
 	share   forest // of the job's scale
 	median  forest // in log seconds
 	bound   forest // in log seconds above the median
+
+	enforced bool // whether requests were, when it was fitted
 }
 
 type sample struct {
@@ -20,17 +22,21 @@ type sample struct {
 	actual float64
 }
 
-// scale is a job's request or, with none, the longest of its tenant's latest runs.
-func scale(x *features) float64 {
+// scale is a job's request or, with none, the longest of its tenant's latest runs. Where a
+// request is no limit, it is raised to what similar runs suggest.
+func (m *model) scale(x *features) float64 {
 	const least = 600 // or a share of it could be in the thousands
-	if x[request] > 0 {
+	switch {
+	case x[request] == 0:
+		return least + float64(x[tenantMost])
+	case m.enforced:
 		return float64(x[request])
 	}
-	return least + float64(x[tenantMost])
+	return float64(max(x[request], min(x[nearSeconds], x[tenantMost])))
 }
 
 // learn fits a model to samples, oldest first. The latest count twice as much.
-func learn(samples []sample) *model {
+func learn(samples []sample, l *limit) *model {
 	n := len(samples)
 	column := func(value func(i int, s sample) float64) []float64 {
 		values := make([]float64, n)
@@ -39,7 +45,7 @@ func learn(samples []sample) *model {
 		}
 		return values
 	}
-	m, rows := &model{edges: newEdges(samples)}, make([]binned, n)
+	m, rows := &model{edges: newEdges(samples), enforced: l.enforced()}, make([]binned, n)
 	for i, s := range samples {
 		rows[i] = m.edges.cut(s.x)
 	}
@@ -48,12 +54,12 @@ func learn(samples []sample) *model {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		times := column(func(_ int, s sample) float64 { return min(s.actual, ceilingOf(float64(s.x[request]))) })
-		shares := column(func(i int, s sample) float64 { return times[i] / scale(s.x) })
+		times := column(func(_ int, s sample) float64 { return min(s.actual, l.ceiling(float64(s.x[request]))) })
+		shares := column(func(i int, s sample) float64 { return times[i] / m.scale(s.x) })
 		m.seconds = boost(rows, times, boostParams{trees: 45, rate: 0.1, regularization: 150, weight: recency})
 		m.share = boost(rows, shares, boostParams{
 			trees: 55, rate: 0.09, regularization: 150,
-			weight: column(func(i int, s sample) float64 { return recency[i] * math.Pow(scale(s.x), 1.5) }),
+			weight: column(func(i int, s sample) float64 { return recency[i] * math.Pow(m.scale(s.x), 1.5) }),
 		})
 	}()
 	logs := column(func(_ int, s sample) float64 { return math.Log1p(s.actual) })

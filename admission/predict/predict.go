@@ -49,6 +49,8 @@ type Prediction struct {
 	Mean, Median float64
 	Bound        float64 // see Coverage
 	Runs         int     // how many of the tenant's it rests on
+	// MayOverrun says that the job has a request, and that its site would let it run for longer.
+	MayOverrun bool
 }
 
 // Predictor is what has been learnt. The zero value knows nothing. It is not safe for
@@ -57,21 +59,23 @@ type Predictor struct {
 	runs   map[string][]pastRun // by tenant, in the order that they ended
 	model  *model
 	blend  blend
+	limit  limit
 	margin float64 // on the model's bound, in log seconds
 }
 
-// Observe adds a run to what is known of its tenant.
+// Observe adds a run to what is known of its tenant and its site.
 func (p *Predictor) Observe(r Run) {
 	if p.runs == nil {
 		p.runs = map[string][]pastRun{}
 	}
+	p.limit.observe(&r)
 	runs := p.runs[r.Tenant]
 	p.runs[r.Tenant] = append(runs[max(0, len(runs)-recent+1):], pastRun{r.Job, r.Ended, r.Actual, math.Log1p(r.Actual)})
 }
 
 // Predict takes a job, and the latest of its tenant's that are unfinished.
 func (p *Predictor) Predict(j Job, unfinished []Unfinished) Prediction {
-	prediction, _ := p.predict(&j, featuresOf(&j, p.runs[j.Tenant], unfinished))
+	prediction, _ := p.predict(&j, featuresOf(&j, p.runs[j.Tenant], unfinished, &p.limit))
 	return prediction
 }
 
@@ -85,29 +89,22 @@ type rawPrediction struct {
 func (p *Predictor) predict(j *Job, x *features) (Prediction, rawPrediction) {
 	runs, m := p.runs[j.Tenant], p.model
 	if m == nil {
-		return predictWithoutModel(j, runs), rawPrediction{x: x}
+		return predictWithoutModel(j, runs, &p.limit), rawPrediction{x: x}
 	}
-	within := func(seconds float64) float64 { return min(ceilingOf(j.Request), max(1, seconds)) }
+	within := func(seconds float64) float64 { return min(p.limit.ceiling(j.Request), max(1, seconds)) }
 	c := m.edges.cut(x)
 	typical := m.median.predict(&c)
 	median := within(math.Expm1(typical))
-	w := rawPrediction{x, estimates{within(m.seconds.predict(&c)), within(m.share.predict(&c) * scale(x)), median}, typical + m.bound.predict(&c)}
+	w := rawPrediction{x, estimates{within(m.seconds.predict(&c)), within(m.share.predict(&c) * m.scale(x)), median}, typical + m.bound.predict(&c)}
 	return Prediction{
 		Mean: within(p.blend.of(w.estimates)), Median: median, Bound: within(max(median, math.Expm1(w.bound+p.margin))), Runs: len(runs),
+		MayOverrun: p.limit.mayOverrun(j),
 	}, w
-}
-
-// ceilingOf allows for the grace that schedulers give before they stop a job.
-func ceilingOf(request float64) float64 {
-	if request == 0 {
-		return math.MaxFloat32
-	}
-	return 1.02*request + 300
 }
 
 // predictWithoutModel predicts from too few runs to fit anything to. The longest of n runs is passed
 // one time in n+1, so the bound adds a margin that shrinks as they grow in number.
-func predictWithoutModel(j *Job, runs []pastRun) Prediction {
+func predictWithoutModel(j *Job, runs []pastRun, l *limit) Prediction {
 	times := []float64{max(1, j.Request)}
 	if len(runs) > 0 {
 		times = times[:0]
@@ -118,6 +115,6 @@ func predictWithoutModel(j *Job, runs []pastRun) Prediction {
 	}
 	return Prediction{
 		Mean: max(total/float64(len(times)), slices.Min(times)), Median: quantile(times, 0.5), Runs: len(runs),
-		Bound: min(ceilingOf(j.Request), slices.Max(times)*(1.2+4/float64(len(times)))),
+		Bound: min(l.ceiling(j.Request), slices.Max(times)*(1.2+4/float64(len(times)))), MayOverrun: l.mayOverrun(j),
 	}
 }

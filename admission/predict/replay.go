@@ -40,8 +40,14 @@ type replayer struct {
 	Predictor
 	samples []sample
 	credit  float64          // toward keeping another sample
-	errors  []float64        // by how much each latest run passed its raw bound
+	misses  []miss           // of the latest runs
 	open    map[string][]int // by tenant, the runs that are unfinished
+}
+
+// miss is how a run fared against its raw bound.
+type miss struct {
+	by      float64 // in log seconds; negative if it was covered
+	stretch float64
 }
 
 func replay(runs []Run, refit func(ended int) bool) (*Predictor, []Prediction) {
@@ -65,7 +71,7 @@ func replay(runs []Run, refit func(ended int) bool) (*Predictor, []Prediction) {
 			}
 		}
 		if refit(ended) {
-			r.model = learn(r.samples)
+			r.model = learn(r.samples, &r.limit)
 			r.calibrate()
 		}
 		if next == len(runs) {
@@ -76,7 +82,7 @@ func replay(runs []Run, refit func(ended int) bool) (*Predictor, []Prediction) {
 		for _, i := range open[max(0, len(open)-MaxUnfinished):] {
 			unfinished = append(unfinished, runs[i].Unfinished)
 		}
-		predictions[next], raw[next] = r.predict(job, featuresOf(job, r.runs[job.Tenant], unfinished))
+		predictions[next], raw[next] = r.predict(job, featuresOf(job, r.runs[job.Tenant], unfinished, &r.limit))
 		r.open[job.Tenant] = append(open, next)
 	}
 }
@@ -98,11 +104,7 @@ func (r *replayer) end(i int, run *Run, w rawPrediction) {
 	if kept { // or the weights would chase each burst, and its shortest jobs first
 		r.blend.learn(w.estimates, run.Actual)
 	}
-	miss := math.Log1p(run.Actual) - w.bound
-	if run.Actual > ceilingOf(run.Request) { // no margin would have covered it
-		miss = math.Inf(1)
-	}
-	r.errors = append(r.errors[max(0, len(r.errors)-calibrationRuns+1):], miss)
+	r.misses = append(r.misses[max(0, len(r.misses)-calibrationRuns+1):], miss{math.Log1p(run.Actual) - w.bound, run.stretch()})
 }
 
 // calibrate sets the margin that would have given the latest runs their Coverage. It aims
@@ -111,7 +113,15 @@ func (r *replayer) calibrate() {
 	const aim, widest, defaultMargin = Coverage + 0.008, 3, 0.5
 	r.blend.solve()
 	r.margin = defaultMargin
-	if len(r.errors) >= 20 {
-		r.margin = min(widest, quantile(slices.Clone(r.errors), aim))
+	if len(r.misses) < 20 {
+		return
 	}
+	needed := make([]float64, len(r.misses))
+	for i, m := range r.misses {
+		needed[i] = m.by
+		if !r.limit.allows(m.stretch) { // no margin would cover it
+			needed[i] = math.Inf(1)
+		}
+	}
+	r.margin = min(widest, quantile(needed, aim))
 }
