@@ -136,7 +136,11 @@ func (s *Replay) draft(c *cluster, row int) (scheduler.Draft, []Program) {
 	asked := cmp.Or(run.Requested, run.Wall)
 	most, typical := asked, asked
 	if s.has(Prediction) && s.Predictions[row].Runs >= predict.LeastRuns {
-		most, typical = min(asked, s.Predictions[row].Bound), min(asked, s.Predictions[row].Median)
+		p := s.Predictions[row]
+		most, typical = p.Bound, p.Median
+		if !p.MayOverrun {
+			most, typical = min(asked, most), min(asked, typical)
+		}
 	}
 	n := (run.CPUs + s.CPUs - 1) / s.CPUs
 	job := &model.Job{
