@@ -32,3 +32,21 @@ func BenchmarkPrediction(b *testing.B) {
 	}
 	publish(b, "prediction", t, 3)
 }
+
+// BenchmarkPredictionOfOverruns makes a site that lets jobs run past their requests, which none
+// of the public logs is from. It keeps KTH's run times, and cuts its requests by a third.
+func BenchmarkPredictionOfOverruns(b *testing.B) {
+	runs, overran := predict.WallTimes(readLog(b, "jobs/KTH-SP2*.swf.gz").Runs), 0
+	for i := range runs {
+		r := &runs[i]
+		r.Request /= 1.5
+		if r.Request > 0 && r.Actual > r.Request {
+			overran++
+		}
+	}
+	s := predict.Judge(runs, predict.Replay(runs))
+	t := table{{"Log", "Ran past the request", "R², seconds", "R², log seconds", "Bound covers", "Mean bound over mean request"}}
+	t.add("KTH-SP2, requests cut by a third", percent(float64(overran)/float64(len(runs)), 1), fmt.Sprintf("%.3f", s.R2), fmt.Sprintf("%.3f", s.LogR2),
+		percent(s.Coverage, 1), fmt.Sprintf("%.3f", s.MeanBound/s.MeanRequest))
+	publish(b, "overruns", t, 1)
+}
