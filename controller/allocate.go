@@ -40,7 +40,10 @@ func (b *bid) pastWork() bool { return !b.bestEffort() && !b.withinWork() }
 // mayBorrow reports whether b is an accepted job that has not passed its limit. One whose
 // program has ended needs only moments more.
 func (b *bid) mayBorrow() bool {
-	return b.withinWork() || !b.bestEffort() && (b.Used() < b.BorrowLimit || b.Phase == Finishing && b.Used() < b.BorrowLimit+1)
+	if b.bestEffort() || b.abandoned {
+		return false
+	}
+	return b.withinWork() || b.Used() < b.BorrowLimit || b.Phase == Finishing && b.Used() < b.BorrowLimit+1
 }
 
 func (b *bid) bestEffort() bool { return b.Deadline.IsZero() }
@@ -58,33 +61,50 @@ func (b *bid) steadily(now time.Time, work api.CPUTime) api.Rate {
 	return pace(work, b.Deadline.Sub(now)-lastSecond)
 }
 
+// tight reports whether b would have to run nearly flat out to do some work, and so could not make up for a mishap.
+func (b *bid) tight(now time.Time, work api.CPUTime) bool {
+	const nearly, mishap = 0.85, 2 * time.Second
+	return b.steadily(now.Add(mishap), work) > nearly*b.plant.topSpeed()
+}
+
 // kept is the part of its reservation that b does not lend, even if the plan would allow that.
 func (b *bid) kept(now time.Time) api.Rate {
-	const tight = 0.7 // of its top speed: a job that needs more could not make up for any mishap
 	switch steady := b.steadily(now, b.right); {
 	case !b.promised(now):
 		return 0
 	case b.Finish == api.FinishAt || b.Phase == Booting:
 		return max(b.reserved, steady)
-	case steady > tight*b.plant.topSpeed():
+	case b.contested || b.tight(now, b.right):
 		return steady
+	}
+	return 0
+}
+
+// sprint is what b needs in its last moments, which its steps leave out, if it is within its work.
+func (b *bid) sprint(now time.Time) api.Rate {
+	paced := b.Phase == Running && b.Finish == api.FinishAt
+	if b.promised(now) && (paced || b.Phase == Finishing) && b.Deadline.Sub(now) < 2*lastSecond {
+		return b.want.need
 	}
 	return 0
 }
 
 // rescue is the rate without which b would miss its deadline, or 0 if its right is enough.
 func (b *bid) rescue(now time.Time) api.Rate {
-	switch {
+	// A job that gives no word of its progress may turn out to need this much more than its work.
+	const unseen = 0.35
+	switch mayNeed := (1+unseen)*b.Work - b.Used(); {
 	case !b.mayBorrow():
-		return 0
 	case b.Phase == Finishing || b.Finish == api.FinishAt && b.Phase == Running || !now.Before(b.Deadline):
 		return b.want.need
 	case b.left.informed():
 		if b.left.mean+b.left.spread > b.right {
 			return b.want.need
 		}
-	case b.Work-b.Used() > b.right+b.Work/10 || b.pastWork(): // all that is known is the most that it may take
+	case b.pastWork() || b.Reservation.Total == 0:
 		return b.steadily(now, max(b.Work, b.BorrowLimit)-b.Used())
+	case b.tight(now, mayNeed):
+		return b.steadily(now, mayNeed)
 	}
 	return 0
 }
@@ -107,10 +127,6 @@ func allocate(now time.Time, host budget, bids []bid) {
 	}
 	slices.SortStableFunc(order, func(a, b *bid) int { return a.Deadline.Compare(b.Deadline) })
 	triage(now, host.now, order)
-	markUrgent(host, debtsOf(now, time.Time{}, order))
-	if !host.nextStart.IsZero() {
-		markUrgent(host, debtsOf(now, host.nextStart, order))
-	}
 
 	free := host.now
 	grant := func(firmness api.Rate, upTo func(*bid) api.Rate) {
@@ -130,17 +146,27 @@ func allocate(now time.Time, host budget, bids []bid) {
 			return 0
 		}
 	}
-	grant(firm, func(b *bid) api.Rate { return b.urgent })
+	grantUrgent := func(later api.Rate) {
+		markUrgent(host, later, debtsOf(now, time.Time{}, order))
+		if !host.nextStart.IsZero() {
+			markUrgent(host, later, debtsOf(now, host.nextStart, order))
+		}
+		grant(firm, func(b *bid) api.Rate { return b.urgent })
+	}
+	// The CPU that is not sold is a margin for the guarantees. Only a job's last moments may cut into it.
+	grantUrgent(host.now)
+	grant(firm, func(b *bid) api.Rate { return b.sprint(now) })
+	grantUrgent(host.forSale)
 	grant(firm, func(b *bid) api.Rate { return b.kept(now) })
 	grant(firm, func(b *bid) api.Rate { return b.rescue(now) })
 	grant(surplus, allItCanUse((*bid).mayBorrow))
-	grant(leftover, allItCanUse((*bid).pastWork)) // best-effort guests get theirs from the kernel, by being there
+	grant(leftover, allItCanUse(func(b *bid) bool { return !b.bestEffort() })) // best-effort guests get theirs from the kernel, by being there
 
 	// A job that was granted nothing still comes before the ranks below it.
 	for _, b := range order {
 		if b.mayBorrow() {
 			b.weight = max(b.weight, 2*leftover)
-		} else if b.pastWork() {
+		} else if !b.bestEffort() {
 			b.weight = max(b.weight, leftover/2)
 		}
 	}

@@ -149,7 +149,7 @@ func (h *Host) Step(now time.Time, sample Sample) []Setting {
 			delete(h.loops, id)
 		}
 	}
-	budget := budgetOf(guests, h.supply.observe(now, sample.Idle, bids), sample.NextStart)
+	budget := budgetOf(sample, h.supply.cpus, h.supply.observe(now, sample.Idle, bids))
 	capacity := budget.now
 	for i := range bids {
 		bids[i].contested = h.supply.contested()
@@ -170,13 +170,13 @@ func (h *Host) Step(now time.Time, sample Sample) []Setting {
 }
 
 // budgetOf returns what a host's leases leave of its capacity.
-func budgetOf(guests []Guest, capacity api.Rate, nextStart time.Time) budget {
-	const dependable = 0.9 // as much as admission sells
-	var leased api.Rate
-	for _, g := range guests {
-		leased += g.Lease
+func budgetOf(sample Sample, cpus, capacity api.Rate) budget {
+	forSale := min(0.9*cpus, 0.95*capacity) // as admission has it
+	for _, g := range sample.Guests {
+		capacity -= g.Lease
+		forSale -= g.Lease
 	}
-	return budget{tick: Tick, now: max(0, capacity-leased), later: max(0, dependable*capacity-leased), nextStart: nextStart}
+	return budget{tick: Tick, now: max(0, capacity), forSale: max(0, forSale), nextStart: sample.NextStart}
 }
 
 // observe feeds a reading to the guest's estimators.

@@ -9,10 +9,9 @@ import (
 
 // budget is the CPU that a host has for its jobs.
 type budget struct {
-	tick time.Duration
-	now  api.Rate // for this tick
-	// later is what it counts on from then on. That is less, so that a guarantee which has been put off is safe.
-	later     api.Rate
+	tick      time.Duration
+	now       api.Rate
+	forSale   api.Rate  // the part of that which admission counts on
 	nextStart time.Time // see Sample
 }
 
@@ -42,12 +41,12 @@ func debtsOf(now, nextStart time.Time, bids []*bid) (debts []debt) {
 	return debts
 }
 
-// markUrgent finds the least that the jobs must be given in this tick, so that every debt can still be paid.
+// markUrgent finds the least that the jobs must be given in this tick, so that every debt can still be paid at some later rate.
 //
-// The debts are in order of deadline. Each can be paid from now on, and the budget is steady. So they can be if, and only if, all that is
+// The debts are in order of deadline. Each can be paid from now on, and that rate is steady. So they can be if, and only if, all that is
 // due by each deadline fits before it. CPU time that meets one such test counts in full for every later
 // one. So it does not matter which job gets it, and it goes to the earliest deadline.
-func markUrgent(host budget, debts []debt) {
+func markUrgent(host budget, later api.Rate, debts []debt) {
 	tests := []time.Duration{host.tick}
 	for _, d := range debts {
 		tests = append(tests, max(host.tick, d.left))
@@ -58,7 +57,7 @@ func markUrgent(host budget, debts []debt) {
 		free -= d.urgent
 	}
 	for _, t := range slices.Compact(tests) {
-		excess := -host.later.For(t - host.tick)
+		excess := -later.For(t - host.tick)
 		for _, d := range debts {
 			excess += max(0, d.dueIn(t)-d.urgent.For(host.tick))
 		}

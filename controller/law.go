@@ -103,14 +103,14 @@ func (b *bid) room(capacity, reserved api.Rate, all []bid) api.Rate {
 // waitToCome is how long b is yet to wait, beyond what it would at its rate so far. The plant has that rate
 // already. The rest may all come after its work, as when a program ends by uploading its result.
 func (b *bid) waitToCome() time.Duration {
-	const noise = 0.1 // of the whole wait
+	const noise, margin = 0.2, 0.02 // of the whole wait
 	whole, idle := b.Earlier.Wait.Duration(), b.plant.idle()
 	used := max(b.Used(), 1e-3)
 	toCome := float64(whole) - float64(idle)*float64((used+b.left.mean)/used)
 	if toCome < noise*float64(whole) {
 		return 0
 	}
-	return time.Duration(toCome)
+	return time.Duration(toCome + margin*float64(whole))
 }
 
 // margin is how long before its deadline a job's program should end.

@@ -18,6 +18,8 @@ type Program struct {
 	// LastSleep is how long it waits after all its work.
 	LastSleep time.Duration
 
+	// Silent says that it reports no progress.
+	Silent bool
 	// Every is the time between its reports; as often as is heard if unset.
 	Every time.Duration
 	// Block, if set, is the share of its input that it reads at a time, and its
@@ -46,6 +48,9 @@ func (p Program) total() (total api.CPUTime) {
 
 // report is what the program says after doing this much of its total.
 func (p Program) report(done api.CPUTime) float64 {
+	if p.Silent {
+		return -1
+	}
 	var progress float64
 	for _, phase := range p.Phases {
 		progress += min(1, max(0, float64(done/phase)))

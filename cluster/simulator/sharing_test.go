@@ -32,33 +32,68 @@ func TestFinishByTakesAllTheSlackBeforeBestEffort(t *testing.T) {
 	}
 }
 
-func TestSlackGoesToJobsWithinTheirWorkFirst(t *testing.T) {
+func TestPastTwiceItsWorkAJobComesAfterOtherAcceptedOnesAndBeforeBestEffort(t *testing.T) {
 	for name, overrun := range map[string]Job{
-		"late":        due(30*time.Second, 2, Steady(100)),
-		"past saving": due(90*time.Second, 2, Steady(100)),
-		"silent":      due(5*minute, 2, reporting(100, func(float64) float64 { return -1 })),
+		"late":        due(30*time.Second, 2, Steady(1000)),
+		"past saving": due(90*time.Second, 2, Steady(1000)),
+		"silent":      due(5*minute, 2, silent(1000)),
 	} {
-		rates := make([]api.Rate, 3)
+		rates := map[time.Duration][3]api.Rate{}
 		run(t, Scenario{
 			CPUs: 1, Boot: 1,
 			Jobs: []Job{overrun, due(10*minute, 100, Steady(100)), {Program: Steady(1e6)}},
 			Watch: func(at time.Duration, job int, s controller.Setting) {
-				if at == minute {
-					rates[job] = s.Rate
-				}
+				then := rates[at]
+				then[job] = s.Rate
+				rates[at] = then
 			},
 		})
-		if past, within, bestEffort := rates[0], rates[1], rates[2]; within < 0.9 || past <= bestEffort {
-			t.Errorf("%s: within its work %v, past it %v, best-effort %v", name, within, past, bestEffort)
+		if beside, after := rates[minute], rates[3*minute]; beside[1] < 0.9 || after[0] < 0.8 {
+			t.Errorf("%s: it, a job within its work and a best-effort one have %v, and later %v", name, beside, after)
 		}
 	}
 }
 
-func TestSlackSavesADeadlineBeforeItMakesAJobEarly(t *testing.T) {
-	understated, loose := due(minute, 10, Steady(20)), due(10*minute, 100, Steady(100))
-	got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{understated, loose}})
-	if !onTime(understated, got[0]) || got[0].Took < 45*time.Second || !onTime(loose, got[1]) {
-		t.Errorf("want both on time, and the first given no more than it needs: %+v", got)
+func silent(cpu api.CPUTime) Program { return with(Steady(cpu), func(p *Program) { p.Silent = true }) }
+
+func TestALooseJobLendsToOneThatDeclaredTooLittle(t *testing.T) {
+	for name, program := range map[string]Program{"reporting": Steady(18), "silent": silent(18)} {
+		// The loose job's steps alone would take most of the host.
+		understated, loose := due(25*time.Second, 10, program), due(10*minute, 480, Steady(440))
+		got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{loose, understated}})
+		if !onTime(loose, got[0]) || !onTime(understated, got[1]) {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
+
+func TestALateJobIsNotStarvedByOneThatIsOnlyBeingMadeEarly(t *testing.T) {
+	late, loose := due(15*time.Second, 10, silent(17)), due(10*minute, 100, Steady(100))
+	if got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{late, loose}})[0]; got.Took < late.Deadline || got.Took > 24*time.Second {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestWhatIsLentIsNotSoldAgain(t *testing.T) {
+	// By its steps the lender has done over half of its work when the newcomer asks, and in truth far less.
+	lender, borrower, newcomer := due(200*time.Second, 100, Steady(92)), due(100*time.Second, 35, silent(68)), due(110*time.Second, 45, Steady(42))
+	newcomer.Submit = 90 * time.Second
+	got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{lender, borrower, newcomer}})
+	if !onTime(lender, got[0]) || !onTime(borrower, got[1]) || got[2].Accepted {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestAnOverrunThatProgressShowsComesBeforeANewJob(t *testing.T) {
+	for name, c := range map[string]struct {
+		cost     api.CPUTime
+		accepted bool
+	}{"within its work": {36, true}, "past it": {75, false}} {
+		first, newcomer := due(100*time.Second, 40, Steady(c.cost)), due(90*time.Second, 35, Steady(30))
+		newcomer.Submit = 10 * time.Second
+		if got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{first, newcomer}}); !onTime(first, got[0]) || got[1].Accepted != c.accepted {
+			t.Errorf("%s: %+v", name, got)
+		}
 	}
 }
 
@@ -139,8 +174,14 @@ func TestACrowdKeepsItsPromises(t *testing.T) {
 			s.Jobs[i].Finish = api.FinishAt
 		}
 		got := run(t, s)
-		var promised, kept, alarms int
+		var promised, kept, alarms, understated, saved int
 		for i, o := range got {
+			if o.Accepted && o.Used > s.Jobs[i].Work && s.Jobs[i].Finish == "" {
+				understated++
+				if onTime(s.Jobs[i], o) {
+					saved++
+				}
+			}
 			if o.Accepted && o.Used <= s.Jobs[i].Work {
 				promised++
 				if onTime(s.Jobs[i], o) {
@@ -151,7 +192,10 @@ func TestACrowdKeepsItsPromises(t *testing.T) {
 				}
 			}
 		}
-		t.Logf("%s: kept %d of %d, with %d at risk", name, kept, promised, alarms)
+		t.Logf("%s: kept %d of %d, with %d at risk; saved %d of %d", name, kept, promised, alarms, saved, understated)
+		if saved < understated*8/10 && s.Memory == 0 { // where memory is scarce, an overrun must give that up
+			t.Error("want most of those that declared too little on time")
+		}
 		if promised < 100 || kept < promised || alarms > promised/20 {
 			t.Error("want all kept, and few alarms")
 		}

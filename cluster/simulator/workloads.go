@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -8,11 +9,10 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Crowd returns n jobs that arrive at random and offer load CPUs of work
-// between them. Each takes from half to one and a half times mean, and is due in
-// two to six times what it declares. A tenth declare too little, and the rest up
-// to three times too much. A fifth have two phases, one three times dearer than
-// the other.
+// Crowd returns n jobs that arrive at random and offer load CPUs of work between them. Each takes
+// from half to one and a half times mean, and is due in two to six times what it declares. A quarter
+// declare 75 to 95% of their cost, and the rest up to three times too much. Half report no progress.
+// A fifth have two phases, one three times dearer than the other.
 func Crowd(seed uint64, n int, mean api.CPUTime, load api.Rate) []Job {
 	rng := rand.New(rand.NewPCG(seed, 1))
 	between := func(low, high float64) api.CPUTime { return api.CPUTime(low + (high-low)*rng.Float64()) }
@@ -22,13 +22,14 @@ func Crowd(seed uint64, n int, mean api.CPUTime, load api.Rate) []Job {
 	for i := range jobs {
 		cost := mean * between(0.5, 1.5)
 		job := Job{Work: cost * between(1.1, 3), Program: Steady(cost)}
-		if i%10 == 9 {
-			job.Work = cost * between(0.5, 0.9)
+		if i%4 == 3 {
+			job.Work = cost * between(0.75, 0.95)
 		}
 		if i%5 == 2 {
 			first := cost * api.CPUTime(1+2*rng.IntN(2)) / 4
 			job.Program.Phases = []api.CPUTime{first, cost - first}
 		}
+		job.Program.Silent = i%8 < 4
 		job.Deadline = (job.Work * between(2, 6)).At(1)
 		jobs[i] = job
 		total += cost
@@ -71,5 +72,20 @@ func Pipelines(seed uint64, n, tasks int, load api.Rate) (jobs []Job) {
 		jobs = append(jobs, job)
 		at += time.Duration(rng.ExpFloat64() * float64(total.At(load)))
 	}
+	return jobs
+}
+
+// Nightly returns n runs of one job, a day apart. Its input grows by 2% a night, and varies by 30% either
+// way. Its cost follows its input. Only the first run declares its work.
+func Nightly(seed uint64, n int, cost api.CPUTime) (jobs []Job) {
+	rng := rand.New(rand.NewPCG(seed, 3))
+	for night := range n {
+		size := math.Pow(1.02, float64(night)) * (0.7 + 0.6*rng.Float64())
+		jobs = append(jobs, Job{
+			Name: "nightly", Submit: time.Duration(night) * 24 * time.Hour, Deadline: (6 * cost).At(1),
+			Input: api.Bytes(size * float64(api.GiB)), Program: Steady(cost * api.CPUTime(0.1+0.9*size)),
+		})
+	}
+	jobs[0].Work = 2 * cost
 	return jobs
 }

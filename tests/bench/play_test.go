@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -47,7 +48,9 @@ func (h host) play(p costs, jobs []job, hogs ...simulator.Hog) []outcome {
 		if j.Deadline > 0 {
 			specs[i].Deadline = began.Add(j.Submit + j.Deadline)
 		}
-		specs[i].Env = map[string]string{"FIRST_RUN": fmt.Sprint(began, i)} // so no job learns from another
+		// A job with no name of its own learns from no other.
+		specs[i].Name = cmp.Or(j.Name, fmt.Sprint(began.UnixNano(), "-", i))
+		specs[i].Env = map[string]string{"JOB": specs[i].Name}
 		accepted[i] = h.submit(specs[i])
 	}
 
@@ -77,6 +80,9 @@ func (h host) spec(p costs, j job) api.JobSpec {
 	spec.Command = slices.Insert(spec.Command, 1, j.flags...)
 	if j.Program.Every > 0 {
 		spec.Command = slices.Insert(spec.Command, 1, "-every", j.Program.Every.String())
+	}
+	if j.Program.Silent {
+		spec.Progress = "regex:^never (\\d+)%$"
 	}
 	spec.Work, spec.Finish, spec.CPUs = j.Work, j.Finish, j.CPUs
 	return spec

@@ -19,7 +19,10 @@ type policy struct {
 
 const mostShares, fairShares, leastShares = 10000, 1000, 2
 
-var pacer = policy{name: "pacer", title: "Pacer"}
+var (
+	pacer = policy{name: "pacer", title: "Pacer"}
+	edf   = policy{"edf", "Earliest deadline first", earliestFirst}
+)
 
 // policies returns Pacer and the baselines. The fixed quota is told by what
 // factor jobs overstate their work, if they all do by the same.
@@ -28,7 +31,7 @@ func policies(overstated api.CPUTime) []policy {
 		pacer,
 		{"equal", "Equal shares", equalShares},
 		{"fixed", "Fixed quota", fixedQuota(overstated)},
-		{"edf", "Earliest deadline first", earliestFirst},
+		edf,
 	}
 }
 

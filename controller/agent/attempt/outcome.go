@@ -107,7 +107,7 @@ func (v *supervisor) outcome(ctx context.Context) storage.Outcome {
 	s := v.Snapshot()
 	exit, seal := v.status.Exit, v.status.Sealed
 	o := storage.Outcome{Archive: seal.Archive, ExitedAt: v.exitedAt, Result: agentapi.Result{
-		Ending: agentapi.Exited, Usage: v.usage, Boot: s.Boot, Incomplete: seal.Error != "",
+		Ending: agentapi.Exited, Usage: v.usage, Boot: s.Boot, BootWait: api.Seconds(s.setting.BootWait.Seconds()), Incomplete: seal.Error != "",
 		ExitCode: exit.Code, Signal: guestlink.Clip(exit.Signal), OutOfMemory: exit.OutOfMemory,
 	}}
 	switch {

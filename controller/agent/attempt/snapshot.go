@@ -136,7 +136,7 @@ func (s Snapshot) used() api.CPUTime {
 
 func (s Snapshot) usage() api.Usage {
 	return api.Usage{
-		CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress,
+		CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress, Span: api.Seconds(s.setting.Span.Seconds()),
 		PeakMemory: s.PeakMemory, PeakDisk: s.PeakDisk,
 	}
 }
