@@ -139,6 +139,8 @@ var mayDiffer = regexp.MustCompile(strings.Join([]string{
 	// These are worked out for the moment of asking.
 	`^/v1/hosts.*\.(survives_day|reserved_cpus)$`,
 	`\(staged-half-done, running\)\.(expected_finish|forecast\.|stages\[\d\]\.critical)`,
+	// The release did not show these.
+	`\.(advice|borrowed_seconds|speed)$`,
 	// Only a job that succeeds is on time now.
 	`, failed\)\.on_time$`,
 	// The memory of a best-effort job counts against the quota now, once the job has a host.
@@ -282,7 +284,7 @@ func (u upgraded) wantKeysAndPredictionsKept() {
 	}
 	for _, old := range u.Plans {
 		decision, err := u.Plan(t.Context(), old.Spec)
-		if err != nil || decision.Prediction == nil || *decision.Prediction != old.Prediction {
+		if err != nil || decision.Prediction == nil || decision.Prediction.String() != old.Prediction.String() {
 			t.Errorf("the prediction for %s is %v, %v; it was %v", old.Spec.Name, decision.Prediction, err, old.Prediction)
 		}
 	}

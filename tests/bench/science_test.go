@@ -64,7 +64,7 @@ func BenchmarkScience(b *testing.B) {
 	h.importImage("science", archive)
 	database, queries := proteins(30, 300)
 
-	t := table{{"Program", "CPU time", "Allowed", "From its deadline, in each run", "Output"}}
+	t := table{{"Program", "CPU time", "Allowed", "From its deadline, first and second run", "Output"}}
 	for _, c := range []struct {
 		title, script, follow string
 		cpus                  int
@@ -90,7 +90,8 @@ func BenchmarkScience(b *testing.B) {
 		allowed, verdict := (2*cost/api.CPUTime(c.cpus) + 20).At(1).Round(time.Second), "identical to a native run"
 		var distances []string
 		for run := range runs {
-			spec.Env = map[string]string{"FIRST_RUN": fmt.Sprint(run)}
+			// The name keeps the trial out of its history, and the variable makes the two runs differ as on fresh data.
+			spec.Name, spec.Env = c.follow, map[string]string{"RUN": fmt.Sprint(run)}
 			spec.Work, spec.Finish, spec.Deadline = cost*overstated, api.FinishAt, time.Now().Add(allowed)
 			job := h.await(h.submit(spec))
 			var got bytes.Buffer

@@ -44,9 +44,7 @@ func (p Presenter) causeOf(job *model.Job, a *model.Attempt) *api.Cause {
 	switch {
 	case a.Live() && p.View.Hosts.Get(a.Host).Lost():
 		return &api.Cause{Kind: api.CauseLostHost, Detail: "its host has been lost, and it may not be tried again", Advice: "allow it --retries"}
-	case u.limit() == api.LimitSpan && u.unforeseenIdle() > u.delayed && u.unforeseenIdle() > u.overrun().At(a.Size.CPU):
-		return u.idleCause()
-	case u.overrun() > 0:
+	case u.overrun() > 0 && !u.mostlyAsleep():
 		return u.workCause()
 	case hadOutcome(model.Lost, model.Crashed):
 		return &api.Cause{Kind: api.CauseLostHost, Detail: "it lost its guest, and had to start again from the beginning", Advice: leaveRoom}
@@ -115,6 +113,11 @@ func (u use) limit() api.Limit {
 		return api.LimitSpan
 	}
 	return api.LimitWork
+}
+
+// mostlyAsleep reports whether its CPU time may be no more than its guest's upkeep.
+func (u use) mostlyAsleep() bool {
+	return u.CPUTime.Over(u.Span.Duration()) < 0.15 && u.unforeseenIdle() > u.delayed
 }
 
 func (u use) unforeseenIdle() time.Duration { return u.idle() - u.attempt.Wait }

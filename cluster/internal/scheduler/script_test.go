@@ -21,7 +21,7 @@ import (
 // The clock starts at 00:00:00, and a host is lost after 30 s of silence. With -rewrite the test records
 // what it sees, and the diff is then there to be reviewed.
 //
-//	join HOST [cpus=2] [memory=4GiB]     a host joins, and reports once a second from then on
+//	join HOST [cpus=2] [benchmark=] ...  a host joins, and reports once a second from then on
 //	silence HOST, hear HOST              it stops reporting, or starts again
 //	drain HOST, remove HOST [force]      the operator's commands
 //	withdraw HOST                        it agrees to give up what it has been asked to
@@ -29,8 +29,8 @@ import (
 //	submit JOB [deadline=] [work=] ...   any lines below it are stages
 //	lease NAME rate= for=
 //	extend JOB deadline=, cancel JOB, end LEASE
-//	start ATTEMPT                        its host reports that its program is running
-//	finish ATTEMPT [outcome=] [cpu=]     its host hands in a result
+//	start ATTEMPT [cpu=]                 its host reports that its program is running, and has used so much
+//	finish ATTEMPT [outcome=] [cpu=] ... its host hands in a result
 //	wait DURATION
 //	elect                                a new leader takes over, and has heard from nobody
 //	attempts JOB                         lists them
@@ -51,7 +51,8 @@ func (r *rig) run(t *testing.T, c command, body string) {
 	host, job := api.HostID(c.subject()), api.JobID(c.subject())
 	switch c.verb {
 	case "join":
-		r.join(host, c.count("cpus", 2), cmp.Or(c.size("memory"), 4*api.GiB))
+		cpus := c.count("cpus", 2)
+		r.join(host, api.Machine{CPUs: cpus, Memory: cmp.Or(c.size("memory"), 4*api.GiB), Benchmark: float64(c.count("benchmark", 0))})
 	case "silence":
 		r.hosts[host].silent = true
 	case "hear":
@@ -77,9 +78,10 @@ func (r *rig) run(t *testing.T, c command, body string) {
 	case "end":
 		decide(r, EndLease{job})
 	case "start":
-		r.start(r.attempt(t, c.subject()))
+		r.start(r.attempt(t, c.subject()), c.cpu("cpu"))
 	case "finish":
-		r.finish(r.attempt(t, c.subject()), model.Outcome(cmp.Or(c.text("outcome"), "succeeded")), c.cpu("cpu"))
+		usage := api.Usage{CPUTime: c.cpu("cpu"), Span: api.Seconds(c.duration("span").Seconds())}
+		r.finish(r.attempt(t, c.subject()), model.Outcome(cmp.Or(c.text("outcome"), "succeeded")), usage)
 	case "wait":
 		r.wait(parse(t, time.ParseDuration, c.subject()))
 	case "elect":
@@ -149,7 +151,7 @@ func (c command) submission() model.Submission {
 
 func (c command) spec(now time.Time, stages string) api.JobSpec {
 	spec := api.JobSpec{
-		Memory: c.size("memory"), Retries: new(c.count("retries", 1)),
+		Name: c.text("name"), Duration: api.Seconds(c.duration("duration").Seconds()), Memory: c.size("memory"), Retries: new(c.count("retries", 1)),
 		OnLate: api.OnLate(c.text("on-late")), OnFail: api.OnFail(c.text("on-fail")),
 	}
 	if c.has("deadline") {
@@ -237,8 +239,9 @@ func (r *rig) wait(d time.Duration) {
 	r.story.clock = time.Time{}
 }
 
-func (r *rig) join(id api.HostID, cpus int, memory api.Bytes) {
-	r.hosts[id] = &scriptedHost{machine: api.Machine{Name: string(id), CPUs: cpus, Capacity: api.Rate(cpus), Memory: memory}}
+func (r *rig) join(id api.HostID, machine api.Machine) {
+	machine.Name, machine.Capacity = string(id), api.Rate(machine.CPUs)
+	r.hosts[id] = &scriptedHost{machine: machine}
 	r.order = append(r.order, id)
 	decide(r, JoinHost{id})
 	r.report(id, nil)
@@ -279,16 +282,16 @@ func (r *rig) attempt(t *testing.T, name string) *model.Attempt {
 	return all[cmp.Or(parse(t, strconv.Atoi, number), len(all))-1]
 }
 
-func (r *rig) start(a *model.Attempt) {
+func (r *rig) start(a *model.Attempt, used api.CPUTime) {
 	host := r.hosts[a.Host]
-	host.guests = append(host.guests, liveness.Guest{ID: a.ID, Milestones: model.Milestones{Launched: true, StartedAt: r.now}})
+	host.guests = append(host.guests, liveness.Guest{ID: a.ID, Usage: api.Usage{CPUTime: used}, Milestones: model.Milestones{Launched: true, StartedAt: r.now}})
 	r.report(a.Host, nil)
 }
 
-func (r *rig) finish(a *model.Attempt, outcome model.Outcome, used api.CPUTime) {
+func (r *rig) finish(a *model.Attempt, outcome model.Outcome, usage api.Usage) {
 	host := r.hosts[a.Host]
 	host.guests = slices.DeleteFunc(host.guests, func(g liveness.Guest) bool { return g.ID == a.ID })
-	end := model.End{Outcome: outcome, Usage: api.Usage{CPUTime: used}}
+	end := model.End{Outcome: outcome, Usage: usage}
 	switch outcome {
 	case model.Succeeded:
 		end.Exit = &model.Exit{}

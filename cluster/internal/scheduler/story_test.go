@@ -75,6 +75,8 @@ func (s *story) attempt(a *model.Attempt) {
 		s.say("%s ends: %s", name(a.ID), a.End.Outcome)
 	case before == nil || before.Host != a.Host || before.Held != a.Held:
 		s.say("%s %s", name(a.ID), whereabouts(a))
+	case a.OverQuota && !before.OverQuota:
+		s.say("%s may borrow no more", name(a.ID))
 	case a.Withdrawal != 0 && before.Withdrawal == 0:
 		s.say("%s is asked to give up %s", a.Host, name(a.ID))
 	default:

@@ -12,12 +12,12 @@ import (
 // A driver steps only when something is due, so its idle time does not grow with the jobs.
 func TestNothingIsDueUntilTheFirstDeadline(t *testing.T) {
 	r := newRig()
-	r.join("a", 64, api.TiB)
+	r.join("a", api.Machine{CPUs: 64, Memory: api.TiB})
 	first := r.now.Add(time.Hour)
 	for i := range 100 {
 		sub := model.Submission{ID: api.JobID(fmt.Sprint(i)), Tenant: api.DefaultTenant}
 		r.submit(sub, api.JobSpec{Command: []string{"true"}, Work: 60, Deadline: first.Add(time.Duration(i) * time.Minute)})
-		r.start(r.attempt(t, string(sub.ID)))
+		r.start(r.attempt(t, string(sub.ID)), 0)
 	}
 	r.wait(time.Minute)
 	if due, set := r.scheduler.NextDue(); !set || !due.Truncate(time.Second).Equal(first) {
