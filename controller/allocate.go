@@ -19,6 +19,7 @@ type bid struct {
 	want  want
 
 	contested bool // other processes are taking the host's CPU
+	starved   bool // they are taking so much that no plan can be relied on
 	abandoned bool // the host cannot keep every promise, and this one gives way
 
 	urgent  api.Rate // what it must have now, if every guarantee is to stay feasible
@@ -64,7 +65,7 @@ func (b *bid) steadily(now time.Time, work api.CPUTime) api.Rate {
 // tight reports whether b would have to run nearly flat out to do some work, and so could not make up for a mishap.
 func (b *bid) tight(now time.Time, work api.CPUTime) bool {
 	const nearly, mishap = 0.85, 2 * time.Second
-	return b.steadily(now.Add(mishap), work) > nearly*b.plant.topSpeed()
+	return b.steadily(now.Add(mishap), work) > nearly*b.plant.averageSpeed()
 }
 
 // kept is the part of its reservation that b does not lend, even if the plan would allow that.
@@ -72,9 +73,9 @@ func (b *bid) kept(now time.Time) api.Rate {
 	switch steady := b.steadily(now, b.right); {
 	case !b.promised(now):
 		return 0
-	case b.Finish == api.FinishAt || b.Phase == Booting:
+	case b.Finish == api.FinishAt:
 		return max(b.reserved, steady)
-	case b.contested || b.tight(now, b.right):
+	case b.starved || b.tight(now, b.right):
 		return steady
 	}
 	return 0
@@ -91,20 +92,27 @@ func (b *bid) sprint(now time.Time) api.Rate {
 
 // rescue is the rate without which b would miss its deadline, or 0 if its right is enough.
 func (b *bid) rescue(now time.Time) api.Rate {
-	// A job that gives no word of its progress may turn out to need this much more than its work.
-	const unseen = 0.35
+	// Until its progress is nearly done, a job may turn out to need this much more than its work.
+	const unseen, nearlyDone = 0.35, 0.75
 	switch mayNeed := (1+unseen)*b.Work - b.Used(); {
 	case !b.mayBorrow():
 	case b.Phase == Finishing || b.Finish == api.FinishAt && b.Phase == Running || !now.Before(b.Deadline):
 		return b.want.need
-	case b.left.informed():
-		if b.left.mean+b.left.spread > b.right {
-			return b.want.need
-		}
+	case b.left.informed() && b.left.mean+b.left.spread > b.right:
+		return b.want.need
+	case b.left.informed() && b.Progress > nearlyDone:
 	case b.pastWork() || b.Reservation.Total == 0:
 		return b.steadily(now, max(b.Work, b.BorrowLimit)-b.Used())
 	case b.tight(now, mayNeed):
 		return b.steadily(now, mayNeed)
+	}
+	return 0
+}
+
+// booting keeps a guest's boot going at its reserved rate, since services in it may give up if it stalls.
+func (b *bid) booting() api.Rate {
+	if b.Phase == Booting {
+		return b.reserved
 	}
 	return 0
 }
@@ -154,11 +162,12 @@ func allocate(now time.Time, host budget, bids []bid) {
 		grant(firm, func(b *bid) api.Rate { return b.urgent })
 	}
 	// The CPU that is not sold is a margin for the guarantees. Only a job's last moments may cut into it.
-	grantUrgent(host.now)
+	grantUrgent(max(host.now, host.forSale))
 	grant(firm, func(b *bid) api.Rate { return b.sprint(now) })
 	grantUrgent(host.forSale)
 	grant(firm, func(b *bid) api.Rate { return b.kept(now) })
 	grant(firm, func(b *bid) api.Rate { return b.rescue(now) })
+	grant(surplus, (*bid).booting)
 	grant(surplus, allItCanUse((*bid).mayBorrow))
 	grant(leftover, allItCanUse(func(b *bid) bool { return !b.bestEffort() })) // best-effort guests get theirs from the kernel, by being there
 

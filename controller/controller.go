@@ -149,10 +149,11 @@ func (h *Host) Step(now time.Time, sample Sample) []Setting {
 			delete(h.loops, id)
 		}
 	}
-	budget := budgetOf(sample, h.supply.cpus, h.supply.observe(now, sample.Idle, bids))
+	h.supply.observe(now, sample.Idle, bids)
+	budget := budgetOf(sample, &h.supply)
 	capacity := budget.now
 	for i := range bids {
-		bids[i].contested = h.supply.contested()
+		bids[i].contested, bids[i].starved = h.supply.contested(), h.supply.starved()
 		bids[i].want = law(now, &bids[i], bids[i].room(capacity, reserved, bids))
 	}
 	allocate(now, budget, bids)
@@ -170,8 +171,8 @@ func (h *Host) Step(now time.Time, sample Sample) []Setting {
 }
 
 // budgetOf returns what a host's leases leave of its capacity.
-func budgetOf(sample Sample, cpus, capacity api.Rate) budget {
-	forSale := min(0.9*cpus, 0.95*capacity) // as admission has it
+func budgetOf(sample Sample, s *supply) budget {
+	capacity, forSale := s.capacity, s.forSale()
 	for _, g := range sample.Guests {
 		capacity -= g.Lease
 		forSale -= g.Lease

@@ -59,6 +59,12 @@ func (s *stopwatch) span(vCPUs api.Rate) time.Duration {
 // idle is the part of the program's span so far that its CPU time does not explain.
 func (p *plant) idle() time.Duration { return p.program.span(p.vCPUs) - p.program.cpu.At(p.vCPUs) }
 
+// averageSpeed is the program's rate so far if it had never waited for a CPU. Until it has run for a while, that is near its vCPUs.
+func (p *plant) averageSpeed() api.Rate {
+	const prior = 3 * time.Second
+	return (p.program.cpu + p.vCPUs.For(prior)).Over(p.program.span(p.vCPUs) + prior)
+}
+
 // bootWait is the same for its boot, which has one thread.
 func (p *plant) bootWait() time.Duration { return p.boot.span(1) - p.boot.cpu.At(1) }
 

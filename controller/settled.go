@@ -26,7 +26,7 @@ func Settled(now time.Time, tick time.Duration, cpus int, sample Sample) []api.R
 	for i := range bids {
 		bids[i].want = law(now, &bids[i], bids[i].room(api.Rate(cpus), reserved, bids))
 	}
-	budget := budgetOf(sample, api.Rate(cpus), api.Rate(cpus))
+	budget := budgetOf(sample, new(newSupply(api.Rate(cpus))))
 	budget.tick = tick
 	allocate(now, budget, bids)
 	rates := make([]api.Rate, len(bids))

@@ -26,13 +26,13 @@ func newSupply(cpus api.Rate) supply {
 	return supply{cpus: cpus, capacity: cpus, idle: cpus, peaks: [2]api.Rate{cpus, cpus}}
 }
 
-// observe returns the capacity.
+// observe sets the capacity.
 //
 // What the guests use, plus what is idle, is certainly there. But a foreign
 // process takes whatever the guests leave, so that sum alone would never let
 // them ask for more. It is the limit only while promised guests go short;
 // otherwise they can count on winning some of the rest.
-func (s *supply) observe(now time.Time, idleTime api.CPUTime, bids []bid) api.Rate {
+func (s *supply) observe(now time.Time, idleTime api.CPUTime, bids []bid) {
 	const winnable = 1.0 / 3
 	elapsed := now.Sub(s.at)
 	if !s.at.IsZero() && elapsed > 0 {
@@ -59,7 +59,18 @@ func (s *supply) observe(now time.Time, idleTime api.CPUTime, bids []bid) api.Ra
 		s.peaks, s.peaksAt = [2]api.Rate{0, s.peaks[0]}, now
 	}
 	s.peaks[0] = max(s.peaks[0], s.capacity)
-	return s.capacity
+}
+
+// starved reports whether a quarter of the CPU or more is going to other processes.
+func (s *supply) starved() bool { return s.capacity < 0.75*s.cpus }
+
+// forSale is what admission counts on. It ignores a dip such as the start of several guests makes, unless that is deep.
+func (s *supply) forSale() api.Rate {
+	delivered := s.sustained()
+	if s.starved() {
+		delivered = s.capacity
+	}
+	return min(0.9*s.cpus, 0.95*delivered)
 }
 
 func (s *supply) sustained() api.Rate { return max(s.peaks[0], s.peaks[1]) }

@@ -30,16 +30,24 @@ func TestADeadline(t *testing.T) {
 			}
 			t.pacer(0, "run --work 1m --deadline "+d.EarliestDeadline.Format(time.RFC3339), "true")
 		},
-		"that is missed lets the job run on": func(t tenant) {
-			if job := t.job(124, "run --deadline 15s --work 1s", "sleep", "15"); job.State != api.Succeeded || *job.OnTime || job.Cause == nil {
+		"that is missed lets the job run on, and is not promised again": func(t tenant) {
+			job := t.job(124, "run --deadline 15s --work 2s", "sleep", "15")
+			if job.State != api.Succeeded || *job.OnTime || job.Cause == nil || job.LimitedBy != api.LimitSpan {
 				t.Errorf("%+v", job)
 			}
+			t.wantText(t.pacer(0, "job show "+string(job.ID)).stdout, "limited by", "peak use", "next time")
+			t.pacer(75, "plan --deadline 15s --work 2s", "sleep", "15")
+			t.wantText(t.pacer(0, "plan --deadline 5m --work 2s", "sleep", "15").stdout, "assumes: ", "idle for up to")
+		},
+		"counts a declared duration": func(t tenant) {
+			t.wantText(t.pacer(75, "run --deadline 1m --duration 2m --work 1s", "sleep", "2").stderr, "it also waits for 1m59s")
+			t.pacer(0, "run --deadline 5m --duration 10s", "sleep", "2")
 		},
 		"that is missed kills the job, if it asked": func(t tenant) {
 			t.wantText(t.pacer(124, "run --deadline 15s --work 1s --on-late kill", "sleep", "1000").stderr, "killed at its deadline")
 		},
 		"can be extended": func(t tenant) {
-			id := t.detach("--deadline 15s --work 1s --on-late kill", "sleep", "15")
+			id := t.detach("--deadline 15s --work 1s --on-late kill", "sleep", "16")
 			t.pacer(75, "job extend --deadline 1ms "+id)
 			t.pacer(0, "job extend --deadline 5m "+id)
 			t.pacer(0, "job wait "+id)

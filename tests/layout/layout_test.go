@@ -47,7 +47,7 @@ var theirs = map[string]string{
 
 // pure packages take the time as an argument and do no I/O.
 var (
-	pure   = []string{"admission", "admission/broker", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/internal/liveness", "cluster/internal/present", "cluster/internal/scheduler", "cluster/internal/state", "cluster/simulator", "internal/model", "internal/times"}
+	pure   = []string{"admission", "admission/broker", "admission/history", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/internal/liveness", "cluster/internal/present", "cluster/internal/scheduler", "cluster/internal/state", "cluster/simulator", "internal/model", "internal/times"}
 	impure = []string{"os", "net", "io", "log", "syscall", "context", "sync", "crypto/rand"}
 )
 

@@ -120,7 +120,7 @@ func (l *learner) predictIn(view *state.View) scheduler.Predict {
 		p := l.predictor.Predict(predict.Job{Tenant: job.Tenant, Kind: job.Kind(stage), CPUs: vCPUs, At: now()}, unfinished)
 		l.mu.Unlock()
 		if p.Runs < predict.LeastRuns {
-			return api.Prediction{}, reject.Invalid("a job with a deadline needs --work: the most CPU time it will take, such as 20s or 3h. "+
+			return api.Prediction{}, reject.Invalid("a job with a deadline needs --work or --duration: the most CPU time or wall time that it will take, such as 20s or 3h. "+
 				"Pacer predicts that once %d of the tenant's jobs have succeeded; it has had %d", predict.LeastRuns, p.Runs)
 		}
 		work := func(seconds float64) api.CPUTime { return min(api.MaxWork, api.CPUTime(seconds*float64(vCPUs))) }

@@ -44,7 +44,9 @@ func (e Report) decide(s *step) (None, error) {
 	}
 	if host.Lost() || !reflect.DeepEqual(host.Machine, e.Machine) {
 		host.Machine, host.LostAt = e.Machine, time.Time{}
-		host.Reference = cmp.Or(host.Reference, s.referenceBenchmark(), e.Machine.Benchmark)
+		if host.Reference == 0 && e.Machine.Benchmark > 0 {
+			host.Reference = cmp.Or(s.referenceBenchmark(), e.Machine.Benchmark)
+		}
 		s.putHost(host)
 	}
 	for _, placed := range s.On(e.Host).Attempts {
