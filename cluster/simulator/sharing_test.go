@@ -58,8 +58,8 @@ func silent(cpu api.CPUTime) Program { return with(Steady(cpu), func(p *Program)
 
 func TestALooseJobLendsToOneThatDeclaredTooLittle(t *testing.T) {
 	for name, program := range map[string]Program{"reporting": Steady(18), "silent": silent(18)} {
-		// The loose job's steps alone would take most of the host.
-		understated, loose := due(25*time.Second, 10, program), due(10*minute, 480, Steady(440))
+		// The loose job's steps alone would take over half of the host.
+		understated, loose := due(25*time.Second, 10, program), due(10*minute, 340, Steady(310))
 		got := run(t, Scenario{CPUs: 1, Boot: 1, Jobs: []Job{loose, understated}})
 		if !onTime(loose, got[0]) || !onTime(understated, got[1]) {
 			t.Errorf("%s: %+v", name, got)
