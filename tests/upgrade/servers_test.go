@@ -3,6 +3,7 @@
 package upgrade
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -17,32 +18,29 @@ import (
 // newerFormat is in what the release says as it stops.
 const newerFormat = "its format is version 4, and this program reads up to 3"
 
-// servers is a cluster with no hosts, and the jobs that it has acknowledged.
+// servers is a cluster with no hosts, and the tenants that it has acknowledged.
 type servers struct {
-	t      *testing.T
-	all    []*rig.Daemon
-	client *api.Client
-	jobs   []api.JobID
+	t       *testing.T
+	all     []*rig.Daemon
+	client  *api.Client
+	tenants []string
 }
 
 func (u upgrade) startServers(t *testing.T, n int) *servers {
 	u.release.use(t)
 	s := &servers{t: t, all: rig.StartCluster(t, n)}
 	s.client = rig.Client(t, s.all[0].ClientFile())
-	s.submit()
+	s.write()
 	return s
 }
 
-func (s *servers) submit() {
+// write makes a tenant, which takes no host.
+func (s *servers) write() {
 	s.t.Helper()
-	key := time.Now().String()
-	answer, err := api.Retry(s.t.Context(), time.Minute, func() (api.Answer, error) {
-		return s.client.Submit(s.t.Context(), key, api.JobSpec{Command: []string{"true"}})
-	})
-	if err != nil || !answer.Accepted {
-		s.t.Fatalf("the job is not accepted: %+v, %v", answer, err)
-	}
-	s.jobs = append(s.jobs, answer.Job.ID)
+	name := fmt.Sprint("tenant-", len(s.tenants))
+	_, err := api.Retry(s.t.Context(), time.Minute, func() (api.Tenant, error) { return s.client.SetTenant(s.t.Context(), name, api.Share{}) })
+	check(s.t, err)
+	s.tenants = append(s.tenants, name)
 }
 
 // roles waits until every server is up.
@@ -53,16 +51,19 @@ func (s *servers) roles() (leader *rig.Daemon, followers []*rig.Daemon) {
 
 func (s *servers) wantNothingLost() {
 	s.t.Helper()
-	s.submit()
+	s.write()
 	rig.Until(s.t, "every server has the same state", func() bool {
 		status, err := s.client.Cluster(s.t.Context(), true)
 		return err == nil && !slices.ContainsFunc(status.Servers, func(server api.Server) bool {
 			return !server.Reachable || server.Digest != status.Servers[0].Digest
 		})
 	})
-	jobs, err := s.client.Jobs(s.t.Context())
-	if err != nil || !slices.EqualFunc(jobs, s.jobs, func(job api.Job, id api.JobID) bool { return job.ID == id }) {
-		s.t.Errorf("want the jobs %v, got %+v, %v", s.jobs, jobs, err)
+	stored, err := s.client.Tenants(s.t.Context())
+	check(s.t, err)
+	for _, name := range s.tenants {
+		if !slices.ContainsFunc(stored, func(tenant api.Tenant) bool { return tenant.Name == name }) {
+			s.t.Errorf("%s is not among %+v", name, stored)
+		}
 	}
 }
 
@@ -72,7 +73,7 @@ func (u upgrade) followersFirst(t *testing.T) {
 	for _, server := range append(followers, leader) {
 		u.today.restart(t, server)
 		s.roles()
-		s.submit()
+		s.write()
 	}
 	s.wantNothingLost()
 }
@@ -81,7 +82,7 @@ func (u upgrade) allAtOnce(t *testing.T) {
 	s := u.startServers(t, 3)
 	leader, followers := s.roles()
 	followers[0].Signal(syscall.SIGTERM) // so that the three have stored different things
-	s.submit()
+	s.write()
 	followers[1].Signal(syscall.SIGKILL)
 	leader.Signal(syscall.SIGTERM)
 	u.today.use(t)
@@ -97,15 +98,15 @@ func (u upgrade) leaderFirst(t *testing.T) {
 	first, rest := s.roles()
 	u.today.restart(t, first)
 	s.roles()
-	s.submit()
+	s.write()
 
 	// The last misses an entry, so it cannot be elected when it is back.
 	second, last := rest[0], rest[1]
 	u.today.use(t)
 	last.Signal(syscall.SIGTERM)
-	s.submit()
+	s.write()
 	u.today.restart(t, second)
-	s.submit()
+	s.write()
 	u.wantReleaseToRefuse(t, last)
 
 	last.Start()
@@ -117,7 +118,7 @@ func (u upgrade) noWayBack(t *testing.T) {
 	server := s.all[0]
 	u.today.restart(t, server)
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGTERM} { // until no old snapshot is left
-		s.submit()
+		s.write()
 		server.Signal(signal)
 		u.wantReleaseToRefuse(t, server)
 		server.Start()
