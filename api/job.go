@@ -97,6 +97,7 @@ type Usage struct {
 	CPUTime  CPUTime `json:"cpu_seconds" doc:"The guest's CPU time since the program began."`
 	Waited   CPUTime `json:"waited_seconds,omitempty" doc:"How long its threads have been ready to run, and have had no CPU."`
 	Progress float64 `json:"progress" doc:"From 0 to 1. Without reports it is CPU time over work."`
+	Silent   bool    `json:"silent,omitempty" doc:"It has reported no progress."`
 	Span     Seconds `json:"span_seconds,omitempty" doc:"The wall time that it would have taken on an idle host."`
 
 	PeakMemory Bytes `json:"peak_memory_bytes,omitempty" doc:"The most memory that its guest has needed, by its own account."`

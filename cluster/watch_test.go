@@ -93,6 +93,29 @@ func TestAJobAtRiskComesFirstAndHasItsCause(t *testing.T) {
 	}
 }
 
+func TestACauseSaysWhatToDeclare(t *testing.T) {
+	t.Parallel()
+	c, host := withHost(t)
+	id, a := c.Accept(due(time.Hour, 3)).ID, host.Next()
+	for want, usage := range map[api.Cause]api.Usage{
+		{Kind: api.CauseWork, Detail: "its progress shows that it needs about 1m of CPU, and 3s was declared", Advice: "declare --work 1m12s"}: {
+			CPUTime: 18, Span: 18, Progress: 0.3,
+		},
+		{Kind: api.CauseWork, Detail: "it has used 18s of CPU, and 3s was declared", Advice: "declare more than --work 18s"}: {
+			CPUTime: 18, Span: 18, Progress: 0.99, Silent: true,
+		},
+		{
+			Kind: api.CauseIdle, Detail: "it left its vCPUs idle for 96% of its 1m40s, waiting for something or with too few threads",
+			Advice: "declare a --duration of more than 1m40s",
+		}: {CPUTime: 4, Span: 100, Progress: 0.99, Silent: true},
+	} {
+		host.Tell(atRisk(a, usage))
+		if got := c.Show(id).Cause; *got != want {
+			t.Errorf("want %+v, got %+v", want, got)
+		}
+	}
+}
+
 func TestAProgramThatIsRunAgainIsNotTakenForALostHost(t *testing.T) {
 	t.Parallel()
 	c, host := withHost(t)

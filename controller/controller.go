@@ -91,6 +91,7 @@ func (l Limits) QuotaAt(t time.Time) api.Rate {
 type Forecast struct {
 	Rate           api.Rate // what it is getting
 	Progress       float64
+	Silent         bool      // it has reported none, so that is its CPU time over its work
 	ExpectedFinish time.Time // zero if there is no telling
 	AtRisk         bool
 

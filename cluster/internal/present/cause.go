@@ -3,7 +3,6 @@ package present
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -91,12 +90,10 @@ func (p Presenter) useOf(job *model.Job, a *model.Attempt) use {
 	}
 	u.delayed = max(0, ran-u.Span.Duration())
 
-	// Without reports, progress is only CPU time over work, up to 99%.
-	silent := math.Abs(u.Progress-min(0.99, float64(u.work/max(a.Work, job.DeclaredWork(job.Tasks[a.Task].Stage))))) < 0.005
 	switch {
 	case a.Succeeded():
 		u.done = 1
-	case !silent && u.Progress >= 0.01 && u.Span >= 1:
+	case !u.Silent && u.Progress >= 0.01 && u.Span >= 1:
 		u.done = u.Progress
 	}
 	return u

@@ -136,8 +136,8 @@ func (s Snapshot) used() api.CPUTime {
 
 func (s Snapshot) usage() api.Usage {
 	return api.Usage{
-		CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress, Span: api.Seconds(s.setting.Span.Seconds()),
-		PeakMemory: s.PeakMemory, PeakDisk: s.PeakDisk,
+		CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress, Silent: s.setting.Silent,
+		Span: api.Seconds(s.setting.Span.Seconds()), PeakMemory: s.PeakMemory, PeakDisk: s.PeakDisk,
 	}
 }
 
