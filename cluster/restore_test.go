@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -211,10 +213,17 @@ func TestARestoreIsWholeOrAbsentOnEveryServerWhenItsLeaderIsLost(t *testing.T) {
 	var restoring sync.WaitGroup
 	direct := holding(t, leader, leader.Config.Token)
 	direct.SetAddresses([]string{leader.Address()})
+	var begun atomic.Bool
 	restoring.Go(func() {
-		_, _ = direct.RestoreWith(t.Context(), clustertest.Body(string(snapshot)), api.RestoreOptions{Force: true}) // either outcome is right
+		for !begun.Load() && t.Context().Err() == nil { // an election on a busy machine may turn it away before then
+			_, err := direct.RestoreWith(t.Context(), clustertest.Body(string(snapshot)), api.RestoreOptions{Force: true})
+			if !errors.Is(err, api.ErrUnavailable) {
+				return
+			}
+		}
 	})
 	clustertest.Until(t, "the restore has begun", func() bool { return applied() > before+2 })
+	begun.Store(true)
 	leader.Restart()
 	restoring.Wait()
 

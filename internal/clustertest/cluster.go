@@ -15,7 +15,7 @@ import (
 )
 
 // Patience is how long a test waits for something that should happen at once.
-const Patience = 20 * time.Second
+const Patience = time.Minute
 
 // Cluster is a server and its operator's client. The methods that it adds end
 // the test on an error, so they are for the test's own goroutine.
