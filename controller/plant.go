@@ -65,7 +65,7 @@ func (p *plant) averageSpeed() api.Rate {
 	return (p.program.cpu + p.vCPUs.For(prior)).Over(p.program.span(p.vCPUs) + prior)
 }
 
-// bootWait is the same for its boot, which has one thread.
+// bootWait is how long its boot was idle. A boot has one thread.
 func (p *plant) bootWait() time.Duration { return p.boot.span(1) - p.boot.cpu.At(1) }
 
 func newPlant(g Guest) plant {

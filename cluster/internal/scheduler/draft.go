@@ -79,6 +79,7 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 	}
 	identity := identityOf(view.Identity(job.Tenant), job.Spec, st)
 	predicted := once(func() (api.Prediction, error) { return predict(job, index, spec.CPUs) })
+	tenantRuns, idleInBoot := runsOf(view, tenantKey(view, job.Tenant)), bootWait(view, job.Tenant, root)
 	for i := range st.Tasks {
 		task, demand := model.Task{ID: job.ID, Stage: index, Index: i, Signature: own, Identity: identity}, demandOf(spec, root)
 		if job.Spec.Parallel() {
@@ -89,13 +90,13 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 		if len(stage.Needs()) > 0 {
 			demand.Staged = cmp.Or(lastInput(view, task), demand.Staged)
 		}
-		e, err := estimate(view, job.Tenant, spec, task, demand.Staged, predicted)
+		e, err := estimate(view, tenantRuns, spec, task, demand.Staged, predicted)
 		if err != nil {
 			return err
 		}
 		task.Work, task.Prediction = e.Work, e.prediction
 		demand.Work, demand.Typical = e.Work, e.Typical
-		demand.Wait, demand.TypicalWait = e.Wait+bootWait(view, job.Tenant, root), e.TypicalWait
+		demand.Wait, demand.TypicalWait = e.Wait+idleInBoot, e.TypicalWait
 		job.Tasks, d.Demands, d.bases = append(job.Tasks, task), append(d.Demands, demand), append(d.bases, e.Basis)
 	}
 	return nil

@@ -19,10 +19,10 @@ type estimated struct {
 }
 
 // estimate goes by a task's own runs, and by its tenant's other jobs only if it must.
-func estimate(view *state.View, tenant string, spec api.JobSpec, task model.Task, input api.Bytes, predict func() (api.Prediction, error)) (estimated, error) {
+func estimate(view *state.View, tenantRuns []history.Run, spec api.JobSpec, task model.Task, input api.Bytes, predict func() (api.Prediction, error)) (estimated, error) {
 	e := estimated{Estimate: history.Task{
 		Work: spec.Work, Duration: spec.Duration, VCPUs: spec.CPUs, Input: input,
-		Identical: runsOf(view, task.Signature), Same: runsOf(view, task.Identity), Tenant: runsOf(view, tenantKey(view, tenant)),
+		Identical: runsOf(view, task.Signature), Same: runsOf(view, task.Identity), Tenant: tenantRuns,
 	}.Estimate()}
 	if e.Typical > 0 || e.Basis == history.AboveDeclared {
 		e.Typical = min(cmp.Or(e.Typical, e.Work), e.Work)
@@ -87,13 +87,14 @@ func (d Draft) assumes() string {
 		history.AboveDeclared: "by earlier runs, which needed more than is declared",
 		history.FromTenant:    "since the tenant's jobs have needed more than they declared",
 	}[slices.Max(d.bases)])
-	switch {
-	case wait == 0:
+	if wait == 0 {
 		return text + "; and that it keeps its vCPUs busy"
-	case d.Job.Steered():
-		return text + fmt.Sprintf("; and that a task leaves its vCPUs idle for up to %s", api.FormatDuration(wait))
 	}
-	return text + fmt.Sprintf("; and that it leaves its vCPUs idle for up to %s", api.FormatDuration(wait))
+	who := "it"
+	if d.Job.Steered() {
+		who = "a task"
+	}
+	return fmt.Sprintf("%s; and that %s leaves its vCPUs idle for up to %s", text, who, api.FormatDuration(wait))
 }
 
 // remark is what a decision's reason must add, if a plain job's declaration was not taken at its word.
