@@ -126,9 +126,10 @@ func (t Task) enough(work amounts) api.CPUTime {
 	return api.CPUTime(most*(1.1+few) + noise)
 }
 
-// understatement returns by what factor a tenant declares too little, if it does so as a rule, and otherwise 1.
+// understatement returns what to multiply a tenant's declarations by: 1, unless it declares too little as a rule.
+// The margin is that of a careful tenant, or declaring too little would still get more jobs in.
 func understatement(runs []Run) api.CPUTime {
-	const fewest, most = 4, 2
+	const fewest, margin, most = 4, 1.2, 3
 	var factors []api.CPUTime
 	for _, r := range runs {
 		factors = append(factors, r.Work/r.Declared)
@@ -137,7 +138,7 @@ func understatement(runs []Run) api.CPUTime {
 	if len(factors) < fewest || factors[len(factors)/4] < 1.1 {
 		return 1
 	}
-	return min(most, factors[len(factors)/2])
+	return min(most, margin*factors[len(factors)/2])
 }
 
 // waitToReserve counts reserved work that the task will not need toward its span. Time in which it waits

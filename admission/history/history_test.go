@@ -37,7 +37,7 @@ func TestTheWorkToReserve(t *testing.T) {
 		"one that failed at once":        {Task{Work: 60, Same: []Run{{Work: 1, CutShort: true}}}, 60, Declared},
 		"a cost that follows its input":  {Task{Input: 4 * api.GiB, Same: onInputs}, 60.5, FromRuns},
 		"a cost that does not":           {Task{Input: 4 * api.GiB, Same: whateverInput}, 24.5, FromRuns},
-		"a tenant that declares half":    {Task{Work: 60, Tenant: []Run{half, half, half, half}}, 120, FromTenant},
+		"a tenant that declares half":    {Task{Work: 60, Tenant: []Run{half, half, half, half}}, 144, FromTenant},
 		"one that does now and then":     {Task{Work: 60, Tenant: []Run{half, enough, half, enough}}, 60, Declared},
 	} {
 		c.task.VCPUs = max(1, c.task.VCPUs)
