@@ -14,6 +14,9 @@ const (
 	setback = 0.02
 	// strideMemory is how much progress the stride and its scatter are taken over.
 	strideMemory = 0.25
+	// firstBlock stands in for a repeated job's step, until it has taken one. Without it, a heartbeat in the
+	// middle of its first read would show that much of the job as done for nothing.
+	firstBlock = 0.15
 	// upkeep is the most CPU that a guest takes for its timers and heartbeats,
 	// however slowly its program runs. Emulated guests take 0.03 to 0.05.
 	upkeep api.Rate = 0.05
@@ -48,7 +51,7 @@ type costModel struct {
 func newCostModel(job Job) costModel {
 	m := costModel{job: job, prior: job.Work, marks: []mark{{}}, scatter: 0.15 * 0.15}
 	if job.Earlier.Work > 0 {
-		m.prior = job.Earlier.Work
+		m.prior, m.step = job.Earlier.Work, firstBlock
 	}
 	return m
 }

@@ -141,11 +141,14 @@ func (b *bid) precaution(now time.Time, paced api.CPUTime, lift time.Time) api.R
 	remains := b.Reservation.After(now.Add(horizon - shift))
 
 	excess := paced - remains/slowPhaseOnRepeat
-	if b.Earlier.Curve == nil && b.left.informed() {
-		// A start that is cheap beside the declared work is no evidence. So the
-		// rest is taken to cost what was declared, as far as that leaves the loop stable.
-		markup := max(1, b.Work/b.left.whole)
-		excess = (paced - remains/(slowPhase*markup)) * min(markup, api.CPUTime(horizon.Seconds()/shortestHorizon.Seconds()))
+	if b.left.informed() {
+		// A start that is cheap beside the declared work, or beside an earlier run, is no evidence. So the
+		// rest is taken to cost as much as that, as far as that leaves the loop stable.
+		slower, markup := api.CPUTime(slowPhase), max(1, b.Work/b.left.whole)
+		if b.Earlier.Curve != nil {
+			slower, markup = slowPhaseOnRepeat, max(1, b.Earlier.Work/b.left.whole)
+		}
+		excess = (paced - remains/(slower*markup)) * min(markup, api.CPUTime(horizon.Seconds()/shortestHorizon.Seconds()))
 	}
 	return min(excess, b.unused()-remains).Over(horizon)
 }
