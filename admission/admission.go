@@ -32,7 +32,17 @@ type Request struct {
 	Image     Image           // zero for none
 	Network   string
 	Lease     Lease // zero for a job
+
+	Checkpoints api.CPUTime // the allowance for them
+	// Platform is that of a guest that is carried on and not booted, and Done the work that it has behind it.
+	Platform api.Platform
+	Done     api.CPUTime
 }
+
+func (r *Request) resumes() bool { return r.Platform != api.Platform{} }
+
+// workLeft keeps a little for a guest that has already had all that was reserved.
+func (r *Request) workLeft() api.CPUTime { return max(r.Work-r.Done, r.Work/20) }
 
 // topSpeed is the highest rate that is planned for r's guest.
 func (r *Request) topSpeed() api.Rate { return api.VCPUYield * r.Size.CPU }

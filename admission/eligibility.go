@@ -15,7 +15,8 @@ type requirement int
 
 // The requirements, in the order that they are checked.
 const (
-	needsNetwork requirement = iota
+	needsPlatform requirement = iota
+	needsNetwork
 	needsVCPUs
 	needsRate
 	needsFootprint
@@ -26,6 +27,8 @@ const (
 // firstUnmet returns the first of r's requirements that h does not meet.
 func (h *Host) firstUnmet(r *Request) requirement {
 	switch {
+	case r.resumes() && !h.Platforms.Include(r.Platform):
+		return needsPlatform
 	case r.Network != "" && !slices.Contains(h.Networks, r.Network):
 		return needsNetwork
 	case h.CPUs < r.Size.VCPUs():
@@ -59,7 +62,7 @@ func (f *Fleet) CheckRunnable(r *Request) error {
 		unmet := m.firstUnmet(r)
 		furthest = max(furthest, unmet)
 		switch unmet {
-		case needsNetwork:
+		case needsPlatform, needsNetwork:
 		case needsVCPUs:
 			cpus = max(cpus, m.CPUs)
 		case needsRate:
@@ -73,6 +76,7 @@ func (f *Fleet) CheckRunnable(r *Request) error {
 		}
 	}
 	return [...]error{
+		needsPlatform:   fmt.Errorf("no host that is ready has %s", r.Platform),
 		needsNetwork:    fmt.Errorf("no host allows the network %q; pacer host list shows those that are allowed", r.Network),
 		needsVCPUs:      fmt.Errorf("no host can give a guest %d vCPUs; the most is %d", r.Size.VCPUs(), cpus),
 		needsRate:       fmt.Errorf("no host has %s for sale; the most is %s", r.Lease.Rate, rate),

@@ -75,7 +75,7 @@ func (h *Host) windows(now time.Time, free *timeline, p *Promise) []span {
 		if p.Finish == api.FinishAt && gap.until.Before(p.Deadline) {
 			continue
 		}
-		if p.Finish == api.FinishAt && !started {
+		if p.Finish == api.FinishAt && !started && !p.resumes() {
 			if late := p.Deadline.Add(-p.left(now).At(slowestPace) - p.Wait - h.lead(now, p)); late.After(gap.from) {
 				usable = append(usable, span{late, gap.until})
 			}

@@ -23,12 +23,13 @@ func ForSale(capacity, delivered api.Rate) api.Rate { return min(capacity, 0.95*
 
 // Host is a host's resources and what is already promised of them.
 type Host struct {
-	ID       api.HostID
-	CPUs     int             // all that it has, which is the most vCPUs for one guest
-	Capacity model.Resources // what is for sale
-	Speed    float64         // the work that it does in a CPU-second, over the reference host's; 0 for 1
-	Costs    api.Costs
-	Networks []string
+	ID        api.HostID
+	CPUs      int             // all that it has, which is the most vCPUs for one guest
+	Capacity  model.Resources // what is for sale
+	Speed     float64         // the work that it does in a CPU-second, over the reference host's; 0 for 1
+	Costs     api.Costs
+	Networks  []string
+	Platforms api.Platforms
 	// Images are those in its cache, each with what a boot from it last cost, or 0.
 	Images     map[api.Digest]api.CPUTime
 	ImageCache api.Bytes
@@ -102,11 +103,11 @@ func (h *Host) CPUTime(work api.CPUTime) api.CPUTime { return work / api.CPUTime
 // for all of them keeps the time that takes in the plan, with no second kind of
 // work to schedule.
 func (h *Host) total(r *Request) api.CPUTime {
-	return h.CPUTime(r.Work) + h.boot(r)*api.CPUTime(r.Size.CPU)
+	return h.CPUTime(r.workLeft()) + r.Checkpoints + h.boot(r)*api.CPUTime(r.Size.CPU)
 }
 
 func (h *Host) boot(r *Request) api.CPUTime {
-	if r.Image.Format == "" {
+	if r.Image.Format == "" || r.resumes() {
 		return h.Costs.Boot
 	}
 	return BootCost(h.Costs.Boot, r.Image.Format, h.Images[r.Image.Digest])

@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -111,6 +112,25 @@ func (h *Host) earliestStart(now time.Time, r Request, within span) (time.Time, 
 		}
 	}
 	return time.Time{}, false
+}
+
+// ExtendLease decides whether p, a lease that is promised on h, can end at another time.
+func ExtendLease(now time.Time, h Host, p Promise, end time.Time) Plan {
+	if err := checkEnd("its end", now, end); err != nil {
+		return Plan{Decision: Decision{Reason: err.Error()}}
+	}
+	others := h.without(p.Job)
+	fit := func(end time.Time) Reservations {
+		return others.fit(now, new(p.during(span{p.Reservation.Start, end})))
+	}
+	if changes := fit(end); changes != nil {
+		reason := fmt.Sprintf("%s and %s are reserved", p.Lease.Rate, amounts(p.Size))
+		return Plan{Decision{Accepted: true, Reason: reason, Host: h.ID, Reservation: new(changes[p.Job])}, changes}
+	}
+	present := p.term(now).until
+	seconds := sort.Search(int(end.Sub(present)/time.Second), func(n int) bool { return fit(present.Add(time.Duration(n+1)*time.Second)) == nil })
+	return Plan{Decision: Decision{Reason: fmt.Sprintf("its host does not have %s and %s free until then; it could end %s later than it does",
+		p.Lease.Rate, amounts(p.Size), api.FormatDuration(time.Duration(seconds)*time.Second))}}
 }
 
 // Shorten returns a lease's reservation once the lease is to end now.

@@ -17,6 +17,7 @@ const (
 	EventAtRisk   EventKind = "at_risk"
 	EventOnTrack  EventKind = "on_track" // it is no longer at risk
 	EventRetried  EventKind = "retried"  // one of its tasks is to be tried again
+	EventMoved    EventKind = "moved"    // one of its guests has gone to another host
 	EventLate     EventKind = "late"     // its deadline has passed
 	EventFinished EventKind = "finished" // in any final state
 )
@@ -25,7 +26,7 @@ const (
 type Event struct {
 	ID     string    `json:"id" doc:"They sort in the order that they happened."`
 	At     time.Time `json:"at"`
-	Kind   EventKind `json:"kind" enum:"at_risk,on_track,retried,late,finished"`
+	Kind   EventKind `json:"kind" enum:"at_risk,on_track,retried,moved,late,finished"`
 	Job    JobID     `json:"job"`
 	Tenant string    `json:"tenant"`
 	Detail string    `json:"detail,omitempty"`

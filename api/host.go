@@ -46,6 +46,7 @@ type Machine struct {
 	Memory      Bytes       `json:"memory_bytes" doc:"The memory for sale."`
 	ImageCache  Bytes       `json:"image_cache_bytes,omitempty" doc:"The room for images."`
 	Networks    []string    `json:"networks,omitempty" doc:"Those that its guests may join."`
+	Platforms   Platforms   `json:"platforms,omitzero" required:"false"`
 }
 
 // Costs are what a host measures that it takes to start a job.
@@ -76,10 +77,30 @@ type Host struct {
 	ReservedMemory Bytes `json:"reserved_memory_bytes"`
 	Jobs           int   `json:"jobs"`
 
-	HeardAt    time.Time `json:"heard_at,omitzero" required:"false" doc:"Its last report to the present leader."`
-	EmptyAt    time.Time `json:"empty_at,omitzero" required:"false" doc:"When a draining host's last reservation ends."`
-	Unreserved int       `json:"unreserved_jobs" doc:"Best-effort and late jobs, for whose end there is no promise."`
-	Assigned   []JobID   `json:"assigned,omitempty" doc:"Its jobs and leases that the caller may see. Not in a list of hosts."`
+	HeardAt    time.Time   `json:"heard_at,omitzero" required:"false" doc:"Its last report to the present leader."`
+	EmptyAt    time.Time   `json:"empty_at,omitzero" required:"false" doc:"When a draining host's last reservation ends."`
+	Unreserved int         `json:"unreserved_jobs" doc:"Best-effort and late jobs, for whose end there is no promise."`
+	Assigned   []JobID     `json:"assigned,omitempty" doc:"Its jobs and leases that the caller may see. Not in a list of hosts."`
+	Departures []Departure `json:"departures,omitempty" doc:"Those that are moving away, or should and cannot."`
+}
+
+// Departure is how the move of a job or a lease from its host stands.
+type Departure struct {
+	Job    JobID  `json:"job"`
+	To     HostID `json:"to,omitempty" doc:"Set while it is moving."`
+	Sent   Bytes  `json:"sent_bytes,omitempty"`
+	Total  Bytes  `json:"total_bytes,omitempty" doc:"It grows as the guest changes what has been sent."`
+	Reason string `json:"reason,omitempty" doc:"Why it cannot move now."`
+}
+
+func (d Departure) String() string {
+	switch {
+	case d.To == "":
+		return "cannot move now: " + d.Reason
+	case d.Total == 0:
+		return "is moving to host " + string(d.To)
+	}
+	return fmt.Sprintf("is moving to host %s; %d%% is sent", d.To, 100*d.Sent/d.Total)
 }
 
 // Hosts returns every host.
@@ -92,7 +113,7 @@ func (c *Client) Host(ctx context.Context, host HostID) (Host, error) {
 	return rest.Call[Host](ctx, c.rest, rest.Get(itemPath("hosts", host)))
 }
 
-// DrainHost stops new work from going to a host, and moves what has not started.
+// DrainHost stops new work from going to a host, and moves away what it has. It does not wait for that.
 func (c *Client) DrainHost(ctx context.Context, host HostID) (Host, error) {
 	return rest.Call[Host](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/drain"})
 }

@@ -109,6 +109,12 @@ func (u Usage) Idle(vCPUs int) time.Duration {
 	return max(0, u.Span.Duration()-u.CPUTime.At(Rate(vCPUs)))
 }
 
+// WithCPUTime returns u as it would be on a host where the same work takes another CPU time. Its waits are the same.
+func (u Usage) WithCPUTime(cpu CPUTime, vCPUs int) Usage {
+	u.CPUTime, u.Span = cpu, Seconds((u.Idle(vCPUs) + cpu.At(Rate(vCPUs))).Seconds())
+	return u
+}
+
 // Limit is what decides how long a job takes.
 type Limit string
 

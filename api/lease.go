@@ -32,6 +32,8 @@ type LeaseSpec struct {
 	Image   string `json:"image,omitempty"`
 	Scratch Bytes  `json:"scratch_bytes,omitempty"`
 	Network string `json:"network,omitempty"`
+
+	Checkpoint Checkpointing `json:"checkpoint,omitempty" doc:"auto (default), off, or the time between two checkpoints, such as 30m."`
 }
 
 // Terms are what a lease has and a job has not.
@@ -54,7 +56,7 @@ func (s LeaseSpec) WithDefaults() LeaseSpec {
 func (s LeaseSpec) Guest() JobSpec {
 	return JobSpec{
 		Name: s.Name, Deadline: s.End, CPUs: int(math.Ceil(float64(s.Rate / VCPUYield))), Retries: new(MaxRetries),
-		Memory: s.Memory, Image: s.Image, Scratch: s.Scratch, Network: s.Network,
+		Memory: s.Memory, Image: s.Image, Scratch: s.Scratch, Network: s.Network, Checkpoint: s.Checkpoint,
 	}.WithDefaults()
 }
 
@@ -133,6 +135,16 @@ func (c *Client) Leases(ctx context.Context) ([]Lease, error) {
 // EndLease has a lease's guest shut down now. It does not wait for that.
 func (c *Client) EndLease(ctx context.Context, id JobID) (Lease, error) {
 	return rest.Call[Lease](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: itemPath("leases", id) + "/end"})
+}
+
+// LeaseExtension asks for a lease to end at another time.
+type LeaseExtension struct {
+	End time.Time `json:"end"`
+}
+
+// ExtendLease asks for a lease's end to be moved. A refusal leaves it as it was.
+func (c *Client) ExtendLease(ctx context.Context, id JobID, end time.Time) (LeaseAnswer, error) {
+	return rest.Post[LeaseAnswer](ctx, c.rest, itemPath("leases", id)+"/extend", nil, LeaseExtension{end})
 }
 
 // Screen waits up to MaxWait for a lease's console to show more than offset bytes.

@@ -87,6 +87,8 @@ type JobSpec struct {
 	Memory  Bytes `json:"memory_bytes,omitempty"`
 	Retries *int  `json:"retries,omitempty" doc:"Further attempts at each task after its guest is lost, or with on_fail retry after its program fails."`
 
+	Checkpoint Checkpointing `json:"checkpoint,omitempty" doc:"auto (default), off, or how long it runs between two checkpoints, such as 30m."`
+
 	Inputs   []File         `json:"inputs,omitempty"`
 	Stdin    string         `json:"stdin,omitempty" doc:"The name of an input that every task reads as its standard input. It is not put in the working directory."`
 	Outputs  []string       `json:"outputs,omitempty"`

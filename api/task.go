@@ -61,10 +61,25 @@ type Attempt struct {
 	Host      HostID     `json:"host"`
 	StartedAt *time.Time `json:"started_at" doc:"When its program began."`
 	EndedAt   *time.Time `json:"ended_at"`
-	CPUTime   CPUTime    `json:"cpu_seconds" doc:"Of one whose host was lost, as last reported."`
-	End       *string    `json:"end" enum:"succeeded,failed,killed,crashed,lost,cancelled" doc:"Null until it has ended."`
+	CPUTime   CPUTime    `json:"cpu_seconds" doc:"Without that of the attempts that it carries on. Of one whose host was lost, as last reported."`
+	End       *string    `json:"end" enum:"succeeded,failed,killed,crashed,lost,cancelled,moved,unrestored" doc:"Null until it has ended."`
 	Reason    string     `json:"reason,omitempty"`
 	ExitCode  *int       `json:"exit_code,omitempty"`
+
+	ResumedFrom int          `json:"resumed_from,omitempty" doc:"The number of the checkpoint that it began from."`
+	MovedFrom   HostID       `json:"moved_from,omitempty" doc:"The host that its guest came from, alive."`
+	Checkpoints []Checkpoint `json:"checkpoints,omitempty" doc:"Those that it took, among the latest 20 of its task."`
+}
+
+// Origin says in a few words what a's guest began from.
+func (a Attempt) Origin() string {
+	switch {
+	case a.ResumedFrom != 0:
+		return fmt.Sprint("checkpoint ", a.ResumedFrom)
+	case a.MovedFrom != "":
+		return "host " + string(a.MovedFrom)
+	}
+	return "a boot"
 }
 
 // Attempts returns those of a job, a task or a lease, oldest first.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -77,6 +78,10 @@ func (s JobSpec) validateGuest() error {
 		return fmt.Errorf("memory is %s; it must be from %s to %s", s.Memory, MinMemory, MaxMemory)
 	case s.Retries == nil || *s.Retries < 0 || *s.Retries > MaxRetries:
 		return fmt.Errorf("retries must be from 0 to %d", MaxRetries)
+	case s.Checkpoint < CheckpointOff || s.Checkpoint > 0 && time.Duration(s.Checkpoint) < MinCheckpointInterval:
+		return fmt.Errorf("checkpoint is %s; it must be auto, off, or at least %s", s.Checkpoint, MinCheckpointInterval)
+	case s.Checkpoint > 0 && *s.Retries == 0:
+		return errors.New("with 0 retries a job is never resumed, so its checkpoints would be of no use; allow a retry")
 	case s.ScratchSize() < MinScratch || s.Scratch > MaxScratch:
 		return fmt.Errorf("scratch is %s; it must be from %s to %s", s.Scratch, MinScratch, MaxScratch)
 	case len(s.Network) > MaxNameBytes:

@@ -171,7 +171,11 @@ func (s *Server) serve(peers *peerNetwork) {
 		ErrorLog:          slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 		Protocols:         new(http.Protocols),
 		// Every host keeps a connection, so each one's tables are kept small.
-		HTTP2:        &http.HTTP2Config{SendPingTimeout: time.Minute, MaxEncoderHeaderTableSize: 256},
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout: time.Minute, MaxEncoderHeaderTableSize: 256,
+			// A moving guest or an upload that is stuck must leave room on its connection for heartbeats.
+			MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 4<<20 - 1,
+		},
 		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){raftProtocol: peers.receive},
 	}
 	s.http.Protocols.SetHTTP1(true)

@@ -229,7 +229,7 @@ func TestARepeatedJobReservesLess(t *testing.T) {
 	for _, run := range []struct {
 		code     int
 		min, max api.CPUTime
-	}{{1, 4000, 4001}, {0, 4000, 4001}, {0, 100, 200}} {
+	}{{1, 4040, 4041}, {0, 4040, 4041}, {0, 100, 200}} {
 		c.Accept(most())
 		a := host.Begin()
 		if total := a.Reservation.Total; total < run.min || total > run.max {

@@ -31,6 +31,7 @@ type Job struct {
 	Reservation model.Reservation // zero if it has none
 	ReadsAhead  bool              // its progress is a read offset, which leads the work
 	Earlier     Profile
+	Inherited   api.Usage // of the guest that it carries on, if it has not booted one of its own
 	// Lease is the fixed rate of a lease. It has no Deadline, and is not steered.
 	Lease api.Rate
 }
@@ -50,7 +51,7 @@ type Reading struct {
 	At     time.Time   // when CPU and Waited were sampled
 	CPU    api.CPUTime // since the guest was created
 	Waited api.CPUTime // for a CPU, since the guest was created
-	Boot   api.CPUTime // the part of CPU from before the program started
+	Boot   api.CPUTime // the part of CPU that is not the program's: its boot, and its checkpoints
 	Phase  Phase
 
 	Progress   float64
@@ -69,7 +70,7 @@ func (g Guest) Used() api.CPUTime {
 	if g.Phase == Booting {
 		return 0
 	}
-	return max(0, g.CPU-g.Boot)
+	return g.Inherited.CPUTime + max(0, g.CPU-g.Boot)
 }
 
 // Limits is what to give a guest.
@@ -192,7 +193,7 @@ func (h *Host) observe(now time.Time, g Guest) bid {
 	// Progress is paired with the CPU time at its arrival, so it has to wait
 	// for the first sample after that.
 	if g.Phase == Running && !g.ProgressAt.IsZero() && !g.ProgressAt.After(g.At) {
-		l.cost.observe(g.Progress, max(0, l.plant.cpuAt(g.ProgressAt, g.Reading)-g.Boot), g.ProgressAt)
+		l.cost.observe(g.Progress, g.Inherited.CPUTime+max(0, l.plant.cpuAt(g.ProgressAt, g.Reading)-g.Boot), g.ProgressAt)
 	}
 	l.account.charge(l.plant.last, g.Reading)
 	l.plant.observe(g, l.setting.QuotaAt(g.At))

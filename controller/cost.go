@@ -53,6 +53,10 @@ func newCostModel(job Job) costModel {
 	if job.Earlier.Work > 0 {
 		m.prior, m.step = job.Earlier.Work, firstBlock
 	}
+	if from := job.Inherited; from.Progress > 0 && !from.Silent {
+		m.marks[0] = mark{progress: from.Progress, done: job.Earlier.Curve.at(from.Progress), cpu: from.CPUTime}
+		m.reported, m.moved = from.Progress, from.CPUTime
+	}
 	return m
 }
 

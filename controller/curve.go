@@ -40,7 +40,7 @@ type Profile struct {
 // curve resamples the marks. Past the last one it goes on at the same slope.
 func (m *costModel) curve(total api.CPUTime) Curve {
 	marks := m.marks
-	if m.restarted || len(marks) < 4 || marks[len(marks)-1].progress < 0.75 || total <= 0 {
+	if m.restarted || m.job.Inherited.CPUTime > 0 || len(marks) < 4 || marks[len(marks)-1].progress < 0.75 || total <= 0 {
 		return nil
 	}
 	curve, next := make(Curve, curvePoints), 1

@@ -13,7 +13,7 @@ const patience = 1500 * time.Millisecond
 func (b *bid) forecast(now time.Time, capacity api.Rate, all []bid) Forecast {
 	f := Forecast{
 		Rate: b.plant.rate, Progress: b.cost.progress(b.Used()), Silent: !b.cost.heard, AtRisk: b.setting.AtRisk,
-		Span: b.plant.program.span(b.plant.vCPUs), BootWait: b.plant.bootWait(),
+		Span: b.Inherited.Span.Duration() + b.plant.program.span(b.plant.vCPUs), BootWait: b.plant.bootWait(),
 		Owed: max(0, b.account.owed-b.Reservation.After(now)), Overrun: b.overrun(),
 	}
 	endangered := b.endangered(now, capacity, all)

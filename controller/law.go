@@ -105,7 +105,7 @@ func (b *bid) room(capacity, reserved api.Rate, all []bid) api.Rate {
 func (b *bid) waitToCome() time.Duration {
 	const noise, margin = 0.2, 0.02 // of the whole wait
 	whole, idle := b.Earlier.Wait.Duration(), b.plant.idle()
-	used := max(b.Used(), 1e-3)
+	used := max(b.Used()-b.Inherited.CPUTime, 1e-3)
 	toCome := float64(whole) - float64(idle)*float64((used+b.left.mean)/used)
 	if toCome < noise*float64(whole) {
 		return 0

@@ -31,19 +31,22 @@ func (h *Libvirt) Ping(ctx context.Context) error {
 	return err
 }
 
-// dial connects to a socket whose path may be longer than the 108 bytes that
-// connect(2) takes.
-func dial(ctx context.Context, path string) (net.Conn, error) {
+// atSocket calls use with a short name for a socket, whose path may be longer than the 108 bytes that the kernel takes.
+func atSocket[Socket any](path string, use func(short string) (Socket, error)) (socket Socket, err error) {
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
-		return nil, err
+		return socket, err
 	}
 	defer dir.Close()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	socket, err = use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 	if err != nil {
-		return nil, fmt.Errorf("connecting to %s: %w", path, errors.Unwrap(err))
+		return socket, fmt.Errorf("connecting to %s: %w", path, errors.Unwrap(err))
 	}
-	return conn, nil
+	return socket, nil
+}
+
+func dial(ctx context.Context, path string) (net.Conn, error) {
+	return atSocket(path, func(short string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", short) })
 }
 
 // connection is one client of the daemon. libvirt's calls have no time limit,
@@ -119,9 +122,13 @@ func (h *Libvirt) domain(name string) *domain {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.domains[name] == nil {
-		h.domains[name] = &domain{daemon: h.daemon, name: h.domainName(name), owner: h.config.Owner}
+		h.domains[name] = h.newDomain(name)
 	}
 	return h.domains[name]
+}
+
+func (h *Libvirt) newDomain(name string) *domain {
+	return &domain{daemon: h.daemon, name: h.domainName(name), owner: h.config.Owner}
 }
 
 // forget drops what is known of a guest whose QEMU has ended.

@@ -124,5 +124,5 @@ func applyRules(ctx context.Context, name string, p port, flags ...string) error
 // CheckFirewall says why guests on a network could not be kept apart, if they
 // could not. It needs root, and changes nothing.
 func CheckFirewall(ctx context.Context) error {
-	return applyRules(ctx, "add", newPort("", "", ""), "--check")
+	return applyRules(ctx, "add", newPort("", "", "", ""), "--check")
 }

@@ -31,7 +31,9 @@ const Console = "console"
 // Spec describes a guest.
 type Spec struct {
 	Name        string // short, and safe as a file name
+	Identity    string // the same on every host that it comes to; its MAC address follows from it
 	Accelerator api.Accelerator
+	Platform    api.Platform // one of Platforms
 	CPUs        int
 	Memory      api.Bytes
 	Disks       []Disk
@@ -69,8 +71,9 @@ type Limits struct {
 
 // Sample is what a guest has had of the CPU since QEMU started.
 type Sample struct {
-	CPU    api.CPUTime // all of QEMU's threads
-	Waited api.CPUTime // how long its vCPUs were ready to run and did not
+	CPU      api.CPUTime // all of QEMU's threads
+	Waited   api.CPUTime // how long its vCPUs were ready to run and did not
+	Emulator api.CPUTime // the part of CPU that was not its vCPUs'
 }
 
 // Config says where a hypervisor keeps its files and what its guests boot.
@@ -165,7 +168,7 @@ func (h *Libvirt) chooseDaemon(ctx context.Context) (daemon, error) {
 	if choice == "system" {
 		return systemDaemon{}, nil
 	}
-	return startPrivateDaemon(ctx, h.config.Dir, h.config.Cache)
+	return startPrivateDaemon(ctx, h.config)
 }
 
 func (h *Libvirt) choiceFile() string { return filepath.Join(h.config.Dir, "daemon") }

@@ -13,30 +13,38 @@ import (
 	"strings"
 
 	"github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
 )
 
 // Start boots a guest. The domain is transient: libvirt forgets it when it ends.
 func (h *Libvirt) Start(ctx context.Context, s Spec) error {
-	p, err := h.portFor(s)
+	d, err := h.prepare(ctx, s)
 	if err != nil {
 		return err
 	}
-	text, err := h.domainXML(s, p)
+	text, err := d.Marshal()
 	if err != nil {
 		return err
-	}
-	if _, err := h.Dir(s.Name); err != nil {
-		return err
-	}
-	if p != nil {
-		if err := h.plug(ctx, s.Name, *p); err != nil {
-			return err
-		}
 	}
 	return withConnection(ctx, h.daemon, func(rpc *libvirt.Libvirt) error {
 		_, err := rpc.DomainCreateXML(text, 0)
 		return err
 	})
+}
+
+// prepare readies the host for a guest's QEMU, and returns its domain.
+func (h *Libvirt) prepare(ctx context.Context, s Spec) (libvirtxml.Domain, error) {
+	p, err := h.portFor(s)
+	if err == nil {
+		_, err = h.Dir(s.Name)
+	}
+	if err == nil && p != nil {
+		err = h.plug(ctx, s.Name, *p)
+	}
+	if err != nil {
+		return libvirtxml.Domain{}, err
+	}
+	return h.domainXML(s, p)
 }
 
 // Dial connects to one of a guest's ports, or to its Console. A port takes one
@@ -45,7 +53,7 @@ func (h *Libvirt) Dial(ctx context.Context, name, port string) (net.Conn, error)
 	return dial(ctx, h.daemon.local(filepath.Join(h.guestDir(name), socketFile(port))))
 }
 
-// unthrottled is for a guest that is being saved or stopped, since QEMU needs CPU to do that.
+// unthrottled is for a guest that is being saved, copied or stopped, since QEMU needs CPU to do that.
 var unthrottled = Limits{Shares: 1000}
 
 // Save writes a guest to disk and frees its memory.

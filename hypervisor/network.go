@@ -79,7 +79,7 @@ func (h *Libvirt) portFor(s Spec) (*port, error) {
 	if !slices.Contains(h.config.Networks, s.Network) {
 		return nil, fmt.Errorf("this host does not allow the network %q", s.Network)
 	}
-	return new(newPort(h.domainName(s.Name), h.config.Cluster, s.Tenant)), nil
+	return new(newPort(h.domainName(s.Name), s.Identity, h.config.Cluster, s.Tenant)), nil
 }
 
 func (h *Libvirt) networkSource(name string) *libvirtxml.DomainInterfaceSource {
@@ -107,12 +107,9 @@ func (h *Libvirt) adoptPorts(ctx context.Context) error {
 func (h *Libvirt) adoptPort(ctx context.Context, name string) error {
 	defer h.forget(name)
 	var running libvirtxml.Domain
-	err := h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
-		text, err := rpc.DomainGetXMLDesc(handle, 0)
-		if err != nil {
-			return err
-		}
-		return running.Unmarshal(text)
+	err := h.domain(name).call(ctx, func(rpc *libvirt.Libvirt, handle libvirt.Domain) (err error) {
+		running, err = describeDomain(rpc, handle)
+		return err
 	})
 	if errors.Is(err, ErrGone) {
 		return h.unplug(ctx, name)
@@ -170,7 +167,7 @@ func (h *Libvirt) portOf(ctx context.Context, name string, d libvirtxml.Domain) 
 	if recorded != nil || err != nil {
 		return recorded, err
 	}
-	p := newPort(d.Name, h.config.Cluster, "")
+	p := newPort(d.Name, "", h.config.Cluster, "")
 	p.MAC, err = net.ParseMAC(d.Devices.Interfaces[0].MAC.Address)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package hypervisor
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -33,14 +34,18 @@ func digest(parts ...string) string {
 
 // newPort makes a port for a domain. With no tenant, it reaches no other guest.
 // It is the same each time, since a Start that lost libvirtd may be repeated.
-func newPort(domain, cluster, tenant string) port {
-	sum := sha256.Sum256([]byte(domain))
-	p := port{Guest: digest(domain), Tenant: digest(cluster, tenant), Tap: tapName(domain), MAC: sum[:6]}
-	p.MAC[0] = 0x52 // unicast and locally administered, as QEMU's own are
+func newPort(domain, identity, cluster, tenant string) port {
+	p := port{Guest: digest(domain), Tenant: digest(cluster, tenant), Tap: tapName(domain), MAC: macOf(cluster, cmp.Or(identity, domain))}
 	if tenant == "" {
 		p.Tenant = p.Guest
 	}
 	return p
+}
+
+func macOf(cluster, identity string) []byte {
+	sum := sha256.Sum256([]byte(cluster + " " + identity))
+	sum[0] = 0x52 // unicast and locally administered, as QEMU's own are
+	return sum[:6]
 }
 
 func tapName(domain string) string {

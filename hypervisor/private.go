@@ -3,6 +3,7 @@ package hypervisor
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -37,6 +38,7 @@ max_workers = 300 # a stuck guest holds one
 max_anonymous_clients = 300
 keepalive_interval = -1
 log_outputs = "3:stderr"
+host_uuid = "%x"
 `
 
 // privateDaemon is a libvirtd in a mount namespace of its own, where our
@@ -44,6 +46,7 @@ log_outputs = "3:stderr"
 // do not, and the next daemon on the same directories takes them back.
 type privateDaemon struct {
 	dir     string
+	owner   string
 	binds   []bind
 	cancel  context.CancelFunc
 	stopped chan struct{}
@@ -52,8 +55,9 @@ type privateDaemon struct {
 
 type bind struct{ ours, theirs string }
 
-func startPrivateDaemon(ctx context.Context, dir, cache string) (*privateDaemon, error) {
-	d := &privateDaemon{dir: dir, stopped: make(chan struct{}), binds: []bind{
+func startPrivateDaemon(ctx context.Context, config Config) (*privateDaemon, error) {
+	dir, cache := config.Dir, config.Cache
+	d := &privateDaemon{dir: dir, owner: config.Owner, stopped: make(chan struct{}), binds: []bind{
 		{filepath.Join(dir, "etc"), "/etc/libvirt"},
 		{filepath.Join(dir, "run"), "/run/libvirt"},
 		{filepath.Join(dir, "lib"), "/var/lib/libvirt"},
@@ -92,10 +96,11 @@ func (d *privateDaemon) configure() error {
 		d.binds = append(d.binds, bind{filepath.Join(d.dir, "no-kvm"), kvmDevice})
 		err = os.WriteFile(d.local(kvmDevice), nil, 0o600)
 	}
+	uuid := sha256.Sum256([]byte(d.owner))
 	return cmp.Or(err,
 		makeSearchable(d.local("/var/lib/libvirt/images")),
 		os.WriteFile(d.local("/etc/libvirt/qemu.conf"), fmt.Appendf(nil, qemuConf, account.Username, account.Gid), 0o600),
-		os.WriteFile(d.local("/etc/libvirt/libvirtd.conf"), []byte(libvirtdConf), 0o600),
+		os.WriteFile(d.local("/etc/libvirt/libvirtd.conf"), fmt.Appendf(nil, libvirtdConf, uuid[:16]), 0o600),
 	)
 }
 
@@ -136,7 +141,11 @@ func (d *privateDaemon) supervise(ctx context.Context) error {
 }
 
 func (d *privateDaemon) enterNamespace() error {
-	if err := syscall.Unshare(syscall.CLONE_NEWNS); err != nil {
+	if err := syscall.Unshare(syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS); err != nil {
+		return err
+	}
+	// libvirt moves no guest between daemons of one name or UUID. With a dot in the name, it asks no DNS server about it.
+	if err := syscall.Sethostname([]byte("pacer-" + d.owner + ".invalid")); err != nil {
 		return err
 	}
 	if err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_SLAVE, ""); err != nil {
@@ -194,7 +203,13 @@ func (d *privateDaemon) cleanUp() error {
 	// them. The kernel refuses to remove one that is in use.
 	perController, _ := filepath.Glob("/sys/fs/cgroup/*/machine") // the pattern is valid
 	for _, group := range append(perController, "/sys/fs/cgroup/machine") {
-		_ = syscall.Rmdir(group)
+		// It also leaves those of a guest that ended while it was away.
+		for _, pattern := range []string{"qemu-*-pacer-" + d.owner + "-*/*", "qemu-*-pacer-" + d.owner + "-*", "."} {
+			left, _ := filepath.Glob(filepath.Join(group, pattern))
+			for _, path := range left {
+				_ = syscall.Rmdir(path) // or it is no directory
+			}
+		}
 	}
 	return errors.Join(os.RemoveAll(d.local("/run/libvirt")), os.RemoveAll(d.local("/var/lib/libvirt")))
 }

@@ -109,15 +109,16 @@ func (p *process) sample() (Sample, error) {
 	if stat.Starttime != p.started {
 		return Sample{}, ErrGone
 	}
-	var waited time.Duration
+	var ran, waited time.Duration
 	for _, thread := range p.vCPUs {
 		scheduled, err := thread.Schedstat()
 		if err != nil {
 			return Sample{}, err
 		}
+		ran += time.Duration(scheduled.RunningNanoseconds)
 		waited += time.Duration(scheduled.WaitingNanoseconds)
 	}
-	return Sample{CPU: api.CPUTime(stat.CPUTime()), Waited: api.CPUTime(waited.Seconds())}, nil
+	return Sample{CPU: api.CPUTime(stat.CPUTime()), Waited: api.CPUTime(waited.Seconds()), Emulator: api.CPUTime(stat.CPUTime() - ran.Seconds())}, nil
 }
 
 // Check asks libvirt how a guest is. It returns ErrGone if the guest will not run

@@ -20,33 +20,30 @@ type ownerMetadata struct {
 func (h *Libvirt) domainName(guest string) string { return "pacer-" + h.config.Owner + "-" + guest }
 
 // domainXML describes a guest with only the devices that it uses. No text of a
-// tenant's is in it. It has a network card only if it has a port.
-func (h *Libvirt) domainXML(s Spec, p *port) (string, error) {
+// tenant's is in it. It has a network card only if it has a port. What the guest can see of it
+// must not differ between hosts or versions, or its memory could not be loaded elsewhere.
+func (h *Libvirt) domainXML(s Spec, p *port) (libvirtxml.Domain, error) {
 	owner, err := xml.Marshal(struct {
 		XMLName   xml.Name `xml:"pacer:guest"`
 		Namespace string   `xml:"xmlns:pacer,attr"`
 		ownerMetadata
 	}{Namespace: ownerNamespace, ownerMetadata: ownerMetadata{h.config.Owner}})
 	if err != nil {
-		return "", err
+		return libvirtxml.Domain{}, err
 	}
 	d := libvirtxml.Domain{
-		Type:     "kvm",
+		Type:     domainType(s.Accelerator),
 		Name:     h.domainName(s.Name),
 		Metadata: &libvirtxml.DomainMetadata{XML: string(owner)},
 		Memory:   &libvirtxml.DomainMemory{Value: uint(s.Memory / api.MiB), Unit: "MiB"},
 		VCPU:     &libvirtxml.DomainVCPU{Value: uint(s.CPUs), CPUSet: h.config.CPUSet},
 		CPUTune:  s.Limits.tuning(),
 		OS: &libvirtxml.DomainOS{
-			Type:   &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64", Machine: "q35"},
+			Type:   &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64", Machine: s.Platform.MachineType},
 			Kernel: h.boot.kernel, Initrd: h.boot.initramfs, Cmdline: h.boot.cmdline,
 		},
-		Features: &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}}, // to power off, and for a second vCPU
-		CPU: &libvirtxml.DomainCPU{
-			Mode: "host-passthrough",
-			// Nested virtualisation would open much more of the host's kernel to a guest.
-			Features: []libvirtxml.DomainCPUFeature{{Policy: "disable", Name: "vmx"}, {Policy: "disable", Name: "svm"}},
-		},
+		Features:   &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}}, // to power off, and for a second vCPU
+		CPU:        cpuXML(s),
 		OnPoweroff: "destroy", OnReboot: "destroy", OnCrash: "destroy",
 		Devices: h.devices(s, p),
 	}
@@ -56,16 +53,7 @@ func (h *Libvirt) domainXML(s Spec, p *port) (string, error) {
 	if s.MayReboot {
 		d.OnReboot = "restart"
 	}
-	if s.Accelerator == api.Emulation {
-		d.Type = "qemu"
-		// The oldest model that runs x86-64-v2 programs. Without RDRAND a guest
-		// would stall at its first call for random numbers.
-		d.CPU = &libvirtxml.DomainCPU{
-			Mode: "custom", Check: "none", Model: &libvirtxml.DomainCPUModel{Value: "Nehalem"},
-			Features: []libvirtxml.DomainCPUFeature{{Policy: "require", Name: "rdrand"}},
-		}
-	}
-	return d.Marshal()
+	return d, nil
 }
 
 func (h *Libvirt) devices(s Spec, p *port) *libvirtxml.DomainDeviceList {
@@ -94,7 +82,7 @@ func (h *Libvirt) devices(s Spec, p *port) *libvirtxml.DomainDeviceList {
 	}
 	for i, disk := range s.Disks {
 		d := diskXML(h.guestDir(s.Name), disk)
-		d.Target, d.Address = &libvirtxml.DomainDiskTarget{Dev: fmt.Sprintf("vd%c", 'a'+i), Bus: "virtio"}, onRootBus()
+		d.Target, d.Address = &libvirtxml.DomainDiskTarget{Dev: diskTarget(i), Bus: "virtio"}, onRootBus()
 		if s.OwnKernel && i == 0 {
 			d.Boot = &libvirtxml.DomainDeviceBoot{Order: 1}
 		}
@@ -113,6 +101,8 @@ func (h *Libvirt) devices(s Spec, p *port) *libvirtxml.DomainDeviceList {
 	return devices
 }
 
+func diskTarget(i int) string { return fmt.Sprintf("vd%c", 'a'+i) }
+
 // diskXML states every format, and where the chain of images ends. Otherwise
 // libvirt and QEMU would look into a tenant's file to find out.
 func diskXML(dir string, disk Disk) libvirtxml.DomainDisk {
@@ -121,9 +111,9 @@ func diskXML(dir string, disk Disk) libvirtxml.DomainDisk {
 	}
 	d := libvirtxml.DomainDisk{
 		Device: "disk", Source: source(disk.File), Serial: disk.Serial,
-		// A guest does not outlive its host, so its flushes need not reach
-		// the platter. A full host disk is an I/O error, not a paused guest.
-		Driver: &libvirtxml.DomainDiskDriver{Name: "qemu", Type: "raw", Cache: "unsafe", ErrorPolicy: "report"},
+		// A guest's disks do not outlive its host, so its flushes need not reach the platter. A full host
+		// disk is an I/O error, not a paused guest. Without unmap, a move would fill in a disk's holes.
+		Driver: &libvirtxml.DomainDiskDriver{Name: "qemu", Type: "raw", Cache: "unsafe", ErrorPolicy: "report", Discard: "unmap"},
 	}
 	if disk.ReadOnly {
 		d.ReadOnly = &libvirtxml.DomainDiskReadOnly{}

@@ -17,7 +17,7 @@ func host() *Libvirt {
 
 func guest() Spec {
 	return Spec{
-		Name: "job-1", Accelerator: api.KVM, CPUs: 2, Memory: 512 * api.MiB, Limits: Limits{Quota: 0.25, Shares: 700},
+		Name: "job-1", Accelerator: api.KVM, Platform: api.Platform{CPUModel: "EPYC", MachineType: "pc-q35-7.2"}, CPUs: 2, Memory: 512 * api.MiB, Limits: Limits{Quota: 0.25, Shares: 700},
 		Disks: []Disk{{File: "scratch", Serial: "first"}, {File: "outbox", Serial: "second"}}, Ports: []string{"control", "log"},
 	}
 }
@@ -28,7 +28,11 @@ func parsedDomain(t *testing.T, h *Libvirt, s Spec) (d libvirtxml.Domain) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text, err := h.domainXML(s, p)
+	built, err := h.domainXML(s, p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := built.Marshal()
 	if err == nil {
 		err = d.Unmarshal(text)
 	}
@@ -78,9 +82,9 @@ func TestADomainBootsItsKernelOnlyOnce(t *testing.T) {
 	}
 }
 
-func TestKVMPassesTheCPUThroughAndEmulationNamesOne(t *testing.T) {
+func TestAGuestHasTheHardwareOfItsPlatform(t *testing.T) {
 	s := guest()
-	if d := parsedDomain(t, host(), s); d.Type != "kvm" || d.CPU.Mode != "host-passthrough" {
+	if d := parsedDomain(t, host(), s); d.Type != "kvm" || d.CPU.Model.Value != "EPYC" || d.CPU.Model.Fallback != "forbid" || d.OS.Type.Machine != "pc-q35-7.2" {
 		t.Errorf("under KVM: type %s, CPU %+v", d.Type, d.CPU)
 	}
 	s.Accelerator = api.Emulation

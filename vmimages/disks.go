@@ -40,12 +40,7 @@ func MakeScratch(ctx context.Context, disk string, task protocol.Task, inputs []
 		return err
 	}
 
-	const blockSize, forTables = 4096, 32 // the file system keeps under 1/32 for itself
-	size := room + 2*protocol.MaxLog
-	for _, in := range inputs {
-		size += in.Size + 4*blockSize
-	}
-	if err := MakeBlank(disk, size+size/forTables); err != nil {
+	if err := MakeBlank(disk, ScratchSize(inputs, room)); err != nil {
 		return err
 	}
 	// Nothing on it must survive a crash, so it has no journal and no spare superblocks.
@@ -53,6 +48,18 @@ func MakeScratch(ctx context.Context, disk string, task protocol.Task, inputs []
 		"-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0",
 		"-d", staging, disk)
 	return err
+}
+
+const blockSize = 4096
+
+// ScratchSize is that of the disk that MakeScratch writes.
+func ScratchSize(inputs []Input, room int64) int64 {
+	const forTables = 32 // the file system keeps under 1/32 for itself
+	size := room + 2*protocol.MaxLog
+	for _, in := range inputs {
+		size += in.Size + 4*blockSize
+	}
+	return size + size/forTables
 }
 
 func stage(dir string, task protocol.Task, inputs []Input) error {

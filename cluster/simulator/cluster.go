@@ -27,8 +27,9 @@ type cluster struct {
 	medium medium
 	ledger ledger
 
-	scheduler *scheduler.Scheduler
-	detector  *liveness.Detector
+	scheduler   *scheduler.Scheduler
+	detector    *liveness.Detector
+	reliability scheduler.Reliability // as the scheduler was last told
 
 	hosts     []*host
 	hostsByID map[api.HostID]*host
@@ -47,6 +48,8 @@ type settings struct {
 	// dropped are the timers that never reach the scheduler.
 	dropped    []scheduler.TimerKind
 	stragglers float64
+	// carriesOn has hosts take checkpoints and move guests.
+	carriesOn bool
 }
 
 // medium is the network and the replicated log.
@@ -110,6 +113,12 @@ func (c *cluster) followUp(ops []state.Op) {
 			tell(op.Attempt)
 		case state.Reserve:
 			tell(c.medium.view().Attempt(op.Attempt))
+		case state.Delete:
+			if op.Table == state.Attempts { // it does not say whose room that was
+				for _, h := range c.hosts {
+					c.medium.carry(h, h.takeAssignments)
+				}
+			}
 		case state.SetStatus:
 			c.observe(op.Job, op.Status)
 		}
@@ -170,6 +179,7 @@ type job struct {
 	programs  []Program // by task
 	started   []bool    // by task
 	unstarted int
+	lostGuest bool
 }
 
 // nextSubmission names the job that is about to be submitted.
@@ -219,7 +229,7 @@ func (c *cluster) observe(id api.JobID, status model.Status) {
 		return
 	}
 	j.Took, j.Used = status.FinishedAt.Sub(j.submitted), status.Usage.CPUTime
-	c.ledger.ended(j.submitted, status)
+	c.ledger.ended(j.submitted, status, j.lostGuest)
 	delete(c.jobs, id)
 	if !status.BestEffort() {
 		c.promised--

@@ -65,7 +65,7 @@ type entry struct {
 
 // playFaults runs a cluster under faults, and then without until all its work has ended.
 func playFaults(t *testing.T, seed uint64) *faultyWorld {
-	set := settings{rng: rand.New(rand.NewPCG(seed, 0)), heartbeat: 2 * time.Second, stragglers: 0.05}
+	set := settings{rng: rand.New(rand.NewPCG(seed, 0)), heartbeat: 2 * time.Second, stragglers: 0.05, carriesOn: true}
 	c := newCluster(epoch, state.New().Freeze(), set, newLedger(epoch, epoch.Add(faultyTime), 1))
 	w := &faultyWorld{cluster: c, t: t, launches: launches{}, replica: state.New(), log: sha256.New(), cutOff: map[*host]time.Time{}, faults: map[string]int{}}
 	c.medium = w
@@ -76,7 +76,7 @@ func playFaults(t *testing.T, seed uint64) *faultyWorld {
 	w.every(5*time.Minute, w.createLease)
 	w.every(2*time.Minute, w.cancelJob)
 	w.every(2*time.Minute, w.extendJob)
-	w.every(6*time.Minute, w.drainHost)
+	w.every(3*time.Minute, w.drainHost)
 	w.every(4*time.Minute, w.crashHost)
 	w.every(4*time.Minute, w.cutOffHost)
 	w.every(time.Minute, w.changeLeader)
@@ -227,6 +227,9 @@ func (w *faultyWorld) drainHost() {
 func (w *faultyWorld) submitJob() {
 	work := api.CPUTime(10 + 80*w.rng.Float64())
 	spec := api.JobSpec{Command: []string{"run", fmt.Sprint(w.rng.IntN(20))}, Work: work, CPUs: 1 + w.rng.IntN(2), Retries: new(w.rng.IntN(3))}
+	if *spec.Retries > 0 {
+		spec.Checkpoint = api.Checkpointing(15 * time.Second)
+	}
 	if w.rng.IntN(4) == 0 {
 		spec.Stages = []api.Stage{{Name: "a", Tasks: 3}, {Name: "b", Tasks: 3, Follows: []string{"a"}}, {Name: "c", After: []string{"b"}}}
 	}
@@ -282,5 +285,11 @@ type watched struct {
 
 func (w watched) launch(g *guest) {
 	w.world.check(w.world.launches.add(g.attempt))
+	if move := g.move(); move != 0 {
+		w.world.faults["completed move"]++
+		w.world.check(checkOnlyCopy(w.world.hosts, g))
+	} else if g.attempt.Origin != nil {
+		w.world.faults["resumed guest"]++
+	}
 	w.settled.launch(g)
 }

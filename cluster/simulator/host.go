@@ -40,12 +40,18 @@ type host struct {
 	advanced time.Time
 	wake     *action
 	outages  int // that it is in
+
+	awaited []uint64          // the moves to it that are under way
+	copies  map[uint64]*guest // by move: nil while it is being received
 }
 
 func (c *cluster) addHost(cpus int, memory api.Bytes, boot api.CPUTime, model processors) {
 	h := &host{
 		cluster: c, id: api.HostID(strconv.Itoa(len(c.hosts))), boot: boot, cpus: model, advanced: c.now,
 		machine: api.Machine{CPUs: cpus, Capacity: admission.Sellable * api.Rate(cpus), Memory: memory},
+	}
+	if c.carriesOn {
+		h.machine.Platforms, h.copies = platforms, map[uint64]*guest{}
 	}
 	c.hosts, c.hostsByID[h.id] = append(c.hosts, h), h
 	decide(c, scheduler.JoinHost{ID: h.id}, nil)
@@ -68,7 +74,7 @@ func (h *host) takeAssignments() {
 		changed = changed || left[0].result == nil
 		left = left[1:]
 	}
-	h.guests, h.nextHeld = make([]*guest, 0, len(left)+1), time.Time{}
+	h.guests, h.nextHeld, h.awaited = make([]*guest, 0, len(left)+1), time.Time{}, nil
 	for _, a := range placed.Attempts {
 		for len(left) > 0 && left[0].attempt.ID.Series <= a.ID.Series && left[0].attempt.ID != a.ID {
 			drop()
@@ -77,6 +83,10 @@ func (h *host) takeAssignments() {
 		switch {
 		case a.Held:
 			h.nextHeld = a.Reservation.FirstUse(h.nextHeld)
+			continue
+		case a.Arriving:
+			h.nextHeld, h.awaited = a.Reservation.FirstUse(h.nextHeld), append(h.awaited, a.Origin.Move)
+			h.expect(a.Attempt)
 			continue
 		case len(left) > 0 && left[0].attempt.ID == a.ID:
 			g, left = left[0], left[1:]
@@ -131,6 +141,10 @@ func (h *host) settle() {
 	for _, g := range h.guests {
 		switch at, outcome := g.ending(); {
 		case g.result != nil || g.withdrawn():
+		case g.paused():
+			g.rate = 0
+		case !g.launched && g.move() != 0 && h.copies[g.move()] == nil: // it was lost in a crash, just after its move
+			g.end(h.id, model.Lost)
 		case at.After(now):
 			live = append(live, g)
 		default:
@@ -182,6 +196,7 @@ func (h *host) admitToMemory(live []*guest) (running []*guest) {
 func (h *host) launch(g *guest) {
 	g.launched = true
 	h.cpus.launch(g)
+	h.planCheckpoint(g, g.used(), h.cluster.now)
 	if g.job != nil {
 		h.cluster.taskStarted(g.job, g.attempt.Task)
 	}
@@ -217,12 +232,12 @@ func (h *host) report() scheduler.Report {
 	withdrawn := map[api.JobID]uint64{}
 	for _, g := range h.guests {
 		if g.launched {
-			beat.Guests = append(beat.Guests, g.status())
+			beat.Guests = append(beat.Guests, g.status(h.machine.Platforms.Best()))
 		} else if g.withdrawn() {
 			withdrawn[g.attempt.ID.Series] = g.attempt.Withdrawal
 		}
 	}
-	return scheduler.Report{Host: h.id, Machine: h.machine, Heartbeat: beat, Withdrawn: withdrawn}
+	return scheduler.Report{Host: h.id, Machine: h.machine, Heartbeat: beat, Withdrawn: withdrawn, Arrivals: h.arrivals()}
 }
 
 // fail begins an outage, which loses the host's guests and all that they have done.
@@ -233,9 +248,10 @@ func (h *host) fail() {
 	}
 	h.advance()
 	h.wakeAt(never)
+	clear(h.copies)
 	for _, g := range h.guests {
 		if g.launched && g.result == nil {
-			h.cluster.ledger.lost(h.cluster.now, g.cpu)
+			h.loseWork(g)
 			g.end(h.id, model.Lost)
 		}
 	}

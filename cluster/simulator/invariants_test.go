@@ -71,7 +71,8 @@ func checkJob(view *state.View, job *model.Job) error {
 		if n := successes(task); n > 1 || n == 0 && job.State == api.Succeeded {
 			return fmt.Errorf("task %s has succeeded %d times, and its job is %s", task.ID, n, job.State)
 		}
-		if n := len(view.Attempts.Get(task.ID)); n > 1+*job.Spec.Retries {
+		moved := func(a *model.Attempt) bool { return !a.Live() && a.End.Outcome == model.Moved }
+		if n := len(slices.DeleteFunc(slices.Clone(view.Attempts.Get(task.ID)), moved)); n > 1+*job.Spec.Retries {
 			return fmt.Errorf("task %s has had %d attempts, with %d retries", task.ID, n, *job.Spec.Retries)
 		}
 	}
@@ -100,6 +101,12 @@ func checkSeries(view *state.View) error {
 		}
 		a := series[len(series)-1]
 		memory += a.Share().Memory
+		if arrival := view.Latest(model.ArrivalID(a.Series())); (arrival != nil) != (view.Latest(a.Series()).Move.ID != 0) {
+			return fmt.Errorf("the move of %s and the room that is held for it disagree", a.Series())
+		}
+		if !a.Live() && slices.ContainsFunc(view.CheckpointsOf(a.ID.Series), func(c *state.Checkpoint) bool { return !c.Obsolete }) {
+			return fmt.Errorf("%s has ended, and keeps a checkpoint", a.ID.Series)
+		}
 		listed := slices.ContainsFunc(view.On(a.Host).Attempts, func(placed state.PlacedAttempt) bool { return placed.ID == a.ID })
 		if listed != (a.Live() && a.Host != "") {
 			return fmt.Errorf("%v is %s on host %q, whose list disagrees", a.ID, a.State(), a.Host)
@@ -121,6 +128,17 @@ func checkOp(view *state.View, op state.Op) error {
 	case state.PutAttempt:
 		if was := view.Attempt(op.Attempt.ID); was != nil && !was.Live() && !reflect.DeepEqual(was, op.Attempt) {
 			return fmt.Errorf("%v had ended, and is overwritten", was.ID)
+		}
+	}
+	return nil
+}
+
+// checkOnlyCopy fails if a guest that has been moved could also run where it came from.
+func checkOnlyCopy(hosts []*host, moved *guest) error {
+	before := model.AttemptID{Series: moved.attempt.ID.Series, Number: moved.attempt.ID.Number - 1}
+	for _, h := range hosts {
+		if slices.ContainsFunc(h.guests, func(g *guest) bool { return g.attempt.ID == before && g.result == nil && !g.paused() }) {
+			return fmt.Errorf("%v starts while %v can still run on host %s", moved.attempt.ID, before, h.id)
 		}
 	}
 	return nil

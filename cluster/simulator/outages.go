@@ -52,7 +52,6 @@ type assessor struct {
 	until   time.Time
 	model   reliability.Model
 	fitted  time.Time
-	latest  scheduler.Reliability
 }
 
 // assess starts an assessor, which judges every host once a day between two times.
@@ -68,8 +67,8 @@ func (a *assessor) judgeAll() {
 	if c.now.Sub(a.fitted) >= refitEvery || a.model == (reliability.Model{}) {
 		a.model, a.fitted = reliability.Fit(c.now, records), c.now
 	}
-	a.latest = scheduler.Judge(c.now, a.model, ids, records)
-	decide(c, a.latest, nil)
+	c.reliability = scheduler.Judge(c.now, a.model, ids, records)
+	decide(c, c.reliability, nil)
 	if c.now.Before(a.until) {
 		c.at(c.now.Add(judgeEvery), a.judgeAll)
 	}
@@ -77,14 +76,14 @@ func (a *assessor) judgeAll() {
 
 // judgeRestarted judges a host that has just come back, once the scheduler has heard from it.
 func (a *assessor) judgeRestarted(h *host) {
-	if a.latest.Hosts == nil {
+	if a.cluster.reliability.Hosts == nil {
 		return
 	}
 	c := a.cluster
 	c.at(c.now, func() {
 		ids, records := scheduler.OutageRecords(c.medium.view())
-		a.latest.Hosts = maps.Clone(a.latest.Hosts)
-		a.latest.Hosts[h.id] = a.model.Of(c.now, records[slices.Index(ids, h.id)])
-		decide(c, a.latest, nil)
+		c.reliability.Hosts = maps.Clone(c.reliability.Hosts)
+		c.reliability.Hosts[h.id] = a.model.Of(c.now, records[slices.Index(ids, h.id)])
+		decide(c, c.reliability, nil)
 	})
 }

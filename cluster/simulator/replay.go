@@ -19,8 +19,8 @@ const (
 	replayBoot api.CPUTime = 2.5 // as measured on emulated guests
 	// startUp is added to every deadline, so that the shortest jobs have time to boot.
 	startUp = 10 * time.Second
-	// perCPU is the memory that a best-effort guest has for each CPU, and so has its host.
-	// Memory is not overcommitted, which keeps such guests from sharing a CPU.
+	// perCPU is the memory that a guest has for each CPU. With best-effort jobs so has its host,
+	// which keeps them from sharing a CPU, since memory is not overcommitted.
 	perCPU = api.GiB
 )
 
@@ -33,10 +33,11 @@ const (
 	Prediction  Feature = "prediction"  // users' requests are reserved, and the queue is first come, first served
 	Reliability Feature = "reliability" // any host that fits is as likely as another
 	Broker      Feature = "broker"      // every job goes on to admission
+	Checkpoints Feature = "checkpoints" // a task whose host fails starts again from nothing
 )
 
 // Features lists them all.
-var Features = []Feature{Feedback, Prediction, Reliability, Broker}
+var Features = []Feature{Feedback, Prediction, Reliability, Broker, Checkpoints}
 
 // Replay is a site's log, and a fleet to play it on for months of virtual time.
 type Replay struct {
@@ -54,6 +55,8 @@ type Replay struct {
 	Slack float64
 
 	Without []Feature
+	// Checkpoint is what every job asks for.
+	Checkpoint api.Checkpointing
 	// Unwarned hides outages from placement, which then takes the least busy host.
 	Unwarned bool
 }
@@ -97,9 +100,9 @@ func (s *Replay) newCluster(from, until time.Time) *cluster {
 	}
 	// Steering looks at a job every second, and has no time to move where there is one stage.
 	unsteered := []scheduler.TimerKind{scheduler.Steer, scheduler.Release}
-	c := newCluster(began.UTC(), tenants.Freeze(), settings{config: s.config(), dropped: unsteered}, newLedger(from, until, s.Hosts*s.CPUs))
+	c := newCluster(began.UTC(), tenants.Freeze(), settings{config: s.config(), dropped: unsteered, carriesOn: true}, newLedger(from, until, s.Hosts*s.CPUs))
 
-	memory := api.MaxMemory
+	memory := admission.MaxGuests * api.Bytes(s.CPUs) * perCPU
 	if s.Slack == 0 {
 		memory = api.Bytes(s.CPUs) * perCPU
 	}
@@ -157,11 +160,11 @@ func (s *Replay) draft(c *cluster, row int) (scheduler.Draft, []Program) {
 		job.Tasks[i] = model.Task{ID: model.TaskID(job.ID, i), Index: i, Work: work(most)}
 		programs[i] = Steady(work(run.Wall))
 		demands[i] = model.Demand{
-			Size: model.Resources{CPU: api.Rate(cpus)}, Work: work(most), Typical: work(typical),
-			Deadline: job.Deadline, Finish: api.FinishBy, Retries: api.DefaultRetries,
+			Size: model.Resources{CPU: api.Rate(cpus), Memory: api.Bytes(cpus)*perCPU - admission.Footprint(0)}, Work: work(most), Typical: work(typical),
+			Deadline: job.Deadline, Finish: api.FinishBy, Retries: api.DefaultRetries, Checkpoint: s.Checkpoint,
 		}
-		if s.Slack == 0 {
-			demands[i].Size.Memory = api.Bytes(cpus)*perCPU - admission.Footprint(0)
+		if !s.has(Checkpoints) {
+			demands[i].Checkpoint = api.CheckpointOff
 		}
 	}
 	return scheduler.Draft{Job: job, Demands: demands}, programs

@@ -60,11 +60,15 @@ func TestAFailureLosesWhatHadBeenDoneAndAJobHasOneRetry(t *testing.T) {
 	}
 	s := Replay{Hosts: 1, CPUs: 2, Slack: 3, Log: []api.Run{logged(0, 1, 10), logged(1000, 1, 1)}}
 	s.Outages = outages(0, 29, 100) // the job arrives at hour 25
-	if r := replay(t, s, Prediction); r.Jobs != 1 || r.OnTime != 1 || !near(float64(r.LostCPU), 4*3600) {
+	if r := replay(t, s, Prediction, Checkpoints); r.Jobs != 1 || r.OnTime != 1 || !near(float64(r.LostCPU), 4*3600) {
 		t.Errorf("after one failure: %+v", r.Figures)
 	}
+	s.Checkpoint = api.Checkpointing(90 * time.Minute)
+	if r := replay(t, s, Prediction); r.OnTime != 1 || !near(float64(r.LostCPU), 3600) || r.CheckpointCPU == 0 {
+		t.Errorf("after one failure, an hour past the second checkpoint: %+v", r.Figures)
+	}
 	s.Outages = outages(0, 29, 32, 100)
-	if r := replay(t, s, Prediction); r.Finished != 0 || r.LostGuests != 2 || !near(float64(r.LostCPU), 6*3600) {
+	if r := replay(t, s, Prediction); r.Finished != 0 || r.LostGuests != 2 || r.MissedAfterLoss != 1 || !near(float64(r.LostCPU), 6*3600) {
 		t.Errorf("after two: %+v", r.Figures)
 	}
 }
@@ -73,7 +77,7 @@ func TestAnOutageWithNoEndLastsOnlyIfItIsTheHostsLast(t *testing.T) {
 	for _, up := range []time.Time{{}, time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)} {
 		s := Replay{Hosts: 1, CPUs: 2, Slack: 3, Log: []api.Run{logged(0, 1, 100), logged(1000, 1, 1)}}
 		s.Outages = []api.Outage{{Host: "a", Down: hour(0), Up: up}, {Host: "a", Down: hour(100), Up: up}}
-		if r := replay(t, s, Prediction); r.Accepted != 1 || r.Finished != 0 || !near(float64(r.LostCPU), 75*3600) {
+		if r := replay(t, s, Prediction, Checkpoints); r.Accepted != 1 || r.Finished != 0 || !near(float64(r.LostCPU), 75*3600) {
 			t.Errorf("up at %v: %+v", up, r.Figures)
 		}
 	}

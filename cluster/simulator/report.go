@@ -24,6 +24,9 @@ type Figures struct {
 	LongestWait float64     `json:"longest_wait_seconds"`
 	LostCPU     api.CPUTime `json:"lost_cpu_seconds"`
 	LostGuests  int         `json:"lost_guests"`
+	// MissedAfterLoss are the jobs that lost a guest, and then were late or did not finish.
+	MissedAfterLoss int         `json:"missed_after_loss"`
+	CheckpointCPU   api.CPUTime `json:"checkpoint_cpu_seconds"`
 
 	started int
 	waited  float64
@@ -67,16 +70,19 @@ func (l *ledger) started(submitted, now time.Time) {
 	l.at(submitted).add(Figures{started: 1, waited: wait, LongestWait: wait})
 }
 
-func (l *ledger) ended(submitted time.Time, status model.Status) {
-	if status.State != api.Succeeded {
-		return
-	}
+func (l *ledger) ended(submitted time.Time, status model.Status, lostGuest bool) {
 	f := l.at(submitted)
-	f.Finished++
-	if !status.Late() {
+	if status.State == api.Succeeded {
+		f.Finished++
+	}
+	if status.State == api.Succeeded && !status.Late() {
 		f.OnTime++
+	} else if lostGuest {
+		f.MissedAfterLoss++
 	}
 }
+
+func (l *ledger) checkpointed(now time.Time, cost api.CPUTime) { l.at(now).CheckpointCPU += cost }
 
 func (l *ledger) lost(now time.Time, cpu api.CPUTime) {
 	l.at(now).add(Figures{LostGuests: 1, LostCPU: cpu})
@@ -111,6 +117,8 @@ func (f *Figures) add(more Figures) {
 	f.LongestWait = max(f.LongestWait, more.LongestWait)
 	f.LostCPU += more.LostCPU
 	f.LostGuests += more.LostGuests
+	f.MissedAfterLoss += more.MissedAfterLoss
+	f.CheckpointCPU += more.CheckpointCPU
 	f.started += more.started
 	f.waited += more.waited
 	f.used += more.used

@@ -27,14 +27,15 @@ func (settled) launch(g *guest) { g.boot *= api.CPUTime(g.CPUs) }
 func (s settled) delivered() api.Rate { return api.Rate(s.cpus) }
 
 // cost is all the CPU time that a guest will take.
-func (settled) cost(g *guest) api.CPUTime { return g.boot + g.program.total()/api.CPUTime(g.speed) }
+func (settled) cost(g *guest) api.CPUTime { return g.boot + max(0, g.work()-g.Inherited.CPUTime) }
 
 func (s settled) advance(g *guest, since, now time.Time) {
 	g.cpu += g.rate.For(now.Sub(since))
+	g.host.takeCheckpoints(g)
 	if cost := s.cost(g); cost-g.cpu < 1e-3 {
 		g.stored = now
 	} else if g.cpu > g.boot {
-		g.progress = float64(g.used() / (cost - g.boot))
+		g.progress = float64(g.used() / g.work())
 	}
 }
 
@@ -62,7 +63,8 @@ func (s settled) allocate(now, nextStart time.Time, running []*guest) (until tim
 	until = never
 	guests := make([]controller.Guest, len(running))
 	for i, g := range running {
-		guests[i] = controller.Guest{Job: g.Job, Reading: controller.Reading{CPU: g.cpu, Phase: controller.Running, Progress: float64(g.cpu / s.cost(g))}}
+		progress := float64((g.Inherited.CPUTime + g.cpu) / (g.Inherited.CPUTime + s.cost(g)))
+		guests[i] = controller.Guest{Job: g.Job, Reading: controller.Reading{CPU: g.cpu, Phase: controller.Running, Progress: progress}}
 		if left := g.Deadline.Sub(now); left > 0 {
 			until = times.Earlier(until, now.Add(max(soonestLook, left/lookAgain)))
 			until = times.Earlier(until, nextStep(now, g.Reservation))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,8 +38,9 @@ type agent struct {
 
 	env      *attempt.Env
 	attempts []*attempt.Attempt
-	running  sync.WaitGroup // their goroutines
-	nextHeld time.Time      // see agentapi.Assignments
+	running  sync.WaitGroup        // their goroutines
+	wanted   []agentapi.Assignment // those that have no attempt yet
+	nextHeld time.Time             // see agentapi.Assignments
 
 	metrics     metrics
 	report      atomic.Pointer[agentapi.Report]
@@ -52,9 +54,10 @@ func newAgent(config Config, offer api.Machine, servers servers, env attempt.Env
 	env.Log = config.Log
 	env.MaxRunTime = config.MaxRunTime
 	env.StopGuests = config.StopGuests
-	env.Accelerator = offer.Accelerator
+	env.Accelerator, env.Platforms = offer.Accelerator, offer.Platforms
 	env.Servers = servers
 	env.Changed = wait.NewSignal()
+	env.Advice = new(atomic.Pointer[agentapi.Reply])
 	a := &agent{
 		Config: config, offer: offer, servers: servers, env: &env, controller: controller.NewHost(offer.CPUs),
 		metrics: newMetrics(), reportNow: wait.NewSignal(), clockSynced: make(chan struct{}),
@@ -120,7 +123,7 @@ func (a *agent) run(ctx context.Context) error {
 			return nil
 		case latest := <-assignments:
 			a.nextHeld = latest.NextHeld
-			a.assign(attemptsCtx, latest.List)
+			a.assign(latest.List)
 		case <-a.env.Changed:
 			a.publish()
 			a.reportNow.Raise()
@@ -131,6 +134,7 @@ func (a *agent) run(ctx context.Context) error {
 			a.publish()
 		}
 		a.enforce(time.Now())
+		a.startWanted(attemptsCtx)
 	}
 }
 
@@ -163,21 +167,34 @@ func (a *agent) forEach(do func(*attempt.Attempt)) {
 }
 
 // assign makes the attempts match what the cluster wants.
-func (a *agent) assign(ctx context.Context, list []agentapi.Assignment) {
+func (a *agent) assign(list []agentapi.Assignment) {
 	wanted := make(map[agentapi.AttemptID]agentapi.Assignment, len(list))
 	for _, assignment := range list {
 		wanted[assignment.AttemptID] = assignment
 	}
 	for _, t := range a.attempts {
-		if assignment, ok := wanted[t.ID]; ok {
+		if assignment := wanted[t.ID]; t.Is(assignment) {
 			t.Reassign(assignment)
 			delete(wanted, t.ID)
 		} else {
 			t.Unassign()
 		}
 	}
-	for _, assignment := range wanted {
+	a.wanted = slices.Collect(maps.Values(wanted))
+}
+
+// startWanted starts each new attempt once no earlier one has its name, and so its files.
+func (a *agent) startWanted(ctx context.Context) {
+	before := len(a.attempts)
+	a.wanted = slices.DeleteFunc(a.wanted, func(assignment agentapi.Assignment) bool {
+		if slices.ContainsFunc(a.attempts[:before], func(t *attempt.Attempt) bool { return t.ID == assignment.AttemptID }) {
+			return false
+		}
 		a.start(ctx, storage.Record{Assignment: assignment, Launched: assignment.Begun})
+		return true
+	})
+	if len(a.attempts) > before {
+		a.enforce(time.Now())
 	}
 }
 
@@ -215,17 +232,20 @@ func (a *agent) awaitAttempts(timeout time.Duration) {
 func (a *agent) publish() {
 	report := agentapi.Report{
 		Machine: a.offer, Costs: a.env.Costs.Current(), Delivered: a.controller.Delivered(), Images: a.env.Images.List(),
-		Withdrawn: map[api.JobID]uint64{},
+		Withdrawn: map[api.JobID]uint64{}, Arrivals: map[api.JobID]agentapi.Arrival{},
 	}
 	if a.env.Libvirtd.Unreachable() {
 		report.Fault = hypervisor.ErrUnreachable.Error()
 	}
 	for _, t := range a.attempts {
 		s := t.Snapshot()
-		if s.Launched {
+		switch {
+		case s.Launched:
 			report.Attempts = append(report.Attempts, s.Status(a.env.Clock))
-		} else if withdrawal := s.ConfirmedWithdrawal(); withdrawal != 0 {
-			report.Withdrawn[s.Job] = withdrawal
+		case s.State == attempt.Arrived:
+			report.Arrivals[s.Job] = s.Arrival
+		case s.ConfirmedWithdrawal() != 0:
+			report.Withdrawn[s.Job] = s.ConfirmedWithdrawal()
 		}
 	}
 	a.report.Store(&report)

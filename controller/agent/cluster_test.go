@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,8 @@ type cluster struct {
 	fetches     int
 	screen      string
 	keys        chan string
+	checkpoints []agentapi.StoredCheckpoint
+	tunnels     chan net.Conn // the other host's end of each that is asked for
 }
 
 type liveLog struct {
@@ -36,7 +39,7 @@ type liveLog struct {
 
 func newCluster() *cluster {
 	return &cluster{
-		assignments: agentapi.Assignments{Revision: 1}, changed: make(chan struct{}), keys: make(chan string),
+		assignments: agentapi.Assignments{Revision: 1}, changed: make(chan struct{}), keys: make(chan string), tunnels: make(chan net.Conn),
 		blobs: map[api.Digest]string{}, live: map[liveLog]string{}, results: map[agentapi.AttemptID]agentapi.Result{},
 	}
 }
@@ -171,4 +174,21 @@ func (c *cluster) Finish(ctx context.Context, r agentapi.Result) error {
 			c.results[r.AttemptID] = r
 		}
 	})
+}
+
+func (c *cluster) AddCheckpoint(ctx context.Context, checkpoint agentapi.StoredCheckpoint) error {
+	return c.serve(ctx, func() { c.checkpoints = append(c.checkpoints, checkpoint) })
+}
+
+// Tunnel meets the other host's cluster, if that has the same tunnels.
+func (c *cluster) Tunnel(ctx context.Context, _ api.JobID, _ uint64) (io.ReadWriteCloser, error) {
+	own, other := net.Pipe()
+	select {
+	case c.tunnels <- other:
+		return own, nil
+	case offered := <-c.tunnels:
+		return offered, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }

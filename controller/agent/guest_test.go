@@ -77,6 +77,10 @@ func (g *guest) panics(why string) {
 
 func (g *guest) boot() {
 	g.Compute(bootCPU)
+	g.serve()
+}
+
+func (g *guest) serve() {
 	g.ports.Go(g.obey)
 	g.ports.Go(g.sendLogs)
 	g.ports.Go(func() {

@@ -108,7 +108,11 @@ func bootOnce(ctx context.Context, h host.Driver, accelerator api.Accelerator, t
 	if err != nil {
 		return Probe{}, err
 	}
-	spec.Accelerator = accelerator
+	platforms, err := h.Platforms(ctx, accelerator)
+	if err != nil {
+		return Probe{}, err
+	}
+	spec.Accelerator, spec.Platform = accelerator, platforms.Best()
 	if err := uninterrupted(ctx, func(ctx context.Context) error { return h.Start(ctx, spec) }); err != nil {
 		return Probe{}, err
 	}

@@ -53,6 +53,7 @@ func (a *agent) sendReports(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		a.env.Advice.Store(&reply)
 		a.metrics.reported.SetToCurrentTime()
 		err = errors.Join(a.syncClock(asked, reply.Now, first), a.servers.Maintain(ctx, reply))
 		if ctx.Err() == nil {

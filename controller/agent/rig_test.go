@@ -34,21 +34,24 @@ type rig struct {
 }
 
 func onRig(t *testing.T, test func(*testing.T, *rig)) {
-	synctest.Test(t, func(t *testing.T) {
-		r := &rig{
-			cluster: newCluster(), t: t, probed: bootCPU,
-			config: Config{Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))},
-			offer:  api.Machine{Name: "host", Accelerator: api.Emulation, CPUs: 2, Capacity: 1.8, Memory: 4 * api.GiB, ImageCache: api.MiB},
-		}
-		r.servers = r.cluster
-		r.driver = fake.New(t.TempDir(), r.offer.CPUs, func(g *fake.Guest) {
-			s, _ := r.scripts.Load(g.Spec.Name)
-			perform(t, g, s.(script))
-		})
-		r.libvirt = r.driver
-		t.Cleanup(r.driver.Close)
-		test(t, r)
+	synctest.Test(t, func(t *testing.T) { test(t, newRig(t)) })
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{
+		cluster: newCluster(), t: t, probed: bootCPU,
+		config: Config{Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))},
+		offer:  api.Machine{Name: "host", Accelerator: api.Emulation, CPUs: 2, Capacity: 1.8, Memory: 4 * api.GiB, ImageCache: api.MiB},
+	}
+	r.servers = r.cluster
+	r.driver = fake.New(t.TempDir(), r.offer.CPUs, func(g *fake.Guest) {
+		s, _ := r.scripts.Load(g.Spec.Name)
+		perform(t, g, s.(script))
 	})
+	r.libvirt = r.driver
+	t.Cleanup(r.driver.Close)
+	r.offer.Platforms, _ = r.driver.Platforms(t.Context(), r.offer.Accelerator)
+	return r
 }
 
 func (r *rig) newAgent() *agent {

@@ -123,6 +123,10 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
+	machine.Platforms, err = libvirt.Platforms(ctx, machine.Accelerator)
+	if err != nil {
+		return err
+	}
 	images, err := storage.OpenImageCache(libvirt.ImageDir(), machine.ImageCache)
 	if err != nil {
 		return fmt.Errorf("opening the image cache: %w", err)

@@ -44,7 +44,7 @@ func (h *Hypervisor) allot() {
 	}
 }
 
-func (g *Guest) busy() bool { return g.state.Running && g.computing }
+func (g *Guest) busy() bool { return g.state.Running && !g.state.Paused && g.computing }
 
 func (g *Guest) shares() api.Rate { return api.Rate(max(2, g.state.Limits.Shares)) }
 

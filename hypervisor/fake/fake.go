@@ -40,8 +40,10 @@ type State struct {
 	Starts  int
 	Running bool
 	Saved   bool
-	Limits  hypervisor.Limits
-	CPU     api.CPUTime // since its last start, through any saves
+	// A guest that is copied is unsettled, and may be paused. It then has no CPU, though its player goes on.
+	Unsettled, Paused bool
+	Limits            hypervisor.Limits
+	CPU               api.CPUTime // since its last start, through any saves
 }
 
 // New returns a host that keeps its guests' files in dir. It calls play for each
@@ -172,6 +174,10 @@ func (h *Hypervisor) Dir(name string) (string, error) {
 
 // Start boots a guest, whose disks must exist.
 func (h *Hypervisor) Start(ctx context.Context, spec hypervisor.Spec) error {
+	return h.create(ctx, spec, nil, false)
+}
+
+func (h *Hypervisor) create(ctx context.Context, spec hypervisor.Spec, memory []byte, paused bool) error {
 	if err := h.awaitDaemon(ctx, spec.Name); err != nil {
 		return err
 	}
@@ -186,7 +192,7 @@ func (h *Hypervisor) Start(ctx context.Context, spec hypervisor.Spec) error {
 	}
 	g := &Guest{
 		Spec: spec, Dir: dir, host: h, done: make(chan struct{}), ports: map[string]net.Conn{},
-		state: State{Starts: 1, Running: true, Limits: spec.Limits},
+		state: State{Starts: 1, Running: true, Limits: spec.Limits, Unsettled: paused, Paused: paused}, memory: memory,
 	}
 	pressed := make(chan struct{})
 	g.PowerButton, g.press = pressed, sync.OnceFunc(func() { close(pressed) })

@@ -22,6 +22,7 @@ type Guest struct {
 	// The rest is under the host's lock.
 	state     State
 	sample    hypervisor.Sample
+	memory    []byte
 	computing bool
 	rate      api.Rate
 	ports     map[string]net.Conn // the guest's end of each that has a peer

@@ -37,6 +37,12 @@ type Assignment struct {
 	// Withdrawal, unless it is 0, asks the agent not to start the attempt, and to say
 	// if it has not. Only then can it be moved without the risk of starting twice.
 	Withdrawal uint64 `json:"recall,omitempty"`
+
+	// CheckpointAllowance is the part of the reservation that is for checkpoints.
+	CheckpointAllowance api.CPUTime `json:"checkpoint_allowance_seconds,omitempty"`
+	Origin              Origin      `json:"origin,omitzero" required:"false"`
+	// Departure, unless it is 0, is a move by which the agent is to send the guest away.
+	Departure uint64 `json:"departure,omitempty"`
 }
 
 // OwnKernel reports whether the guest is a VM image.
@@ -65,6 +71,8 @@ type Report struct {
 	Images map[api.Digest]api.CPUTime `json:"images,omitempty"`
 	// Withdrawn has the Withdrawal of each attempt that will not be started while that stands.
 	Withdrawn map[api.JobID]uint64 `json:"yielded,omitempty"`
+	// Arrivals are the guests that have come whole, and are paused until the cluster gives them to this host.
+	Arrivals map[api.JobID]Arrival `json:"arrivals,omitempty"`
 }
 
 // Reply answers a Report.
@@ -72,6 +80,9 @@ type Reply struct {
 	Now     time.Time     `json:"now"`     // by the leader's clock, which deadlines go by
 	Next    time.Duration `json:"next_ns"` // when to report again, if there is no news
 	Servers []string      `json:"servers"`
+
+	Platform api.Platform `json:"platform,omitzero" required:"false"` // for new guests
+	Hazard   float64      `json:"hazard,omitempty"`                   // the host's failures a day
 }
 
 // Milestones are the facts about a live attempt that change seldom, and are
@@ -95,23 +106,29 @@ type AttemptStatus struct {
 	// Owed and Overrun are as in controller.Forecast.
 	Owed    api.CPUTime `json:"owed_seconds,omitempty"`
 	Overrun api.CPUTime `json:"overrun_seconds,omitempty"`
+
+	Platform  api.Platform    `json:"platform,omitzero" required:"false"`
+	Departure DepartureStatus `json:"departure,omitzero" required:"false"`
 }
 
 // Ending is how an attempt came to an end.
 type Ending string
 
-// The endings. After the last two the job is tried again, if it may be.
+// The endings. After the last three the job is tried again, if it may be.
 const (
 	Exited   Ending = "exited"   // the program ended
 	Stopped  Ending = "stopped"  // Pacer ended it
 	Crashed  Ending = "crashed"  // its guest panicked, or never booted
 	Vanished Ending = "vanished" // its guest was destroyed from outside
+
+	Unrestored Ending = "unrestored" // its checkpoint could not be read back
 )
 
 // Result is the end of an attempt. Its blobs are stored before it is sent.
 type Result struct {
 	AttemptID
-	Ending    Ending    `json:"ending" enum:"exited,stopped,crashed,vanished"`
+	Ending    Ending    `json:"ending" enum:"exited,stopped,crashed,vanished,unrestored"`
+	Move      uint64    `json:"move,omitempty"` // of its Origin
 	Reason    string    `json:"reason,omitempty"`
 	StartedAt time.Time `json:"started_at,omitzero" required:"false"`
 	api.Usage

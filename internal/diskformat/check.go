@@ -15,3 +15,9 @@ func Check(image *io.SectionReader, format api.Format) (Disk, error) {
 	}
 	return disk, err
 }
+
+// CheckOverlay fails if a qcow2 file would have QEMU open any other, given that QEMU is told what is below it.
+func CheckOverlay(overlay *io.SectionReader) error {
+	_, err := readHeader(overlay)
+	return err
+}

@@ -93,8 +93,6 @@ func (h header) check() error {
 	switch {
 	case h.Version != 2 && h.Version != 3:
 		return fmt.Errorf("the image is qcow version %d, not 2 or 3; convert it with: qemu-img convert -O qcow2 DISK new.qcow2", h.Version)
-	case h.BackingOffset != 0:
-		return errBacking
 	case h.Incompatible&externalData != 0, h.Autoclear&rawExternalData != 0:
 		return errDataFile
 	case h.Encryption != 0:

@@ -40,6 +40,9 @@ func openQcow2(file *io.SectionReader) (*qcow2, error) {
 	if err != nil {
 		return nil, err
 	}
+	if h.BackingOffset != 0 {
+		return nil, errBacking
+	}
 	q := &qcow2{header: h, file: file, size: int64(h.Size / sector * sector), cluster: 1 << h.ClusterBits, entrySize: 8}
 	if h.Incompatible&extendedL2 != 0 {
 		q.entrySize = 16

@@ -13,7 +13,8 @@ type AttemptID struct {
 }
 
 // Attempt is one guest on one host. It is made when a guest is wanted, and may change hosts until
-// it has one. When it has ended only its logs can grow: the next try is another attempt.
+// it has one. When it has ended only its logs can grow: the next try, or the same guest on the next
+// host, is another attempt.
 type Attempt struct {
 	ID     AttemptID
 	Tenant string
@@ -23,6 +24,10 @@ type Attempt struct {
 
 	Demand
 	Held bool // its inputs are not all there, so its host is not told of it
+
+	Origin   *Origin // nil if its guest boots
+	Arriving bool    // see ArrivalID
+	Move     Move
 
 	Host        api.HostID
 	Placement   *api.Placement
@@ -58,6 +63,16 @@ type Demand struct {
 	Deadline  time.Time // zero for best-effort
 	Finish    api.Finish
 	Retries   int // how many attempts may follow it
+
+	Checkpoint api.Checkpointing
+}
+
+// Checkpointing is off for a last try, from which nothing would be resumed.
+func (d Demand) Checkpointing() api.Checkpointing {
+	if d.Retries == 0 {
+		return api.CheckpointOff
+	}
+	return d.Checkpoint
 }
 
 // BestEffort reports whether there is no deadline, and so nothing to reserve.
@@ -83,6 +98,10 @@ const (
 	Crashed   Outcome = "crashed"   // its guest panicked, hung or never booted
 	Lost      Outcome = "lost"      // its guest or its host went away
 	Cancelled Outcome = "cancelled" // the cluster had no more use for it
+
+	// After these there is always another attempt, which uses up no retry.
+	Moved      Outcome = "moved"      // its guest has gone to another host
+	Unrestored Outcome = "unrestored" // its checkpoint could not be read back
 )
 
 // State is that of a job whose last attempt has this outcome.
@@ -148,8 +167,29 @@ func (a *Attempt) Next() *Attempt {
 	next := &Attempt{
 		ID: AttemptID{a.ID.Series, a.ID.Number + 1}, Tenant: a.Tenant, Owner: a.Owner, Task: a.Task, Backup: a.Backup, Demand: a.Demand,
 	}
-	next.Retries--
+	if a.End == nil || a.End.Outcome != Moved && a.End.Outcome != Unrestored {
+		next.Retries--
+	}
 	return next
+}
+
+// UsageGiven returns a's usage, given what its host has reported. Until it has, that is what a began with.
+func (a *Attempt) UsageGiven(reported api.Usage) api.Usage {
+	switch {
+	case a.End != nil:
+		return a.End.Usage
+	case a.Origin != nil && reported.CPUTime == 0:
+		return a.Origin.Usage
+	}
+	return reported
+}
+
+// WaitLeft is how much of a wait is left to a, after any guest that it carries on.
+func (a *Attempt) WaitLeft(wait time.Duration) time.Duration {
+	if a.Origin == nil {
+		return wait
+	}
+	return max(0, wait-a.Origin.Usage.Idle(a.Size.VCPUs()))
 }
 
 // MoveTo gives a another host, or with "" none. What it had on the last is gone.
@@ -169,7 +209,7 @@ func (a *Attempt) BorrowLimit() api.CPUTime {
 // Share is what a counts against its tenant's quota.
 func (a *Attempt) Share() api.Share {
 	switch {
-	case !a.Live():
+	case !a.Live(), a.Arriving:
 	case !a.BestEffort():
 		return api.Share{Work: a.Work + a.Borrowed, Memory: a.Size.Memory}
 	case a.Host != "":

@@ -118,6 +118,9 @@ func (c *Client) send(ctx context.Context, address string, r Request) (io.ReadCl
 		req.ContentLength = r.Body.Size()
 		req.Body = io.NopCloser(requestBody{io.NewSectionReader(r.Body, 0, r.Body.Size())})
 	}
+	if r.stream != nil {
+		req.Body = r.stream()
+	}
 	if r.Header != nil {
 		req.Header = r.Header.Clone()
 	}

@@ -14,6 +14,8 @@ type Request struct {
 	Path   string // with its query, escaped
 	Header http.Header
 	Body   *io.SectionReader // nil for none; read from its start for each server tried
+
+	stream func() io.ReadCloser // makes a body of unknown length, for each server tried
 }
 
 // Get returns a request that only reads.

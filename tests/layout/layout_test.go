@@ -20,8 +20,8 @@ var ours = map[string][]string{
 	"api":               {"internal/rest"},
 	"admission":         {"api", "admission/...", "internal/model", "internal/times"},
 	"controller":        {"api", "internal/model"},
-	"controller/agent":  {"api", "admission", "controller", "controller/agent/...", "hypervisor", "vmimages", "vmimages/protocol", "internal/..."},
-	"hypervisor":        {"api", "hypervisor", "internal/programs"},
+	"controller/agent":  {"api", "admission", "admission/checkpoint", "controller", "controller/agent/...", "hypervisor", "vmimages", "vmimages/protocol", "internal/..."},
+	"hypervisor":        {"api", "hypervisor", "internal/programs", "internal/wait"},
 	"vmimages":          {"vmimages/protocol", "internal/programs"},
 	"vmimages/pack":     {"api", "internal/diskformat", "internal/programs"},
 	"vmimages/guest":    {"vmimages/protocol"},
@@ -47,7 +47,7 @@ var theirs = map[string]string{
 
 // pure packages take the time as an argument and do no I/O.
 var (
-	pure   = []string{"admission", "admission/broker", "admission/history", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/internal/liveness", "cluster/internal/present", "cluster/internal/scheduler", "cluster/internal/state", "cluster/simulator", "internal/model", "internal/times"}
+	pure   = []string{"admission", "admission/broker", "admission/checkpoint", "admission/history", "admission/predict", "admission/reliability", "admission/stages", "controller", "cluster/internal/liveness", "cluster/internal/present", "cluster/internal/scheduler", "cluster/internal/state", "cluster/simulator", "internal/model", "internal/times"}
 	impure = []string{"os", "net", "io", "log", "syscall", "context", "sync", "crypto/rand"}
 )
 

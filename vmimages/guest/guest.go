@@ -72,7 +72,7 @@ func serve(sys system) error {
 	go logs.send(logPort)
 	heartbeat := newHeartbeat()
 	stop, released := make(chan struct{}), make(chan struct{})
-	go serveOrders(control, logs, heartbeat, sync.OnceFunc(func() { close(stop) }), released)
+	go serveOrders(control, logs, heartbeat, sys.rejoinNetwork, sync.OnceFunc(func() { close(stop) }), released)
 
 	exit := run(sys, task, heartbeat, logs, meter, stop, func() { go heartbeat.beat(control, task, meter) })
 	peaks := meter.sample()

@@ -51,12 +51,20 @@ func (h *hold) announce(control io.Writer, logs *logs) {
 
 // end sets the clock, and then lets the program go on.
 func (h *hold) end(now time.Time) {
-	if err := unix.Settimeofday(new(unix.NsecToTimeval(now.UnixNano()))); err != nil {
-		fmt.Fprintln(os.Stderr, "The clock cannot be set:", err)
-	}
+	setClock(now)
 	continueAll(h.stopped)
 	syscall.ForkLock.RUnlock()
 	close(h.ended)
+}
+
+// setClock only ever puts the clock forward. An order may have waited, and a clock that has stood still is never ahead.
+func setClock(now time.Time) {
+	if !now.After(time.Now()) {
+		return
+	}
+	if err := unix.Settimeofday(new(unix.NsecToTimeval(now.UnixNano()))); err != nil {
+		fmt.Fprintln(os.Stderr, "The clock cannot be set:", err)
+	}
 }
 
 // stopDescendants stops every process below root, and returns those that were not

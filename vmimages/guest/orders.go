@@ -8,8 +8,9 @@ import (
 )
 
 // serveOrders carries out the host's orders until it is released.
-func serveOrders(control port, logs *logs, heartbeat *heartbeat, stop func(), released chan<- struct{}) {
+func serveOrders(control port, logs *logs, heartbeat *heartbeat, moved, stop func(), released chan<- struct{}) {
 	var held *hold
+	var attempt int
 	test := sync.OnceValue(func() *benchmark { return new(benchmark) }) // only a host's trial guest needs one
 	for orders := protocol.NewReader[protocol.Order](control); ; {
 		switch order, err := orders.Next(); {
@@ -29,6 +30,12 @@ func serveOrders(control port, logs *logs, heartbeat *heartbeat, stop func(), re
 		case !order.Resume.IsZero() && held != nil:
 			held.end(order.Resume)
 			held = nil
+		case !order.Clock.IsZero():
+			setClock(order.Clock)
+			if order.Attempt != attempt {
+				attempt = order.Attempt
+				moved()
+			}
 		case order.Rounds > 0 && order.Rounds > test().rounds:
 			test().runUntil(order.Rounds)
 			heartbeat.announce(func(s *protocol.Status) { s.Rounds = order.Rounds })

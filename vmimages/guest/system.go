@@ -24,6 +24,8 @@ type system interface {
 	killRest(group int)
 	// idle keeps a lease up, and returns when it may power off.
 	idle(env []string, stop <-chan struct{})
+	// rejoinNetwork gets an address from another host's network, if the guest has one.
+	rejoinNetwork()
 }
 
 // ownSystem is a guest whose init this is.

@@ -18,6 +18,12 @@ type Order struct {
 	// Resume has a guest whose program is held set its clock to this, and let the program go on.
 	Resume time.Time `json:"resume,omitzero"`
 
+	// Clock has the guest set its clock, which stands still during a checkpoint and until one is resumed.
+	Clock time.Time `json:"clock,omitzero"`
+	// Attempt, beside Clock, is the number of the attempt that carries the guest on. When that changes it is
+	// on another host, and asks for an address again.
+	Attempt int `json:"attempt,omitempty"`
+
 	// Rounds has the guest run the benchmark until Status.Rounds is this many, so it is safe to repeat.
 	Rounds int64 `json:"rounds,omitempty"`
 }

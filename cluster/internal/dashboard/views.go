@@ -50,6 +50,7 @@ func (d Dashboard) jobs(ctx context.Context, r *http.Request) (view, error) {
 
 type jobView struct {
 	api.Job
+	Guests []api.Attempt
 	Charts []plot.Chart
 	Events []api.Event
 	Tasks  []api.Job // the first that most need attention
@@ -68,7 +69,9 @@ func (d Dashboard) job(ctx context.Context, r *http.Request) (view, error) {
 		return view{}, reject.NotFound("job", id)
 	}
 	v := jobView{Job: job, Charts: jobCharts(job, d.Leader.Traces.Of(id), shown.Now), Events: story(job, shown.EventsOf(id))}
-	if job.Stages != nil {
+	if job.Stages == nil {
+		v.Guests = shown.Attempts(id)
+	} else {
 		v.Tasks, err = shown.Tasks(id)
 		if err != nil {
 			return view{}, err

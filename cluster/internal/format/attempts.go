@@ -23,6 +23,10 @@ type attempt struct {
 	Demand demand `json:"demand"`
 	Held   bool   `json:"held,omitempty"`
 
+	Origin   *origin `json:"origin,omitempty"`
+	Arriving bool    `json:"arriving,omitempty"`
+	Move     move    `json:"move,omitzero"`
+
 	Host        api.HostID     `json:"host,omitempty"`
 	Placement   *api.Placement `json:"placement,omitempty"`
 	Reservation reservation    `json:"reservation,omitzero"`
@@ -38,7 +42,7 @@ type attempt struct {
 func storeAttempt(op state.PutAttempt) attempt {
 	a := op.Attempt
 	return attempt{
-		attemptID(a.ID), a.Tenant, a.Owner, a.Task, a.Backup, storeDemand(a.Demand), a.Held,
+		attemptID(a.ID), a.Tenant, a.Owner, a.Task, a.Backup, storeDemand(a.Demand), a.Held, (*origin)(a.Origin), a.Arriving, move(a.Move),
 		a.Host, a.Placement, reservation(a.Reservation), a.Withdrawal, a.Unconfirmed, a.OverQuota, milestones(a.Milestones), storeEnd(a.End), a.Logs,
 	}
 }
@@ -47,9 +51,25 @@ func (a attempt) load() state.PutAttempt {
 	return state.PutAttempt{Attempt: &model.Attempt{
 		ID: model.AttemptID(a.attemptID), Tenant: a.Tenant, Owner: a.Owner, Task: a.Task, Backup: a.Backup, Demand: a.Demand.load(), Held: a.Held,
 		Host: a.Host, Placement: a.Placement, Reservation: model.Reservation(a.Reservation), Withdrawal: a.Withdrawal, Unconfirmed: a.Unconfirmed,
-		OverQuota:  a.OverQuota,
+		OverQuota: a.OverQuota, Origin: (*model.Origin)(a.Origin), Arriving: a.Arriving, Move: model.Move(a.Move),
 		Milestones: model.Milestones(a.milestones), End: a.End.load(), Logs: a.Logs,
 	}}
+}
+
+type origin struct {
+	Checkpoint int          `json:"checkpoint,omitempty"`
+	Move       uint64       `json:"move,omitempty"`
+	Platform   api.Platform `json:"platform"`
+	Size       api.Bytes    `json:"size_bytes"`
+	Usage      api.Usage    `json:"usage"`
+}
+
+type move struct {
+	ID       uint64     `json:"id,omitempty"`
+	To       api.HostID `json:"to,omitempty"`
+	At       time.Time  `json:"at,omitzero"`
+	Failures int        `json:"failures,omitempty"`
+	Reason   string     `json:"reason,omitempty"`
 }
 
 type resources struct {
@@ -76,12 +96,14 @@ type demand struct {
 	Deadline  time.Time  `json:"deadline,omitzero"`
 	Finish    api.Finish `json:"finish"`
 	Retries   int        `json:"retries"`
+
+	Checkpoint api.Checkpointing `json:"checkpoint,omitempty"`
 }
 
 func storeDemand(d model.Demand) demand {
 	return demand{
 		resources(d.Size), d.Image, d.Format, d.Network, d.Staged, d.Work, d.Granted, d.Typical, d.Rate, d.Wait, d.TypicalWait,
-		d.NotBefore, d.Deadline, d.Finish, d.Retries,
+		d.NotBefore, d.Deadline, d.Finish, d.Retries, d.Checkpoint,
 	}
 }
 
@@ -89,7 +111,7 @@ func (d demand) load() model.Demand {
 	return model.Demand{
 		Size: model.Resources(d.resources), Image: d.Image, Format: d.Format, Network: d.Network, Staged: d.Staged,
 		Work: d.Work, Granted: d.Granted, Typical: d.Typical, Rate: d.Rate, Wait: d.Wait, TypicalWait: d.TypicalWait,
-		NotBefore: d.NotBefore, Deadline: d.Deadline, Finish: d.Finish, Retries: d.Retries,
+		NotBefore: d.NotBefore, Deadline: d.Deadline, Finish: d.Finish, Retries: d.Retries, Checkpoint: d.Checkpoint,
 	}
 }
 

@@ -18,6 +18,7 @@ var kinds = []kind{
 	asItIs[state.Forget]("forget"),
 	asItIs[state.Delete]("delete"),
 	asItIs[state.RestorePart]("restore_part"),
+	asItIs[*state.Checkpoint]("checkpoint"),
 	asItIs[state.Host]("host"),
 	asItIs[state.Token]("token"),
 	asItIs[state.Tenant]("tenant"),

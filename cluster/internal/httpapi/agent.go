@@ -49,8 +49,8 @@ func (s Server) agentRoutes(r router) {
 			if err != nil {
 				return agentapi.Reply{}, err
 			}
-			next, err := s.Leader.Report(ctx, report)
-			return agentapi.Reply{Now: time.Now().UTC(), Next: next, Servers: s.Cluster.Addresses()}, err
+			advice, err := s.Leader.Report(ctx, report)
+			return agentapi.Reply{Now: time.Now().UTC(), Next: advice.Next, Servers: s.Cluster.Addresses(), Platform: advice.Platform, Hazard: advice.Hazard}, err
 		})
 
 	route(r, "POST /v1/agent/certificate", "agent-certificate", "Renew the host's certificate.",
@@ -62,7 +62,7 @@ func (s Server) agentRoutes(r router) {
 		JobPath
 		Stream
 	}
-	route(r, "POST /v1/agent/jobs/{id}/blobs", "agent-upload", "Store a log or an output of a job that the host is running.",
+	route(r, "POST /v1/agent/jobs/{id}/blobs", "agent-upload", "Store a log, an output or a part of a checkpoint of a job that the host is running.",
 		func(ctx context.Context, in *upload) (api.Blob, error) {
 			a, err := s.assigned(ctx, in.ID)
 			if err != nil {
@@ -76,9 +76,19 @@ func (s Server) agentRoutes(r router) {
 			return agentapi.Done{}, s.Leader.Finish(ctx, finishOf(callingHost(ctx), in.Body))
 		})
 
-	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch the image or an input of a job that the host is running.",
+	route(r, "POST /v1/agent/checkpoints", "agent-checkpoint", "Record a checkpoint whose blobs are stored.",
+		func(ctx context.Context, in *struct{ Body agentapi.StoredCheckpoint }) (agentapi.Done, error) {
+			return agentapi.Done{}, s.Leader.AddCheckpoint(ctx, checkpointOf(callingHost(ctx), in.Body))
+		})
+
+	s.tunnelRoute(r)
+
+	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch the image, an input or the checkpoint of a job that the host is to run.",
 		func(ctx context.Context, in *BlobPath) (io.ReadCloser, error) {
-			a, err := s.assigned(ctx, in.ID)
+			a, err := s.assigned(ctx, model.ArrivalID(in.ID))
+			if err != nil {
+				a, err = s.assigned(ctx, in.ID)
+			}
 			if err != nil {
 				return nil, err
 			}

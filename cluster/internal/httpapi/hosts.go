@@ -22,7 +22,7 @@ func (s Server) hostRoutes(readers, operators router) {
 		func(ctx context.Context, in *HostPath) (api.Host, error) {
 			return s.Leader.Present(ctx).HostNamed(in.Host)
 		})
-	route(operators, "POST /v1/hosts/{host}/drain", "drain-host", "Give a host no new work, and move what has not started.",
+	route(operators, "POST /v1/hosts/{host}/drain", "drain-host", "Give a host no new work, and move away what it has.",
 		func(ctx context.Context, in *HostPath) (api.Host, error) {
 			return decide(ctx, s, scheduler.Drain{Name: in.Host}, showHost)
 		})

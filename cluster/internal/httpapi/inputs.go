@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -27,8 +28,12 @@ type delivery struct {
 	to     int
 }
 
-// include reports whether a blob is an attempt's image or one of its inputs. The attempt must not be held.
+// include reports whether a blob is an attempt's image, one of its inputs, or a part of its checkpoint. The attempt must not be held.
 func (in *inputs) include(view *state.View, a *model.Attempt, digest api.Digest) bool {
+	if a.Origin != nil {
+		c := view.Checkpoint(a.ID.Series, a.Origin.Checkpoint)
+		return digest == a.Image.Digest || c != nil && slices.ContainsFunc(c.Blobs, func(b api.Blob) bool { return b.Digest == digest })
+	}
 	job := view.Jobs.Get(a.Owner)
 	if job == nil || digest == a.Image.Digest {
 		return digest == a.Image.Digest

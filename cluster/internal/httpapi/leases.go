@@ -17,13 +17,17 @@ func (s Server) leaseRoutes(readers, writers router) {
 	route(writers, "POST /v1/leases", "create-lease", "Ask for a lease. A refusal is an answer, with status 200.",
 		func(ctx context.Context, in *create) (api.LeaseAnswer, error) {
 			p, err := s.Leader.CreateLease(ctx, in.Key, in.Body)
-			answer := api.LeaseAnswer{Decision: present.Decision(p.Verdict, p.Took)}
-			if err != nil || !p.Accepted {
-				return answer, err
-			}
-			lease, err := s.Leader.Present(ctx).Lease(p.ID)
-			answer.Lease = &lease
-			return answer, err
+			return s.leaseAnswer(ctx, p, err)
+		})
+
+	type extend struct {
+		JobPath
+		Body api.LeaseExtension
+	}
+	route(writers, "POST /v1/leases/{id}/extend", "extend-lease", "Ask for a lease's end to be moved. A refusal is an answer, with status 200.",
+		func(ctx context.Context, in *extend) (api.LeaseAnswer, error) {
+			p, err := s.Leader.ExtendLease(ctx, in.ID, in.Body.End)
+			return s.leaseAnswer(ctx, p, err)
 		})
 
 	route(readers, "GET /v1/leases", "list-leases", "List leases, oldest first.",
@@ -61,4 +65,14 @@ func (s Server) leaseRoutes(readers, writers router) {
 		func(ctx context.Context, in *press) (struct{}, error) {
 			return struct{}{}, s.Leader.Consoles.Type(ctx, in.ID, in.Body.Data)
 		})
+}
+
+func (s Server) leaseAnswer(ctx context.Context, p leader.Promised, err error) (api.LeaseAnswer, error) {
+	answer := api.LeaseAnswer{Decision: present.Decision(p.Verdict, p.Took)}
+	if err != nil || !p.Accepted {
+		return answer, err
+	}
+	lease, err := s.Leader.Present(ctx).Lease(p.ID)
+	answer.Lease = &lease
+	return answer, err
 }

@@ -26,16 +26,27 @@ func reportOf(now time.Time, host api.HostID, r agentapi.Report) (scheduler.Repo
 		h.Guests[i] = liveness.Guest{
 			ID: attemptID(a.AttemptID), Milestones: model.Milestones{Launched: true, StartedAt: a.StartedAt.UTC(), AtRisk: a.AtRisk, Suspended: a.Suspended},
 			Usage: a.Usage, CPUTime: a.GuestCPU, Rate: a.Rate, ExpectedFinish: a.ExpectedFinish, Address: a.Address, WaitingFor: a.WaitingFor,
-			Owed: a.Owed, Overrun: a.Overrun,
+			Owed: a.Owed, Overrun: a.Overrun, Platform: a.Platform, Departure: liveness.Departure(a.Departure),
 		}
 	}
 	liveness.SortGuests(h.Guests)
-	return scheduler.Report{Host: host, Machine: r.Machine, Heartbeat: h, Withdrawn: r.Withdrawn}, nil
+	report := scheduler.Report{Host: host, Machine: r.Machine, Heartbeat: h, Withdrawn: r.Withdrawn, Arrivals: map[api.JobID]scheduler.Arrival{}}
+	for series, arrival := range r.Arrivals {
+		report.Arrivals[series] = scheduler.Arrival(arrival)
+	}
+	return report, nil
+}
+
+func checkpointOf(host api.HostID, c agentapi.StoredCheckpoint) scheduler.AddCheckpoint {
+	return scheduler.AddCheckpoint{
+		Host: host, Attempt: attemptID(c.AttemptID), Platform: c.Platform, Usage: c.Usage, Size: c.Size, Sent: c.Sent, Pause: c.Pause,
+		Blobs: append([]api.Blob{c.Manifest}, c.Packs...),
+	}
 }
 
 func finishOf(host api.HostID, r agentapi.Result) scheduler.Finish {
 	f := scheduler.Finish{
-		Host: host, Attempt: attemptID(r.AttemptID), StartedAt: r.StartedAt.UTC(), Logs: r.Logs, Boot: r.Boot, BootWait: r.BootWait,
+		Host: host, Attempt: attemptID(r.AttemptID), Move: r.Move, StartedAt: r.StartedAt.UTC(), Logs: r.Logs, Boot: r.Boot, BootWait: r.BootWait,
 		End: model.End{Reason: r.Reason, Usage: r.Usage, Outputs: r.Outputs},
 	}
 	if r.Curve.Valid() {
@@ -48,6 +59,8 @@ func finishOf(host api.HostID, r agentapi.Result) scheduler.Finish {
 		f.End.Outcome = model.Crashed
 	case agentapi.Vanished:
 		f.End.Outcome = model.Lost
+	case agentapi.Unrestored:
+		f.End.Outcome = model.Unrestored
 	case agentapi.Exited:
 		f.End.Outcome, f.End.Exit = model.Succeeded, &model.Exit{Code: r.ExitCode, Signal: r.Signal, OutOfMemory: r.OutOfMemory}
 		if r.ExitCode != 0 || r.Incomplete {

@@ -12,23 +12,31 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/streams"
 )
 
-// Report takes a host's heartbeat, and returns when the next is due.
-func (l *Leader) Report(ctx context.Context, report scheduler.Report) (next time.Duration, err error) {
+// Advice is the answer to a heartbeat.
+type Advice struct {
+	Next     time.Duration // until the next is due
+	Platform api.Platform  // for the host's new guests
+	Hazard   float64       // its failures a day
+}
+
+// Report takes a host's heartbeat.
+func (l *Leader) Report(ctx context.Context, report scheduler.Report) (advice Advice, err error) {
 	for _, a := range l.Store.View().On(report.Host).Attempts {
 		if guest := report.Heartbeat.Guest(a.ID); !guest.Milestones.StartedAt.IsZero() {
 			l.Traces.Add(a.ID.Series, streams.Sample{At: report.Heartbeat.At, Usage: guest.Usage}, guest.Milestones.AtRisk)
 		}
 	}
 	var first bool
-	err = l.inRound(ctx, l.requests, func(r *round) error {
-		next, first = l.live.hear(report.Host, report.Heartbeat)
-		_, err := step(r, state.Token{}, report)
+	err = l.inRound(ctx, l.requests, func(r *round) (err error) {
+		advice.Next, first = l.live.hear(report.Host, report.Heartbeat)
+		advice.Platform, err = step(r, state.Token{}, report)
 		return err
 	})
 	if first { // imported outages may go by its name
 		l.refitNow.Raise()
 	}
-	return next, err
+	advice.Hazard = l.live.Reliability(report.Host).Rate(now())
+	return advice, err
 }
 
 // watchHosts runs in a round, so that no heartbeat comes between a finding and its consequences.
@@ -63,8 +71,8 @@ func (l *Leader) useReliability(r *round, fitted scheduler.Reliability) {
 
 // Finish records the result of an attempt, once its blobs are known to be stored. One that has been fenced out is dropped.
 func (l *Leader) Finish(ctx context.Context, result scheduler.Finish) error {
-	a := l.Store.View().Attempt(result.Attempt)
-	if a == nil || !a.Live() || a.Host != result.Host {
+	a := l.Store.View().Latest(result.Attempt.Series)
+	if a == nil || !a.Live() || result.Host != a.Move.To && (result.Host != a.Host || result.Attempt != a.ID) {
 		return nil
 	}
 	files := slices.Clone(result.End.Outputs)

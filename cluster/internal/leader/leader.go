@@ -46,6 +46,7 @@ type Leader struct {
 	Config
 	Consoles *streams.Consoles
 	Traces   *streams.Traces
+	Tunnels  streams.Tunnels
 
 	requests, urgent chan *request // the second is for results, on whose time a deadline may hang
 	stopped          chan struct{}
@@ -87,6 +88,7 @@ func (l *Leader) Run(ctx context.Context) error {
 		{"fitting reliability", time.Minute, time.Minute, l.refitNow, l.fitReliability},
 		{"fitting predictions", time.Second, time.Second, nil, l.fitPredictions},
 		{"storing the logs of stopped attempts", 0, time.Hour, l.storeLogsNow, l.storeLogs},
+		{"deleting obsolete checkpoints", 5 * time.Second, 5 * time.Second, nil, l.deleteCheckpoints},
 		{"collecting old jobs", min(time.Minute, l.Retention/4), min(time.Minute, l.Retention/4), nil, l.collect},
 		{"deleting old blobs", min(time.Minute, l.Retention/4), min(time.Hour, l.Retention/4), nil, l.prune},
 	} {

@@ -101,6 +101,11 @@ func (l *Leader) CreateLease(ctx context.Context, key string, spec api.LeaseSpec
 	}))
 }
 
+// ExtendLease decides on a new end for a lease and, if it is accepted, stores it.
+func (l *Leader) ExtendLease(ctx context.Context, id api.JobID, end time.Time) (Promised, error) {
+	return l.ask(ctx, func(bool) scheduler.Event[scheduler.Verdict] { return scheduler.ExtendLease{ID: id, End: end} })
+}
+
 // Cancel ends a job, and stores what its guests have printed so far.
 func (l *Leader) Cancel(ctx context.Context, id api.JobID) error {
 	_, err := Decide(ctx, l, scheduler.Cancel{ID: id})

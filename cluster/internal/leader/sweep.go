@@ -52,9 +52,14 @@ func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) err
 		}
 		old = slices.DeleteFunc(old, func(key blobs.Key) bool { return keep[key] })
 	}
+	return l.remove(ctx, old, cutoff)
+}
+
+// remove deletes blobs during a sweep, unless they have been pinned, or stored again since cutoff.
+func (l *Leader) remove(ctx context.Context, keys []blobs.Key, cutoff time.Time) error {
 	var removals errgroup.Group
 	removals.SetLimit(16)
-	for _, key := range old {
+	for _, key := range keys {
 		removals.Go(func() error {
 			return l.pins.unlessSpared(key, func() error { return l.Blobs.Remove(ctx, key, cutoff) })
 		})

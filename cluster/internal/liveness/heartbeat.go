@@ -32,6 +32,16 @@ type Guest struct {
 
 	ExpectedFinish      time.Time
 	Address, WaitingFor string
+
+	Platform  api.Platform // zero if an agent that did not record it started the guest
+	Departure Departure
+}
+
+// Departure is how far a host has come with sending a guest away.
+type Departure struct {
+	Move        uint64
+	Sent, Total api.Bytes
+	Fault       string // why it has given up, if it has
 }
 
 func byID(g Guest, id model.AttemptID) int {

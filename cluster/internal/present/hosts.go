@@ -32,11 +32,20 @@ func (p Presenter) HostNamed(name api.HostID) (api.Host, error) {
 	}
 	shown := p.Host(host)
 	for _, a := range p.View.On(host.ID).Attempts {
-		if p.Caller.Sees(a.Tenant) {
+		if p.Caller.Sees(a.Tenant) && !a.Arriving {
 			shown.Assigned = append(shown.Assigned, a.ID.Series)
 		}
 	}
 	return shown, nil
+}
+
+// departure returns how the move of an attempt stands.
+func (p Presenter) departure(a *model.Attempt) api.Departure {
+	shown := api.Departure{Job: a.ID.Series, To: a.Move.To, Reason: a.Move.Reason}
+	if d := p.guest(a).Departure; d.Move == a.Move.ID {
+		shown.Sent, shown.Total = d.Sent, d.Total
+	}
+	return shown
 }
 
 // Host shows a host.
@@ -51,11 +60,14 @@ func (p Presenter) Host(host state.Host) api.Host {
 		shown.Costs, shown.Delivered, shown.HeardAt = heard.Costs, heard.Delivered, heard.At.UTC()
 	}
 	for _, a := range attempts {
-		leaving := a.Withdrawal != 0 && !a.Launched
+		leaving := a.Withdrawal != 0 && !a.Launched || a.Move.ID != 0
 		if !a.Reservation.End.After(p.Now) {
 			shown.Unreserved++
 		} else if shown.State == api.HostDraining && !leaving {
 			shown.EmptyAt = times.Later(shown.EmptyAt, a.Reservation.End)
+		}
+		if a.Move != (model.Move{}) && p.Caller.Sees(a.Tenant) {
+			shown.Departures = append(shown.Departures, p.departure(a.Attempt))
 		}
 	}
 	switch {

@@ -92,7 +92,7 @@ func (p Presenter) series(a *model.Attempt) api.Job {
 	if !a.Reservation.IsZero() {
 		shown.Reservation = (*api.Reservation)(&a.Reservation)
 	}
-	if earlier := p.View.Attempt(model.AttemptID{Series: a.ID.Series, Number: a.ID.Number - 1}); earlier != nil {
+	if earlier := p.View.Attempt(model.AttemptID{Series: a.ID.Series, Number: a.ID.Number - 1}); earlier != nil && earlier.End.Outcome != model.Moved {
 		shown.Reason = earlier.End.Reason
 	}
 	if a.End != nil {
@@ -249,37 +249,6 @@ func taskOf(job *model.Job, a *model.Attempt) *api.Task {
 	}
 	task := job.Tasks[a.Task]
 	return &api.Task{Job: job.ID, Stage: job.Stages[task.Stage].Name, Index: task.Index, Second: a.Backup}
-}
-
-// Attempts returns those of a job, a task or a lease that have had a guest, or may have, oldest first.
-func (p Presenter) Attempts(id api.JobID) []api.Attempt {
-	all, shown := p.View.AttemptsOf(id), []api.Attempt{}
-	if len(all) == 0 {
-		all = p.View.Attempts.Get(id)
-	}
-	for _, a := range all {
-		if !a.Launched && (a.Live() || a.End.Outcome != model.Lost) {
-			continue
-		}
-		one := api.Attempt{
-			Number: a.ID.Number, Task: taskOf(p.View.Jobs.Get(a.Owner), a), Host: a.Host, StartedAt: optional(a.StartedAt), CPUTime: p.usage(a).CPUTime,
-		}
-		if a.End != nil {
-			one.EndedAt, one.End, one.Reason = optional(a.End.At), new(string(a.End.Outcome)), a.End.Reason
-			if a.End.Exit != nil {
-				one.ExitCode = &a.End.Exit.Code
-			}
-		}
-		shown = append(shown, one)
-	}
-	began := func(a api.Attempt) time.Time {
-		if a.StartedAt == nil && a.End == nil { // it is booting
-			return p.Now
-		}
-		return *cmp.Or(a.StartedAt, a.EndedAt, &time.Time{})
-	}
-	slices.SortStableFunc(shown, func(a, b api.Attempt) int { return began(a).Compare(began(b)) })
-	return shown
 }
 
 // Routing says where a job's stages have sent their outputs. It looks at each of those.

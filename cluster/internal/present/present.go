@@ -41,12 +41,7 @@ func (p Presenter) guest(a *model.Attempt) liveness.Guest {
 	return p.Live.Contact(a.Host).Heartbeat.Guest(a.ID)
 }
 
-func (p Presenter) usage(a *model.Attempt) api.Usage {
-	if a.End != nil {
-		return a.End.Usage
-	}
-	return p.guest(a).Usage
-}
+func (p Presenter) usage(a *model.Attempt) api.Usage { return a.UsageGiven(p.guest(a).Usage) }
 
 // optional returns nil for the zero time.
 func optional(t time.Time) *time.Time {

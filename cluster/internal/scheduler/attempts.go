@@ -21,9 +21,13 @@ type owner interface {
 	due(*model.Attempt) time.Time
 	// cancel ends the owner and its attempts.
 	cancel()
+	// announceOf makes an event of some news of an attempt.
+	announceOf(a *model.Attempt, kind api.EventKind, news string)
 }
 
-func (s *step) ownerOf(id api.JobID) owner {
+func (s *step) ownerOf(a *model.Attempt) owner { return s.owner(a.Owner) }
+
+func (s *step) owner(id api.JobID) owner {
 	if s.Leases.Has(id) {
 		return leaseOwner{s, id}
 	}
@@ -38,11 +42,16 @@ func (s *step) put(a *model.Attempt) {
 		s.touch(a.Host)
 	}
 	if before != nil && before.Host != "" && (before.Host != a.Host || !a.Live()) {
-		s.touch(before.Host)
-		s.freed = append(s.freed, before.Host)
-		s.queue.retryAll(s.now, &s.timers)
+		s.vacate(before.Host)
 	}
 	s.attemptChanged(s.now, a)
+}
+
+// vacate notes that an attempt has left a host, so that others may have its room.
+func (s *step) vacate(host api.HostID) {
+	s.touch(host)
+	s.freed = append(s.freed, host)
+	s.queue.retryAll(s.now, &s.timers)
 }
 
 // attemptChanged keeps the queue and the timers in step with the latest attempt of a series.
@@ -66,20 +75,24 @@ func (s *Scheduler) attemptChanged(now time.Time, a *model.Attempt) {
 
 // close ends an attempt, and does not tell its owner.
 func (s *step) close(a model.Attempt, end model.End) *model.Attempt {
+	if a.Move.ID != 0 {
+		s.dropArrival(&a)
+	}
 	end.At = s.now
-	a.End, a.Reservation, a.Suspended = &end, model.Reservation{}, false
+	a.End, a.Reservation, a.Suspended, a.Move = &end, model.Reservation{}, false, model.Move{}
 	s.put(&a)
+	s.reviewCheckpoints(&a)
 	return &a
 }
 
 // stop closes an attempt from the cluster's side. Its agent stops the guest when it hears.
 func (s *step) stop(a *model.Attempt, outcome model.Outcome, reason string) *model.Attempt {
-	return s.close(*a, model.End{Outcome: outcome, Reason: reason, Usage: s.guest(a).Usage, Unreported: true})
+	return s.close(*a, model.End{Outcome: outcome, Reason: reason, Usage: a.UsageGiven(s.guest(a).Usage), Unreported: true})
 }
 
 // lose ends an attempt whose host is gone.
 func (s *step) lose(a *model.Attempt, reason string) {
-	s.ownerOf(a.Owner).ended(s.stop(a, model.Lost, reason))
+	s.ownerOf(a).ended(s.stop(a, model.Lost, reason))
 }
 
 // mark records an attempt's milestones, if they are news.
@@ -88,13 +101,15 @@ func (s *step) mark(a *model.Attempt, m model.Milestones) {
 	m.Borrowed = max(a.Borrowed, m.Borrowed)
 	if m != a.Milestones {
 		s.apply(state.Mark{Attempt: a.ID, Milestones: m})
-		s.ownerOf(a.Owner).progressed(s.Attempt(a.ID))
+		s.ownerOf(a).progressed(s.Attempt(a.ID))
 	}
 }
 
 // worthRetrying reports whether another attempt may follow one that has ended, and could do better.
 func worthRetrying(a *model.Attempt, onFail api.OnFail) bool {
 	switch a.End.Outcome {
+	case model.Unrestored:
+		return true
 	case model.Crashed, model.Lost:
 		return a.Retries > 0
 	case model.Failed:
@@ -108,6 +123,7 @@ func worthRetrying(a *model.Attempt, onFail api.OnFail) bool {
 type Finish struct {
 	Host      api.HostID
 	Attempt   model.AttemptID
+	Move      uint64 // that which was to bring its guest, or 0
 	StartedAt time.Time
 	End       model.End
 	Logs      map[api.Stream]api.Blob
@@ -118,9 +134,20 @@ type Finish struct {
 }
 
 func (e Finish) decide(s *step) (None, error) {
+	if leaving := s.Latest(e.Attempt.Series); e.Move != 0 && leaving != nil && leaving.Move.ID == e.Move && leaving.Move.To == e.Host {
+		s.callOffMove(leaving, cmp.Or(e.End.Reason, "its guest ended there"))
+		return None{}, nil
+	}
 	current := s.Attempt(e.Attempt)
 	if current == nil || !current.Assigned() || current.Host != e.Host {
 		return None{}, nil
+	}
+	origin := cmp.Or(current.Origin, &model.Origin{})
+	if origin.Move != e.Move { // it is of a move that was called off, whose number this attempt has since been given
+		return None{}, nil
+	}
+	if e.End.Outcome == model.Unrestored && origin.Checkpoint == 0 {
+		return None{}, reject.Invalid("attempt %d has no checkpoint to restore", e.Attempt.Number)
 	}
 	a := *current
 	a.Launched, a.StartedAt, a.Logs = true, cmp.Or(e.StartedAt, a.StartedAt), e.Logs
@@ -131,7 +158,7 @@ func (e Finish) decide(s *step) (None, error) {
 	if job := s.Jobs.Get(a.Owner); job != nil {
 		s.learn(job, ended, e)
 	}
-	s.ownerOf(a.Owner).ended(ended)
+	s.ownerOf(ended).ended(ended)
 	return None{}, nil
 }
 
@@ -163,7 +190,7 @@ func (e Cancel) decide(s *step) (None, error) {
 		return None{}, err
 	}
 	if len(s.LiveAttemptsOf(e.ID)) > 0 {
-		s.ownerOf(e.ID).cancel()
+		s.owner(e.ID).cancel()
 		audit(s, "job.cancel", e.ID)
 	}
 	return None{}, nil
@@ -175,7 +202,7 @@ func (s *step) checkWhole(id api.JobID) error {
 		return nil
 	}
 	a := s.Latest(id)
-	if a == nil {
+	if a == nil || a.Arriving {
 		return reject.NotFound("job", id)
 	}
 	job := s.Jobs.Get(a.Owner)

@@ -137,7 +137,7 @@ func rootOf(view *state.View, tenant, name string) (*api.Root, error) {
 func demandOf(spec api.JobSpec, root *api.Root) model.Demand {
 	d := model.Demand{
 		Size: model.Resources{CPU: api.Rate(spec.CPUs), Memory: spec.Memory}, Network: spec.Network, Staged: spec.InputSize(),
-		Deadline: spec.Deadline, Finish: spec.Finish, Retries: *spec.Retries,
+		Deadline: spec.Deadline, Finish: spec.Finish, Retries: *spec.Retries, Checkpoint: spec.Checkpoint,
 	}
 	if root != nil {
 		d.Image, d.Format = root.Blob, root.Format

@@ -7,6 +7,7 @@ import (
 
 // An agent needs no leader to start a guest, so the scheduler cannot know that a queued attempt has
 // not started. It asks the host to withdraw the attempt, and moves it only when the host has agreed.
+// Those that have started are moved alive: see move.go.
 
 // Drain starts or stops draining a host, and answers with its ID.
 type Drain struct {
@@ -27,8 +28,10 @@ func (e Drain) decide(s *step) (api.HostID, error) {
 		return host.ID, nil
 	}
 	for _, a := range s.On(host.ID).Attempts {
-		if a.Withdrawal != 0 {
-			s.setWithdrawal(*a.Attempt, 0)
+		s.callOffMove(a.Attempt, "")
+		if staying := *s.Attempt(a.ID); staying.Withdrawal != 0 || staying.Move != (model.Move{}) {
+			staying.Move = model.Move{}
+			s.setWithdrawal(staying, 0)
 		}
 	}
 	audit(s, "host.resume", host.ID)

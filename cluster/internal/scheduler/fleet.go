@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pacer-vm/pacer/admission"
+	"github.com/pacer-vm/pacer/admission/checkpoint"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/liveness"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
@@ -16,14 +17,26 @@ import (
 // requestOf returns what an attempt needs of a host.
 func requestOf(a *model.Attempt) admission.Request {
 	r := admission.Request{
-		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Wait: a.Wait, Typical: a.Typical, LastTry: a.Retries == 0,
+		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Wait: a.WaitLeft(a.Wait), Typical: a.Typical, LastTry: a.Retries == 0,
 		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Network: a.Network,
+	}
+	if origin := a.Origin; origin != nil {
+		r.Platform, r.Done, r.Staged = origin.Platform, origin.Usage.CPUTime, origin.Size
 	}
 	if a.Rate > 0 {
 		return r.Leased(a.NotBefore, a.Rate)
 	}
-	r.NotBefore = a.NotBefore
+	r.NotBefore, r.Checkpoints = a.NotBefore, CheckpointAllowance(a)
 	return r
+}
+
+// CheckpointAllowance is the CPU time that a task's reservation has for its checkpoints.
+func CheckpointAllowance(a *model.Attempt) api.CPUTime {
+	work := a.Work
+	if a.Origin != nil {
+		work = max(0, work-a.Origin.Usage.CPUTime)
+	}
+	return checkpoint.Allowance(a.Checkpointing(), work, work.At(a.Size.CPU)+a.WaitLeft(a.Wait), a.Size.Memory+a.Staged)
 }
 
 func promiseOf(a *model.Attempt, heard *liveness.Heartbeat) admission.Promise {
@@ -44,7 +57,7 @@ func (s *step) describe(id api.HostID) admission.Host {
 	machine := host.Machine
 	h := admission.Host{
 		ID: id, CPUs: machine.CPUs, Capacity: model.Resources{CPU: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory},
-		Speed: host.Speed(), Costs: heard.Costs, Networks: machine.Networks, ImageCache: machine.ImageCache, Images: heard.Images,
+		Speed: host.Speed(), Costs: heard.Costs, Networks: machine.Networks, Platforms: machine.Platforms, ImageCache: machine.ImageCache, Images: heard.Images,
 		Reliability: s.reliability.Of(id), Promises: make([]admission.Promise, 0, len(attempts)),
 	}
 	for _, a := range attempts {

@@ -95,10 +95,7 @@ func (s *step) taskOf(job *model.Job, a *model.Attempt) stages.Task {
 
 // inWork returns an attempt's usage as it would be on the reference host.
 func (s *step) inWork(a *model.Attempt, u api.Usage) api.Usage {
-	idle := u.Idle(a.Size.VCPUs())
-	u.CPUTime = s.Hosts.Get(a.Host).Work(u.CPUTime)
-	u.Span = api.Seconds((idle + u.CPUTime.At(a.Size.CPU)).Seconds())
-	return u
+	return u.WithCPUTime(s.Hosts.Get(a.Host).Work(u.CPUTime), a.Size.VCPUs())
 }
 
 // task returns the nth of the job's.

@@ -24,19 +24,20 @@ func (e JoinHost) decide(s *step) (None, error) {
 	return None{}, nil
 }
 
-// Report is a host's heartbeat.
+// Report is a host's heartbeat. The answer is the platform for its next guests.
 type Report struct {
 	Host      api.HostID
 	Machine   api.Machine
 	Heartbeat *liveness.Heartbeat
 	// Withdrawn has, by series, each request to give up an attempt that the host has agreed to.
 	Withdrawn map[api.JobID]uint64
+	Arrivals  map[api.JobID]Arrival
 }
 
-func (e Report) decide(s *step) (None, error) {
+func (e Report) decide(s *step) (api.Platform, error) {
 	host, found := s.Hosts.Find(e.Host)
 	if !found || host.Removed {
-		return None{}, nil
+		return api.Platform{}, nil
 	}
 	s.setContact(e.Host, liveness.Contact{Heartbeat: e.Heartbeat})
 	if host.Lost() {
@@ -62,11 +63,12 @@ func (e Report) decide(s *step) (None, error) {
 	if host.Draining {
 		s.withdrawFrom(e.Host)
 	}
+	s.followMoves(e)
 	s.freed = append(s.freed, e.Host)
 	if len(s.queue.promised) > 0 { // a guest that is ahead of its reservation leaves room for one
 		s.queue.retryAll(s.now, &s.timers)
 	}
-	return None{}, nil
+	return s.platforms.shared(e.Machine.Platforms), nil
 }
 
 // referenceBenchmark is 0 until some host has had one.
@@ -91,6 +93,7 @@ func (s *step) setContact(id api.HostID, contact liveness.Contact) {
 
 func (s *step) putHost(host state.Host) {
 	s.storms.hostChanged(s.Hosts.Get(host.ID), host)
+	s.platforms.hostChanged(s.Hosts.Get(host.ID), host)
 	s.apply(host)
 	s.touch(host.ID)
 	s.watchHost(s.now, host)
@@ -99,6 +102,7 @@ func (s *step) putHost(host state.Host) {
 
 // hostChanged has the queue, and the jobs of several tasks on a host, looked at again.
 func (s *step) hostChanged(id api.HostID) {
+	s.callOffMovesAt(id)
 	s.queue.retryAll(s.now, &s.timers)
 	for _, a := range s.On(id).Attempts {
 		s.attemptChanged(s.now, a.Attempt)
@@ -179,7 +183,7 @@ func (s *step) giveUpOn(host state.Host) {
 		if !a.Live() {
 			continue
 		}
-		if limit := s.ownerOf(a.Owner).due(a).Add(s.config.LostAfter); s.now.Before(limit) {
+		if limit := s.ownerOf(a).due(a).Add(s.config.LostAfter); s.now.Before(limit) {
 			s.timers.hasten(Timer{LostHost, string(host.ID)}, limit)
 		} else {
 			s.lose(a, "its host was lost, and it may not be tried again")

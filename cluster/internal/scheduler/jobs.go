@@ -23,6 +23,11 @@ func (o jobOwner) job() *model.Job { return o.Jobs.Get(o.id) }
 
 func (o jobOwner) cancel() { o.endJob(o.job(), api.Cancelled, "", nil) }
 
+func (o jobOwner) announceOf(a *model.Attempt, kind api.EventKind, news string) {
+	job := o.job()
+	o.announce(job.Submission, kind, job.About(job.Tasks[a.Task], news))
+}
+
 // due gives a task until its job's deadline, since the job would end with it. A backup is no more than a spare.
 func (o jobOwner) due(a *model.Attempt) time.Time {
 	if a.Backup {
@@ -81,8 +86,7 @@ func (o jobOwner) ended(a *model.Attempt) {
 // retry gives a task its next attempt, which must be admitted afresh. A job that has nothing else
 // under way or done is then queued again.
 func (o jobOwner) retry(job *model.Job, a *model.Attempt) {
-	o.put(a.Next())
-	o.announce(job.Submission, api.EventRetried, job.About(job.Tasks[a.Task], a.End.Reason))
+	o.announceOf(a, api.EventRetried, o.tryAgain(a))
 	status := job.Status
 	status.State, status.StartedAt = api.Queued, time.Time{}
 	if slices.ContainsFunc(job.Tasks, func(task model.Task) bool { return o.Deciding(task).Launched }) {

@@ -24,6 +24,7 @@ func signatureOf(tenant string, s api.JobSpec, root *api.Root) string {
 		s.Image = fmt.Sprintf("%q", []string{string(root.Digest), fmt.Sprint(root.Config)})
 	}
 	s.Name, s.Deadline, s.Finish, s.OnLate, s.OnFail, s.Retries = tenant, time.Time{}, "", "", "", nil
+	s.Checkpoint = api.CheckpointAuto
 	text, _ := json.Marshal(s) // cannot fail for a valid spec
 	return hash(string(text))
 }

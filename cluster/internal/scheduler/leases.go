@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
@@ -65,6 +66,48 @@ func (s *step) newLease(sub model.Submission, spec api.LeaseSpec) (*model.Lease,
 	return &model.Lease{Submission: sub, Spec: spec, Root: root, State: api.Queued}, a, nil
 }
 
+// ExtendLease asks for a lease's end to be moved. A refusal leaves it as it was.
+type ExtendLease struct {
+	ID  api.JobID
+	End time.Time
+}
+
+func (e ExtendLease) decide(s *step) (Verdict, error) {
+	lease, end := s.Leases.Get(e.ID), e.End.UTC()
+	switch {
+	case lease == nil:
+		return Verdict{}, reject.NotFound("lease", e.ID)
+	case lease.State.Final() || !lease.Spec.End.After(s.now):
+		return Verdict{}, reject.Invalid("lease %s has come to its end", e.ID)
+	case !end.After(lease.Spec.Start):
+		return Verdict{}, reject.Invalid("a lease must end after it starts")
+	}
+	a := *s.Latest(e.ID)
+	more := a.Rate.For(end.Sub(lease.Spec.End))
+	switch hostState := s.stateOf(a.Host); {
+	case a.Host == "" || hostState == api.HostUnknown || hostState == api.HostLost:
+		return s.verdict(admission.Decision{Reason: "it has no host that is answering"}), nil
+	case hostState == api.HostDraining && more > 0:
+		return refusal("its host is being drained; ask again once it has moved"), nil
+	case more > 0 && more > s.quotaLeft(a.Tenant).Work:
+		return refusal(fmt.Sprintf("%s more of work would pass tenant %s's quota", more, a.Tenant)), nil
+	}
+	plan := admission.ExtendLease(s.now, s.describe(a.Host), promiseOf(&a, s.contacts[a.Host].Heartbeat), end)
+	v := s.verdict(plan.Decision)
+	if !v.Accepted {
+		return v, nil
+	}
+	s.callOffMove(&a, "") // the room that is held for it ends too soon
+	extended, a := *lease, *s.Latest(e.ID)
+	extended.Spec.End, a.Deadline, a.Work, a.Reservation = end, end, a.Work+more, plan.Reservations[e.ID]
+	s.putLease(extended)
+	s.put(&a)
+	s.reserve(plan.Reservations)
+	audit(s, "lease.extend", e.ID)
+	v.ID = e.ID
+	return v, nil
+}
+
 // EndLease moves a lease's end to now, so that it shuts down as it would have then. One that has no guest is cancelled.
 type EndLease struct{ ID api.JobID }
 
@@ -78,6 +121,7 @@ func (e EndLease) decide(s *step) (None, error) {
 	case lease.State == api.Queued:
 		s.stopLease(lease, model.Cancelled, "")
 	default:
+		s.callOffMove(s.Latest(e.ID), "")
 		shortened, a := *lease, *s.Latest(e.ID)
 		shortened.Spec.End, a.Deadline = s.now, s.now
 		a.Reservation = admission.Shorten(s.now, a.Reservation, a.Rate)
@@ -126,6 +170,10 @@ type leaseOwner struct {
 
 func (o leaseOwner) cancel() { o.stopLease(o.Leases.Get(o.id), model.Cancelled, "") }
 
+func (o leaseOwner) announceOf(_ *model.Attempt, kind api.EventKind, news string) {
+	o.announce(o.Leases.Get(o.id).Submission, kind, news)
+}
+
 func (leaseOwner) due(a *model.Attempt) time.Time { return a.Deadline }
 
 func (o leaseOwner) progressed(a *model.Attempt) {
@@ -143,6 +191,5 @@ func (o leaseOwner) ended(a *model.Attempt) {
 	}
 	lease.State, lease.Reason = api.Queued, a.End.Reason
 	o.putLease(lease)
-	o.put(a.Next())
-	o.announce(lease.Submission, api.EventRetried, lease.Reason)
+	o.announceOf(a, api.EventRetried, o.tryAgain(a))
 }

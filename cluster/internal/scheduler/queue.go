@@ -82,14 +82,14 @@ func (s *step) dispatch() {
 	}
 	p, searches := q.pass, 32
 	for ; searches > 0 && len(p.reserving) > 0; p.reserving = p.reserving[1:] {
-		if w := p.reserving[0]; !w.gone {
+		if w := p.reserving[0]; !w.gone && !s.fallsBack(w) {
 			searches--
 			s.readmit(s.Latest(w.Job))
 		}
 	}
 	for ; searches > 0 && len(p.filling) > 0; p.filling = p.filling[1:] {
 		w := p.filling[0]
-		if w.gone || p.backfill.KnownNotToFit(s.now, &w.Request) || !s.mayRunUnreserved(s.Latest(w.Job)) {
+		if w.gone || s.fallsBack(w) || p.backfill.KnownNotToFit(s.now, &w.Request) || !s.mayRunUnreserved(s.Latest(w.Job)) {
 			continue
 		}
 		searches--
@@ -106,6 +106,11 @@ func (s *step) dispatch() {
 	}
 }
 
+// fallsBack reports whether a waiter has just given up its checkpoint, and so has been queued anew.
+func (s *step) fallsBack(w *waiter) bool {
+	return w.Platform != api.Platform{} && s.allHeard && s.giveUpUnfitCheckpoint(s.Latest(w.Job))
+}
+
 // readmit gives an attempt a new reservation, if one fits.
 func (s *step) readmit(a *model.Attempt) {
 	if plan, fits := s.refresh().Fits(s.now, requestOf(a)); fits {
@@ -114,7 +119,7 @@ func (s *step) readmit(a *model.Attempt) {
 }
 
 func (s *step) placeWaiter(a *model.Attempt, host api.HostID, reservations map[api.JobID]model.Reservation) {
-	s.ownerOf(a.Owner).progressed(s.place(*a, host, reservations))
+	s.ownerOf(a).progressed(s.place(*a, host, reservations))
 }
 
 // mayRunUnreserved is false for a lease, which is nothing without its rate, and for a

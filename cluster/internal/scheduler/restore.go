@@ -7,6 +7,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // Restore turns the state of an operator's snapshot into one that is fit to replace the present, and
@@ -108,6 +109,14 @@ func (s *step) copyFrom(present *state.View, id api.JobID) {
 	for _, a := range present.AttemptsOf(id) {
 		s.apply(state.PutAttempt{Attempt: a})
 	}
+	for _, series := range present.SeriesOf(id) {
+		if arrival := present.Latest(model.ArrivalID(series)); arrival != nil {
+			s.apply(state.PutAttempt{Attempt: arrival})
+		}
+		for _, c := range present.CheckpointsOf(series) {
+			s.apply(c)
+		}
+	}
 	for event := range present.EventsOf(id) {
 		s.apply(event)
 	}
@@ -132,6 +141,7 @@ func (s *step) doubt(id api.JobID) (ended bool) {
 	for _, a := range s.LiveAttemptsOf(id) {
 		switch {
 		case a.Launched:
+			s.callOffMove(a, "")
 		case a.Assigned():
 			unconfirmed := *a
 			unconfirmed.Unconfirmed = true

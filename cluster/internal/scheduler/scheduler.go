@@ -39,14 +39,16 @@ type Scheduler struct {
 	config Config
 	state  *state.State
 
-	contacts    map[api.HostID]liveness.Contact
-	reliability Reliability
-	allHeard    bool            // until then a host that has not reported may well be there
-	fleet       admission.Fleet // the hosts that take work
-	storms      storms
-	queue       queue
-	timers      timers
-	retryAt     map[api.JobID]time.Time // see stages.Job.RetryAt
+	contacts     map[api.HostID]liveness.Contact
+	reliability  Reliability
+	allHeard     bool            // until then a host that has not reported may well be there
+	fleet        admission.Fleet // the hosts that take work
+	storms       storms
+	platforms    platforms
+	queue        queue
+	timers       timers
+	retryAt      map[api.JobID]time.Time // see stages.Job.RetryAt
+	nextMoveLook map[api.HostID]time.Time
 }
 
 // New returns a scheduler that carries on from a frozen view. It has heard from no host.
@@ -57,9 +59,11 @@ func New(now time.Time, view *state.View, config Config) *Scheduler {
 	s := &Scheduler{
 		config: config, state: view.Fork(), fleet: admission.NewFleet(config.HostOrder),
 		contacts: map[api.HostID]liveness.Contact{}, retryAt: map[api.JobID]time.Time{},
+		platforms: platforms{}, nextMoveLook: map[api.HostID]time.Time{},
 	}
 	for host := range view.Hosts.All() {
 		s.storms.hostChanged(state.Host{}, host)
+		s.platforms.hostChanged(state.Host{}, host)
 		s.watchHost(now, host)
 	}
 	for series := range view.Attempts.All() {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/liveness"
-	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/model"
 )
 
@@ -21,15 +20,20 @@ import (
 // The clock starts at 00:00:00, and a host is lost after 30 s of silence. With -rewrite the test records
 // what it sees, and the diff is then there to be reviewed.
 //
-//	join HOST [cpus=2] [benchmark=] ...  a host joins, and reports once a second from then on
+//	join HOST [cpus=2] [benchmark=] ...  a host joins, and reports once a second from then on; only with models= can it move guests
 //	silence HOST, hear HOST              it stops reporting, or starts again
-//	drain HOST, remove HOST [force]      the operator's commands
+//	starve HOST cpus=                    other processes leave it so many
+//	drain HOST, resume HOST              the operator's commands
+//	remove HOST [force]
 //	withdraw HOST                        it agrees to give up what it has been asked to
 //	quota [work=] [memory=] [queued=]    of the one tenant
 //	submit JOB [deadline=] [work=] ...   any lines below it are stages
 //	lease NAME rate= for=
-//	extend JOB deadline=, cancel JOB, end LEASE
-//	start ATTEMPT [cpu=]                 its host reports that its program is running, and has used so much
+//	extend JOB deadline=, extend LEASE end=, cancel JOB, end LEASE
+//	start ATTEMPT [cpu=] [at-risk]       its host reports that its program is running, and has used so much
+//	checkpoint ATTEMPT cpu=              its host has stored one
+//	arrive ATTEMPT cpu=                  the host that it is moving to has it whole
+//	give-up ATTEMPT                      its own host finds that its move has failed
 //	finish ATTEMPT [outcome=] [cpu=] ... its host hands in a result
 //	wait DURATION
 //	elect                                a new leader takes over, and has heard from nobody
@@ -52,7 +56,22 @@ func (r *rig) run(t *testing.T, c command, body string) {
 	switch c.verb {
 	case "join":
 		cpus := c.count("cpus", 2)
-		r.join(host, api.Machine{CPUs: cpus, Memory: cmp.Or(c.size("memory"), 4*api.GiB), Benchmark: float64(c.count("benchmark", 0))})
+		r.join(host, api.Machine{
+			CPUs: cpus, Memory: cmp.Or(c.size("memory"), 4*api.GiB), Benchmark: float64(c.count("benchmark", 0)),
+			Platforms: api.Platforms{Family: "kvm", CPUModels: strings.Fields(c.text("models")), MachineTypes: []string{"q35"}},
+		})
+	case "starve":
+		r.hosts[host].taken = r.hosts[host].machine.Capacity - c.rate("cpus")
+	case "resume":
+		decide(r, Drain{Name: host, Resume: true})
+	case "checkpoint":
+		r.checkpoint(r.attempt(t, c.subject()), c.cpu("cpu"))
+	case "arrive":
+		r.arrive(r.attempt(t, c.subject()), c.cpu("cpu"))
+	case "give-up":
+		a := r.attempt(t, c.subject())
+		r.guest(a).Departure = liveness.Departure{Move: a.Move.ID, Fault: "the tunnel broke"}
+		r.report(a.Host, nil)
 	case "silence":
 		r.hosts[host].silent = true
 	case "hear":
@@ -69,16 +88,20 @@ func (r *rig) run(t *testing.T, c command, body string) {
 	case "submit":
 		r.submit(c.submission(), c.spec(r.now, body))
 	case "lease":
-		spec := api.LeaseSpec{Terms: api.Terms{Rate: api.Rate(c.count("rate", 1))}, End: r.now.Add(c.duration("for"))}
+		spec := api.LeaseSpec{Terms: api.Terms{Rate: cmp.Or(c.rate("rate"), 1)}, End: r.now.Add(c.duration("for"))}
 		r.story.verdict(decide(r, CreateLease{Submission: c.submission(), Spec: spec}))
 	case "extend":
-		r.story.verdict(decide(r, Extend{Job: job, Deadline: r.now.Add(c.duration("deadline"))}))
+		if c.has("end") {
+			r.story.verdict(decide(r, ExtendLease{ID: job, End: r.now.Add(c.duration("end"))}))
+		} else {
+			r.story.verdict(decide(r, Extend{Job: job, Deadline: r.now.Add(c.duration("deadline"))}))
+		}
 	case "cancel":
 		decide(r, Cancel{job})
 	case "end":
 		decide(r, EndLease{job})
 	case "start":
-		r.start(r.attempt(t, c.subject()), c.cpu("cpu"))
+		r.start(r.attempt(t, c.subject()), c.cpu("cpu"), c.has("at-risk"))
 	case "finish":
 		usage := api.Usage{CPUTime: c.cpu("cpu"), Span: api.Seconds(c.duration("span").Seconds())}
 		r.finish(r.attempt(t, c.subject()), model.Outcome(cmp.Or(c.text("outcome"), "succeeded")), usage)
@@ -130,6 +153,10 @@ func (c command) duration(key string) time.Duration {
 	return parse(c.t, time.ParseDuration, c.text(key))
 }
 
+func (c command) rate(key string) api.Rate {
+	return api.Rate(parse(c.t, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }, c.text(key)))
+}
+
 func (c command) size(key string) api.Bytes { return parse(c.t, api.ParseBytes, c.text(key)) }
 
 func (c command) cpu(key string) api.CPUTime { return api.Rate(1).For(c.duration(key)) }
@@ -171,134 +198,4 @@ func (c command) spec(now time.Time, stages string) api.JobSpec {
 		spec.Command, spec.Work = []string{cmp.Or(c.text("program"), c.subject())}, c.cpu("work")
 	}
 	return spec
-}
-
-// rig drives a scheduler as a leader would, for hosts that do only what the script says.
-type rig struct {
-	now       time.Time
-	scheduler *Scheduler
-	detector  *liveness.Detector
-	hosts     map[api.HostID]*scriptedHost
-	order     []api.HostID
-	story     story
-}
-
-type scriptedHost struct {
-	machine api.Machine
-	guests  []liveness.Guest
-	silent  bool
-}
-
-const lostAfter = 30 * time.Second
-
-func newRig() *rig {
-	r := &rig{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), hosts: map[api.HostID]*scriptedHost{}, story: story{state: state.New()}}
-	r.elect(state.New().Freeze())
-	r.checkSilences()
-	return r
-}
-
-func (r *rig) elect(view *state.View) {
-	r.scheduler = New(r.now, view, Config{LostAfter: lostAfter, NoBroker: true})
-	r.detector = liveness.NewDetector(r.now, lostAfter)
-}
-
-func decide[Answer any](r *rig, event Event[Answer]) Answer {
-	answer, output, err := Step(r.now, r.scheduler, state.Token{}, event)
-	if err != nil {
-		r.story.say("error: %v", err)
-	}
-	r.story.tell(output.Ops)
-	return answer
-}
-
-func (r *rig) fireTimers() {
-	for {
-		timer, due := r.scheduler.Due(r.now)
-		if !due {
-			return
-		}
-		decide(r, timer)
-	}
-}
-
-func (r *rig) checkSilences() { decide(r, Silences(r.detector.Check(r.now, r.scheduler.Current()))) }
-
-func (r *rig) wait(d time.Duration) {
-	for range int(d.Seconds()) {
-		r.now = r.now.Add(time.Second)
-		r.story.clock = r.now
-		for _, id := range r.order {
-			if !r.hosts[id].silent {
-				r.report(id, nil)
-			}
-		}
-		r.checkSilences()
-		r.fireTimers()
-	}
-	r.story.clock = time.Time{}
-}
-
-func (r *rig) join(id api.HostID, machine api.Machine) {
-	machine.Name, machine.Capacity = string(id), api.Rate(machine.CPUs)
-	r.hosts[id] = &scriptedHost{machine: machine}
-	r.order = append(r.order, id)
-	decide(r, JoinHost{id})
-	r.report(id, nil)
-}
-
-func (r *rig) report(id api.HostID, withdrawn map[api.JobID]uint64) {
-	host := r.hosts[id]
-	heard := &liveness.Heartbeat{At: r.now, Costs: api.Costs{Boot: 1, Staging: api.GiB}, Delivered: host.machine.Capacity, Guests: slices.Clone(host.guests)}
-	liveness.SortGuests(heard.Guests)
-	r.detector.Hear(id, heard)
-	decide(r, Report{Host: id, Machine: host.machine, Heartbeat: heard, Withdrawn: withdrawn})
-}
-
-func (r *rig) withdraw(id api.HostID) {
-	agreed := map[api.JobID]uint64{}
-	for _, a := range r.scheduler.Current().On(id).Attempts {
-		agreed[a.ID.Series] = a.Withdrawal
-	}
-	r.report(id, agreed)
-}
-
-func (r *rig) submit(sub model.Submission, spec api.JobSpec) {
-	unknown := func(*model.Job, int, int) (api.Prediction, error) { return api.Prediction{}, api.ErrUnavailable }
-	draft, err := NewDraft(r.scheduler.Current(), sub, spec, unknown)
-	if err != nil {
-		r.story.say("error: %v", err)
-		return
-	}
-	r.story.verdict(decide(r, Submit{Draft: draft}))
-}
-
-func (r *rig) attempt(t *testing.T, name string) *model.Attempt {
-	series, number, _ := strings.Cut(name, "#")
-	all := r.scheduler.Current().Attempts.Get(api.JobID(series))
-	if len(all) == 0 {
-		t.Fatalf("there is no attempt at %s", series)
-	}
-	return all[cmp.Or(parse(t, strconv.Atoi, number), len(all))-1]
-}
-
-func (r *rig) start(a *model.Attempt, used api.CPUTime) {
-	host := r.hosts[a.Host]
-	host.guests = append(host.guests, liveness.Guest{ID: a.ID, Usage: api.Usage{CPUTime: used}, Milestones: model.Milestones{Launched: true, StartedAt: r.now}})
-	r.report(a.Host, nil)
-}
-
-func (r *rig) finish(a *model.Attempt, outcome model.Outcome, usage api.Usage) {
-	host := r.hosts[a.Host]
-	host.guests = slices.DeleteFunc(host.guests, func(g liveness.Guest) bool { return g.ID == a.ID })
-	end := model.End{Outcome: outcome, Usage: usage}
-	switch outcome {
-	case model.Succeeded:
-		end.Exit = &model.Exit{}
-	case model.Failed:
-		end.Exit, end.Reason = &model.Exit{Code: 1}, "it exited with 1"
-	default:
-		end.Reason = "so its host says"
-	}
-	decide(r, Finish{Host: a.Host, Attempt: a.ID, End: end})
 }

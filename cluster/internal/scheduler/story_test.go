@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -16,6 +17,8 @@ type story struct {
 	state *state.State
 	clock time.Time // begins each line, unless it is zero
 	text  strings.Builder
+
+	lastMove model.Move
 }
 
 func (s *story) say(format string, args ...any) {
@@ -59,6 +62,8 @@ func (s *story) tell(ops []state.Op) {
 			s.status(s.state.Jobs.Get(op.Job), op.Status)
 		case state.PutLease:
 			s.lease(op.Lease)
+		case *state.Checkpoint:
+			s.checkpoint(op)
 		case state.Host:
 			s.host(op)
 		case *state.Event:
@@ -73,8 +78,17 @@ func (s *story) attempt(a *model.Attempt) {
 	switch {
 	case !a.Live():
 		s.say("%s ends: %s", name(a.ID), a.End.Outcome)
+	case a.Arriving:
+		s.say("room for %s %s", a.Series(), whereabouts(a))
 	case before == nil || before.Host != a.Host || before.Held != a.Held:
-		s.say("%s %s", name(a.ID), whereabouts(a))
+		s.say("%s %s%s", name(a.ID), whereabouts(a), origin(a))
+	case a.Move.ID != 0 && before.Move.ID == 0:
+		s.lastMove = a.Move
+		s.say("%s begins to move to %s", name(a.ID), a.Move.To)
+	case a.Move != before.Move:
+		s.say("%s stays: %s", name(a.ID), cmp.Or(a.Move.Reason, "it need not move"))
+	case a.Origin != before.Origin && a.Waiting():
+		s.say("%s %s%s", name(a.ID), whereabouts(a), origin(a))
 	case a.OverQuota && !before.OverQuota:
 		s.say("%s may borrow no more", name(a.ID))
 	case a.Withdrawal != 0 && before.Withdrawal == 0:
@@ -96,6 +110,25 @@ func whereabouts(a *model.Attempt) string {
 		return fmt.Sprintf("goes to %s, with no reservation", a.Host)
 	}
 	return fmt.Sprintf("goes to %s, reserved %s", a.Host, span(a.Reservation))
+}
+
+func origin(a *model.Attempt) string {
+	if a.Origin == nil {
+		return ""
+	}
+	text := fmt.Sprintf(", with %s done on a %s CPU", a.Origin.Usage.CPUTime, a.Origin.Platform.CPUModel)
+	if total := a.Reservation.Total; total > 0 && a.Rate == 0 {
+		text += fmt.Sprintf(" and %s reserved", total)
+	}
+	return text
+}
+
+func (s *story) checkpoint(c *state.Checkpoint) {
+	if c.Obsolete {
+		s.say("checkpoint %d of %s is given up", c.Number, c.Series)
+	} else {
+		s.say("%s has checkpoint %d", c.Series, c.Number)
+	}
 }
 
 func span(r model.Reservation) string { return "from " + clock(r.Start) + " to " + clock(r.End) }

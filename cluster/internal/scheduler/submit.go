@@ -144,7 +144,7 @@ func (e Extend) decide(s *step) (Verdict, error) {
 	case err != nil:
 		return Verdict{}, err
 	case job == nil:
-		return Verdict{}, reject.Invalid("%s is a lease, whose end cannot be moved", e.Job)
+		return Verdict{}, reject.Invalid("%s is a lease; move its end with pacer lease extend", e.Job)
 	case job.State.Final():
 		return Verdict{}, reject.Invalid("job %s has ended: it is %s", e.Job, job.State)
 	case job.BestEffort():
@@ -165,6 +165,9 @@ func (e Extend) decide(s *step) (Verdict, error) {
 		t.Changed, t.attempt.AtRisk = true, false
 	}
 	s.carryOut(g)
+	for _, a := range s.LiveAttemptsOf(job.ID) {
+		s.callOffMove(a, "") // the room that is held for it goes by the old deadline
+	}
 	audit(s, "job.extend", job.ID)
 	v.ID = job.ID
 	return v, nil

@@ -17,7 +17,7 @@ func TestNothingIsDueUntilTheFirstDeadline(t *testing.T) {
 	for i := range 100 {
 		sub := model.Submission{ID: api.JobID(fmt.Sprint(i)), Tenant: api.DefaultTenant}
 		r.submit(sub, api.JobSpec{Command: []string{"true"}, Work: 60, Deadline: first.Add(time.Duration(i) * time.Minute)})
-		r.start(r.attempt(t, string(sub.ID)), 0)
+		r.start(r.attempt(t, string(sub.ID)), 0, false)
 	}
 	r.wait(time.Minute)
 	if due, set := r.scheduler.NextDue(); !set || !due.Truncate(time.Second).Equal(first) {

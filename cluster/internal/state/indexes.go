@@ -18,11 +18,12 @@ type indexes struct {
 	tallies     Table[string, tally] // by tenant
 	queue       int
 	ended       Table[string, Ended] // by tenant, and then the earliest first
+	undeleted   Table[string, *Checkpoint]
 }
 
 func (x *indexes) forkIndexes() indexes {
 	return indexes{
-		x.byOrder.fork(), x.byKey.fork(), x.placed.fork(), x.eventsByJob.fork(), x.tallies.fork(), x.queue, x.ended.fork(),
+		x.byOrder.fork(), x.byKey.fork(), x.placed.fork(), x.eventsByJob.fork(), x.tallies.fork(), x.queue, x.ended.fork(), x.undeleted.fork(),
 	}
 }
 

@@ -65,15 +65,18 @@ func (op Mark) apply(s *State) {
 	s.putAttempt(&a, false)
 }
 
-// Forget deletes a job or a lease, with its attempts and events.
+// Forget deletes a job or a lease, with its attempts, checkpoints and events.
 type Forget struct {
 	ID api.JobID `json:"id"`
 }
 
 func (op Forget) apply(s *State) {
 	for _, series := range s.SeriesOf(op.ID) {
-		s.indexAttempt(s.Latest(series), nil, true)
-		s.Attempts.delete(series)
+		s.deleteSeries(series)
+		s.deleteSeries(model.ArrivalID(series))
+		for _, c := range s.CheckpointsOf(series) {
+			s.deleteCheckpoint(c.Key())
+		}
 	}
 	for _, event := range slices.Collect(s.EventsOf(op.ID)) {
 		s.deleteEvent(event.ID)
@@ -89,14 +92,16 @@ type TableName string
 
 // The names.
 const (
-	Tenants   TableName = "tenants"
-	Images    TableName = "images"
-	Histories TableName = "histories"
-	Runs      TableName = "runs"
-	Outages   TableName = "outages"
-	Events    TableName = "events"
-	Days      TableName = "days"
-	Audit     TableName = "audit"
+	Attempts    TableName = "attempts" // a whole series
+	Checkpoints TableName = "checkpoints"
+	Tenants     TableName = "tenants"
+	Images      TableName = "images"
+	Histories   TableName = "histories"
+	Runs        TableName = "runs"
+	Outages     TableName = "outages"
+	Events      TableName = "events"
+	Days        TableName = "days"
+	Audit       TableName = "audit"
 )
 
 // Delete deletes a record, if it is there.
@@ -107,6 +112,10 @@ type Delete struct {
 
 func (op Delete) apply(s *State) {
 	switch op.Table {
+	case Attempts:
+		s.deleteSeries(api.JobID(op.Key))
+	case Checkpoints:
+		s.deleteCheckpoint(op.Key)
 	case Tenants:
 		s.Tenants.delete(op.Key)
 	case Images:
@@ -155,6 +164,11 @@ func (s *State) putAttempt(a *model.Attempt, tellHost bool) {
 	}
 	s.Attempts.put(a.ID.Series, series)
 	s.indexAttempt(before, a, tellHost)
+}
+
+func (s *State) deleteSeries(series api.JobID) {
+	s.indexAttempt(s.Latest(series), nil, true)
+	s.Attempts.delete(series)
 }
 
 func (s *State) deleteEvent(id string) {

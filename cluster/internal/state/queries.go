@@ -86,7 +86,7 @@ func (v *View) TenantOf(id api.JobID) string {
 	if job := v.Jobs.Get(id); job != nil {
 		return job.Tenant
 	}
-	if a := v.Latest(id); a != nil {
+	if a := v.Latest(id); a != nil && !a.Arriving {
 		return a.Tenant
 	}
 	return ""
@@ -202,6 +202,11 @@ func (v *View) VisitBlobs(visit func(tenant string, blob api.Blob)) {
 	for image := range v.Images.All() {
 		visit(image.Tenant, image.Root.Blob)
 	}
+	for c := range v.Checkpoints.All() {
+		for i := 0; i < len(c.Blobs) && !c.Obsolete; i++ {
+			visit(c.Tenant, c.Blobs[i])
+		}
+	}
 }
 
 // Usage adds up the latest attempts at a job's tasks, for each stage and for the whole. A task
@@ -214,7 +219,7 @@ func (v *View) Usage(job *model.Job, of func(*model.Attempt) api.Usage) (stages 
 		case a.End != nil:
 			return a.End.Usage
 		}
-		return of(a)
+		return a.UsageGiven(of(a))
 	}
 	if !job.Steered() {
 		all = usage(v.Latest(job.Tasks[0].ID))

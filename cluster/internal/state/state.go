@@ -19,9 +19,10 @@ type View struct {
 	// Version counts the operations so far. Whatever must be in order takes its number from it.
 	Version uint64
 
-	Jobs     Table[api.JobID, *model.Job]
-	Leases   Table[api.JobID, *model.Lease]
-	Attempts Table[api.JobID, []*model.Attempt] // by series, and then by number
+	Jobs        Table[api.JobID, *model.Job]
+	Leases      Table[api.JobID, *model.Lease]
+	Attempts    Table[api.JobID, []*model.Attempt] // by series, and then by number
+	Checkpoints Table[string, *Checkpoint]
 
 	Hosts     Table[api.HostID, Host]
 	Tokens    Table[string, Token]
@@ -51,7 +52,7 @@ func New() *State { return &State{} }
 func (v *View) Fork() *State {
 	return &State{View{
 		Version: v.Version, Restoring: slices.Clip(v.Restoring),
-		Jobs: v.Jobs.fork(), Leases: v.Leases.fork(), Attempts: v.Attempts.fork(),
+		Jobs: v.Jobs.fork(), Leases: v.Leases.fork(), Attempts: v.Attempts.fork(), Checkpoints: v.Checkpoints.fork(),
 		Hosts: v.Hosts.fork(), Tokens: v.Tokens.fork(), Tenants: v.Tenants.fork(), Removals: v.Removals.fork(),
 		Images: v.Images.fork(), Histories: v.Histories.fork(), Runs: v.Runs.fork(), Outages: v.Outages.fork(),
 		Events: v.Events.fork(), Days: v.Days.fork(), Audit: v.Audit.fork(),
@@ -102,7 +103,7 @@ func (v *View) Ops() iter.Seq[Op] {
 		_ = each(v.Jobs.All(), func(job *model.Job) bool { return yield(AddJob{job}) }) &&
 			each(v.Leases.All(), func(lease *model.Lease) bool { return yield(PutLease{lease}) }) &&
 			each(attempts, func(a *model.Attempt) bool { return yield(PutAttempt{a}) }) &&
-			puts(&v.Hosts, yield) && puts(&v.Tokens, yield) && puts(&v.Tenants, yield) && puts(&v.Removals, yield) &&
+			puts(&v.Checkpoints, yield) && puts(&v.Hosts, yield) && puts(&v.Tokens, yield) && puts(&v.Tenants, yield) && puts(&v.Removals, yield) &&
 			puts(&v.Images, yield) && puts(&v.Histories, yield) && puts(&v.Runs, yield) && puts(&v.Outages, yield) &&
 			puts(&v.Events, yield) && puts(&v.Days, yield) && puts(&v.Audit, yield) &&
 			each(slices.Values(v.Restoring), func(data []byte) bool { return yield(RestorePart{Data: data}) })

@@ -68,6 +68,10 @@ func (s *Store) notify(before *state.View, b Batch) {
 			wakeHosts(op.Attempt.ID)
 		case state.Reserve:
 			wakeHosts(op.Attempt)
+		case state.Delete:
+			if op.Table == state.Attempts {
+				wakeHosts(model.AttemptID{Series: api.JobID(op.Key), Number: 1})
+			}
 		case *state.Event:
 			wake(Topic{Events: true})
 		}

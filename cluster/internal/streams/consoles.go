@@ -1,5 +1,5 @@
 // Package streams is what flows from guests to their tenants beside the state: logs, leases' consoles,
-// and samples for plots. All but the stored logs are lost with the leader.
+// and samples for plots; and from host to host, moving guests. All but the stored logs are lost with the leader.
 package streams
 
 import (

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -31,6 +32,8 @@ type Servers interface {
 	AppendLog(ctx context.Context, id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error)
 	Store(ctx context.Context, id api.JobID, content *io.SectionReader) (api.Blob, error)
 	Finish(ctx context.Context, r agentapi.Result) error
+	AddCheckpoint(ctx context.Context, c agentapi.StoredCheckpoint) error
+	Tunnel(ctx context.Context, id api.JobID, move uint64) (io.ReadWriteCloser, error)
 }
 
 // Env is what an agent shares with all its attempts.
@@ -38,6 +41,7 @@ type Env struct {
 	Dir         string // the agent's
 	GuestBinary string // the path of pacer-guest
 	Accelerator api.Accelerator
+	Platforms   api.Platforms
 	MaxRunTime  time.Duration // for a job with no reservation; zero for no limit
 	StopGuests  bool          // no guest is left running for the next agent
 
@@ -47,10 +51,20 @@ type Env struct {
 	Clock    *host.Clock
 	Costs    *host.Costs
 	Images   *storage.ImageCache
+	// Advice is the leader's latest reply. It is nil until there has been one.
+	Advice *atomic.Pointer[agentapi.Reply]
 
 	// Changed is raised when an attempt has news for the leader, has freed its memory,
 	// or wants its curve.
 	Changed wait.Signal
+}
+
+// platform is that for a new guest: the one that the leader says the fleet shares, or else the host's best.
+func (env *Env) platform() api.Platform {
+	if advice := env.Advice.Load(); advice != nil && env.Platforms.Include(advice.Platform) {
+		return advice.Platform
+	}
+	return env.Platforms.Best()
 }
 
 // Attempt is one run of a task on this host.
@@ -78,6 +92,8 @@ type Attempt struct {
 	guest        *hypervisor.Spec // nil until its disks are made
 	justStarted  bool             // this agent has started the guest, and has yet to listen to it
 	guestRemoved bool
+	checkpoints  checkpoints
+	tunnel       *tunnel // to the host that its guest has been handed over to; nil if this agent did not do that
 }
 
 // New returns the attempt that a record describes, for the caller to Run. Once ctx has ended
@@ -147,10 +163,16 @@ func (t *Attempt) transition(e event, reason error) {
 	if !to.Active() {
 		t.deactivate()
 	}
-	if !to.Active() || from.Resident() && !to.Resident() {
+	if !to.Active() || from.Resident() && !to.Resident() || to == Arrived {
 		t.env.Changed.Raise()
 	}
 	t.wake.Raise()
+}
+
+// Is reports whether an assignment is this attempt's. After a move that is called off, another may have its number.
+func (t *Attempt) Is(a agentapi.Assignment) bool {
+	s := t.Snapshot()
+	return a.AttemptID == t.ID && a.Origin.Move == s.Origin.Move && !s.State.Unassigned()
 }
 
 // Reassign takes the latest form of the attempt's assignment.
@@ -179,9 +201,12 @@ func (t *Attempt) Admit() { t.fire(admitted) }
 func (t *Attempt) Evict(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.current.defersEviction(now, t.env.Libvirtd.Unreachable()) {
+	switch {
+	case t.current.State == Receiving:
+		t.transition(ended, errors.New("its memory is needed for a reserved job"))
+	case t.current.defersEviction(now, t.env.Libvirtd.Unreachable()):
 		t.transition(admitted, nil)
-	} else {
+	default:
 		t.transition(evicted, nil)
 	}
 }

@@ -67,10 +67,22 @@ func (t *Attempt) leave() {
 	case s.Outcome != nil: // its outputs may still have to be handed in
 	case t.env.StopGuests:
 		t.removeGuest()
+	case s.Unsettled && s.Launched && s.HandedOver == 0: // it must not stay paused until there is an agent again
+		t.settleForNoAgent()
 	case !s.Saved && s.setting.Quota != 0:
 		t.liftQuota(s.setting.Shares)
 	}
 	t.fire(cleanedUp)
+}
+
+// settleForNoAgent lets a guest run, and leaves whatever takes longer to the next agent.
+func (t *Attempt) settleForNoAgent() {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.agentCtx), 3*time.Second)
+	defer cancel()
+	if err := t.env.Libvirtd.Settle(ctx, t.name); err != nil {
+		t.log.Warn("putting its guest in order after a copy", "error", err)
+	}
+	t.liftQuota(storage.LaunchLimits.Shares)
 }
 
 // liftQuota is for a guest that nobody will be steering. Early is better than late.

@@ -20,6 +20,9 @@ const (
 	supervise
 	save
 	restore
+	receive
+	awaitGuest
+	awaitVerdict
 	deliver
 	discard
 	leave
@@ -35,6 +38,9 @@ var effectOf = map[State]effect{
 	Saving:     save,
 	Saved:      idle,
 	Restoring:  restore,
+	Receiving:  receive,
+	Arrived:    awaitGuest,
+	HandedOver: awaitVerdict,
 	Stopping:   deliver,
 	Delivering: deliver,
 	Finished:   idle,
@@ -95,6 +101,12 @@ func (t *Attempt) perform(ctx context.Context, e effect) error {
 		return t.save()
 	case restore:
 		return t.restore()
+	case receive:
+		return t.receive(ctx)
+	case awaitGuest:
+		return t.awaitGuest(ctx)
+	case awaitVerdict:
+		return t.awaitVerdict(ctx)
 	case deliver:
 		t.stopAndDeliver(ctx)
 	case discard:
@@ -107,13 +119,19 @@ func (t *Attempt) perform(ctx context.Context, e effect) error {
 
 // idle keeps the stored record up to date until ctx ends.
 func (t *Attempt) idle(ctx context.Context) {
-	for ctx.Err() == nil {
+	_ = t.idleUntil(ctx, func(Snapshot) bool { return false })
+}
+
+// idleUntil does so until a condition holds. It fails if ctx ends first.
+func (t *Attempt) idleUntil(ctx context.Context, holds func(Snapshot) bool) error {
+	for ctx.Err() == nil && !holds(t.Snapshot()) {
 		t.storeIfDirty()
 		select {
 		case <-t.wake:
 		case <-ctx.Done():
 		}
 	}
+	return ctx.Err()
 }
 
 // store writes the record.

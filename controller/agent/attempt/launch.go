@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/controller/agent/retry"
 	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor"
@@ -58,10 +59,14 @@ func (t *Attempt) stage(ctx context.Context) error {
 		}
 		return err
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case t.Snapshot().Origin.Pending:
+		t.fire(awaited)
+	default:
+		t.fire(staged)
 	}
-	t.fire(staged)
 	return nil
 }
 
@@ -91,15 +96,27 @@ func (t *Attempt) makeDisks() error {
 	if err != nil {
 		return fmt.Errorf("making its disks: %w", err)
 	}
-	t.env.Costs.ObserveStaging(assignment.Spec.InputSize(), time.Since(began))
+	switch {
+	case assignment.Origin.IsZero():
+		t.env.Costs.ObserveStaging(assignment.Spec.InputSize(), time.Since(began))
+		guest.Platform = t.env.platform()
+	case assignment.Origin.Checkpoint != 0:
+		if err := t.fetchCheckpoint(dir); err != nil {
+			return err
+		}
+	}
 	guest.Accelerator = t.env.Accelerator
 	t.guest = &guest
 	return nil
 }
 
 func (t *Attempt) start() error {
-	if err := t.commit(func(s *Snapshot) { s.Launched = true }); err != nil {
+	resumes := t.Snapshot().Origin.Checkpoint != 0
+	if err := t.commit(func(s *Snapshot) { s.Launched, s.Platform, s.Unsettled = true, t.guest.Platform, resumes }); err != nil {
 		return fmt.Errorf("recording its start: %w", err)
+	}
+	if resumes {
+		return t.resume()
 	}
 	if err := t.ensureRunning(func(ctx context.Context) error { return t.env.Libvirtd.Start(ctx, *t.guest) }); err != nil {
 		return fmt.Errorf("starting its guest: %w", err)
@@ -120,11 +137,34 @@ func (t *Attempt) ensureRunning(start func(context.Context) error) error {
 	})
 }
 
-func (t *Attempt) save() error {
-	err := t.commit(func(s *Snapshot) {
-		s.Saved = true
-		s.SavedCPU, s.SavedWaited = s.reading.CPU, s.reading.Waited
+// carryOn takes up a guest that has not booted here, and is still paused. Its supervisor lets it run.
+func (t *Attempt) carryOn() error {
+	sample, err := t.env.Libvirtd.Sample(t.name)
+	if err != nil {
+		return ending{agentapi.Vanished, "its guest is gone"}
+	}
+	err = t.commit(func(s *Snapshot) {
+		s.Launched, s.StartedAt, s.Boot = true, t.env.Clock.ToCluster(time.Now()), sample.CPU
+		s.reading = controller.Reading{Phase: controller.Running, CPU: sample.CPU, Boot: sample.CPU}
 	})
+	if err != nil {
+		return fmt.Errorf("recording its start: %w", err)
+	}
+	t.fire(started)
+	return nil
+}
+
+func (t *Attempt) save() error {
+	var err error
+	if t.Snapshot().Unsettled {
+		err = t.callLibvirt(t.env.Libvirtd.Settle)
+	}
+	if err == nil {
+		err = t.commit(func(s *Snapshot) {
+			s.Saved, s.Unsettled = true, false
+			s.SavedCPU, s.SavedWaited = s.reading.CPU, s.reading.Waited
+		})
+	}
 	if err == nil {
 		err = t.callLibvirt(t.env.Libvirtd.Save)
 	}

@@ -22,6 +22,10 @@ const (
 	Saved     State = "saved"     // its guest is on disk, and waits for memory
 	Restoring State = "restoring" // its guest is being read back
 
+	Receiving  State = "receiving"   // its guest is being copied from another host
+	Arrived    State = "arrived"     // that is done, and the copy is paused until the cluster gives it to this host
+	HandedOver State = "handed over" // another host has a copy of its guest, so this one is paused until the cluster decides
+
 	Stopping   State = "stopping"   // it has ended; its guest is being stopped while its result is delivered
 	Delivering State = "delivering" // its guest has stopped, and its result is still being delivered
 	Finished   State = "finished"   // it is remembered, so that a stale list cannot start it again
@@ -52,7 +56,9 @@ const (
 // These come from the effects. The control loop also ends an attempt that is out of time.
 const (
 	staged    event = "staged"
-	started   event = "started" // its guest has been started or restored
+	started   event = "started" // its guest has been started or restored, or may run on
+	awaited   event = "awaited" // it is staged, and its guest is to come from another host
+	copied    event = "copied"  // its guest is on both hosts
 	held      event = "held"    // its program is paused, or has had its chance to be
 	ended     event = "ended"   // it has a result, has failed, or has sent its last logs
 	freed     event = "freed"   // its guest is out of memory
@@ -83,6 +89,17 @@ var transitions = []struct {
 	{states{Holding}, held, Saving},
 	{states{Saving}, freed, Saved},
 	{states{Saved}, admitted, Restoring},
+
+	// Its guest comes from another host, or goes to one. Until the cluster decides, both copies are paused.
+	{states{Staging}, awaited, Receiving},
+	{states{Receiving}, copied, Arrived},
+	{states{Running}, copied, HandedOver},
+	{states{Arrived, HandedOver}, started, Running},
+	{states{Receiving, Arrived, HandedOver}, ended, Stopping},
+	{states{Receiving, Arrived, HandedOver}, shutDown, Stopping},
+	{states{Receiving, Arrived, HandedOver}, unassigned, Destroying},
+	{states{Receiving, Arrived, HandedOver}, hostRemoved, Destroying},
+	{states{Receiving, Arrived, HandedOver}, agentLeaves, Leaving},
 
 	// It ends with a result. Its memory does not wait for a server, nor its result for libvirtd.
 	{states{Starting, Running, Holding, Saving, Restoring}, ended, Stopping},
@@ -124,10 +141,14 @@ func (s State) next(e event) State {
 func initialState(r storage.Record, guestRuns bool) State {
 	onDisk := r.Saved && !guestRuns
 	switch {
-	case r.Outcome != nil && (!r.Launched || onDisk):
+	case r.Outcome != nil && (!r.Launched && !r.Unsettled || onDisk):
 		return Delivering
 	case r.Outcome != nil:
 		return Stopping
+	case r.HandedOver != 0:
+		return HandedOver
+	case !r.Launched && r.Arrival.Move != 0:
+		return Arrived
 	case !r.Launched && r.Withdrawal != 0:
 		return Withdrawn
 	case !r.Launched:
@@ -147,10 +168,13 @@ func (s State) Supervised() bool { return s.in(Running, Holding, Draining) }
 
 // Active reports whether the attempt has or is yet to have a guest that needs memory.
 func (s State) Active() bool {
-	return s.Supervised() || s.in(Waiting, Withdrawn, Staging, Starting, Saving, Saved, Restoring)
+	return s.Supervised() || s.in(Waiting, Withdrawn, Staging, Starting, Saving, Saved, Restoring, Receiving, Arrived, HandedOver)
 }
 
 // Resident reports whether the attempt's memory is in use, or is set aside for it.
 func (s State) Resident() bool {
-	return s.Supervised() || s.in(Staging, Starting, Saving, Restoring, Stopping, Destroying)
+	return s.Supervised() || s.in(Staging, Starting, Saving, Restoring, Receiving, Arrived, HandedOver, Stopping, Destroying)
 }
+
+// Unassigned reports whether the cluster has taken the attempt away, and it is on its way out.
+func (s State) Unassigned() bool { return s.in(Draining, Destroying, Discarding, Done) }

@@ -59,7 +59,7 @@ func (v *supervisor) checkHeartbeat() error {
 		limit, what = max(limit, (3*v.env.Costs.Current().Boot).At(1)), "its guest did not boot in %s"
 	}
 	switch {
-	case silence(v.atHeartbeat, r) < limit:
+	case silence(v.atHeartbeat, r) < limit, v.limitsFixed.Load(): // a copy may have paused it
 	case s.Lease == nil || r.Phase == controller.Booting && !s.OwnKernel():
 		return ending{agentapi.Crashed, v.link.WithCrash(fmt.Sprintf(what, api.FormatDuration(limit)))}
 	case s.StartedAt.IsZero(): // a lease need not run pacer-guest, so it is taken to have started
@@ -110,6 +110,9 @@ func (v *supervisor) outcome(ctx context.Context) storage.Outcome {
 		Ending: agentapi.Exited, Usage: v.usage, Boot: s.Boot, BootWait: api.Seconds(s.setting.BootWait.Seconds()), Incomplete: seal.Error != "",
 		ExitCode: exit.Code, Signal: guestlink.Clip(exit.Signal), OutOfMemory: exit.OutOfMemory,
 	}}
+	if !s.Origin.IsZero() { // its boot was another attempt's
+		o.Boot = 0
+	}
 	switch {
 	case !v.stopAskedAt.IsZero():
 		stopped := endingOf(s.stopReason)

@@ -28,14 +28,15 @@ type Snapshot struct {
 	endReason  error     // why it ended, unless that is its program's result
 	sealedAt   time.Time // when its guest said that its logs and outputs are complete
 	address    string
-	waitingFor string // what holds up its result
+	waitingFor string                   // what holds up its result
+	departure  agentapi.DepartureStatus // the latest that this agent has dealt with
 
 	reading controller.Reading // its time is zero unless a supervised guest has been sampled
 	setting controller.Setting
 }
 
 func newSnapshot(r storage.Record, state State) Snapshot {
-	s := Snapshot{State: state, Record: r, reading: controller.Reading{CPU: r.SavedCPU, Waited: r.SavedWaited, Boot: r.Boot}}
+	s := Snapshot{State: state, Record: r, reading: controller.Reading{CPU: r.SavedCPU, Waited: r.SavedWaited, Boot: r.Boot + r.CopyCPU}}
 	if !r.StartedAt.IsZero() {
 		s.reading.Phase = controller.Running
 	}
@@ -78,6 +79,7 @@ func (s Snapshot) controllerID() api.JobID { return api.JobID(s.String()) }
 // job is the attempt as the controller knows it, in local times.
 func (s Snapshot) job(clock *host.Clock) controller.Job {
 	job := controller.Job{ID: s.controllerID(), CPUs: s.Spec.CPUs, Reservation: clock.LocalReservation(s.Reservation)}
+	job.Inherited = s.Origin.Usage
 	if s.Lease != nil {
 		job.Lease = s.Lease.Rate
 		return job
@@ -118,6 +120,7 @@ func (s Snapshot) Occupant(clock *host.Clock) controller.Occupant {
 func (s Snapshot) Status(clock *host.Clock) agentapi.AttemptStatus {
 	status := agentapi.AttemptStatus{
 		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU, Address: s.address, WaitingFor: s.waitingFor,
+		Platform: s.Platform, Departure: s.departure,
 		Milestones: agentapi.Milestones{StartedAt: s.StartedAt.UTC(), AtRisk: s.setting.AtRisk, Suspended: s.Saved},
 	}
 	if s.Steerable() {
@@ -131,18 +134,22 @@ func (s Snapshot) used() api.CPUTime {
 	if s.Outcome != nil {
 		return s.Outcome.CPUTime
 	}
-	return controller.Guest{Reading: s.reading}.Used()
+	return controller.Guest{Job: controller.Job{Inherited: s.Origin.Usage}, Reading: s.reading}.Used()
 }
 
+// usage includes that of any guest that the attempt carries on.
 func (s Snapshot) usage() api.Usage {
+	if s.setting == (controller.Setting{}) && !s.Origin.IsZero() { // the controller has yet to see it
+		return s.Origin.Usage
+	}
 	return api.Usage{
-		CPUTime: s.used(), Waited: s.reading.Waited, Progress: s.setting.Progress, Silent: s.setting.Silent,
+		CPUTime: s.used(), Waited: s.Origin.Usage.Waited + s.reading.Waited, Progress: s.setting.Progress, Silent: s.setting.Silent,
 		Span: api.Seconds(s.setting.Span.Seconds()), PeakMemory: s.PeakMemory, PeakDisk: s.PeakDisk,
 	}
 }
 
 func (s *Snapshot) setOutcome(o storage.Outcome) {
-	o.AttemptID = s.AttemptID
+	o.AttemptID, o.Move = s.AttemptID, s.Origin.Move
 	o.StartedAt = s.StartedAt.UTC()
 	s.Outcome = &o
 	s.dirty = true

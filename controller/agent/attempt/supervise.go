@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
@@ -46,6 +47,12 @@ type supervisor struct {
 	hold         *hold       // nil unless the state is Holding
 	boostedUntil time.Time   // until when it has CPU to obey an order, whatever the controller says
 	liftTimer    *time.Timer // for the end of its quota
+
+	background     background
+	limitsFixed    atomic.Bool // see fixLimits
+	settleAfter    time.Time
+	settleFailures *retry.FailureLog
+	emulatorCPU    api.CPUTime // at the last sample
 }
 
 // supervise carries readings from a guest and limits to it, for as long as the state is Supervised.
@@ -58,7 +65,7 @@ func (t *Attempt) supervise(ctx context.Context) error {
 	defer link.Close()
 	v := supervisor{
 		Attempt: t, link: link, actuator: t.startActuator(connected), sawBoot: t.justStarted, liftTimer: time.NewTimer(0),
-		failures: retry.NewFailureLog(t.log, "sampling its guest"),
+		failures: retry.NewFailureLog(t.log, "sampling its guest"), settleFailures: retry.NewFailureLog(t.log, "putting its guest in order after a copy"),
 	}
 	t.justStarted = false
 	defer v.actuator.stop()
@@ -69,6 +76,7 @@ func (t *Attempt) supervise(ctx context.Context) error {
 		return err
 	}
 	err = v.run(ctx)
+	v.stopBackground()
 	if t.Snapshot().State != Saving {
 		v.cancelHold()
 	}
@@ -104,7 +112,11 @@ func (v *supervisor) run(ctx context.Context) error {
 			v.cancelHold()
 		}
 		switch {
+		case !state.Supervised():
+			return nil
 		case state == Draining:
+			v.stopBackground()
+			v.manageCopies(ctx)
 			v.drain(ctx)
 			v.fire(ended)
 			return nil
@@ -118,6 +130,7 @@ func (v *supervisor) run(ctx context.Context) error {
 				return v.finishHolding(ctx)
 			}
 		}
+		v.manageCopies(ctx)
 		if err := v.step(ctx); err != nil {
 			return err
 		}
@@ -154,6 +167,8 @@ func (v *supervisor) step(ctx context.Context) (err error) {
 	case sampled := <-v.polls:
 		err = cmp.Or(v.sample(ctx), v.checkHeartbeat())
 		sampled <- struct{}{}
+	case then := <-v.background.done:
+		v.endBackground(then)
 	case <-v.logs.Received:
 	case <-v.liftTimer.C:
 	case <-v.wake:
@@ -202,6 +217,11 @@ func (v *supervisor) takeSample(s *Snapshot, sample hypervisor.Sample, now time.
 	s.reading.At = now
 	s.reading.CPU = s.BaseCPU + sample.CPU
 	s.reading.Waited = s.BaseWaited + sample.Waited
+	if s.Unsettled && !before.At.IsZero() { // what QEMU does beside the vCPUs is then the copy's, and no work
+		s.CopyCPU += sample.Emulator - v.emulatorCPU
+		s.reading.Boot = s.Boot + s.CopyCPU
+	}
+	v.emulatorCPU = sample.Emulator
 	if now.Sub(before.At) > longestStall {
 		v.atHeartbeat = excuseSilence(v.atHeartbeat, before, s.reading)
 	}
@@ -233,7 +253,7 @@ func (v *supervisor) actuate() {
 	if limits.Quota > 0 && !setting.Lift.IsZero() {
 		v.liftTimer.Reset(setting.Lift.Sub(now))
 	}
-	if limits.Shares > 0 {
+	if limits.Shares > 0 && !v.limitsFixed.Load() {
 		v.actuator.want(limits)
 	}
 }

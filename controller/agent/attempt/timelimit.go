@@ -21,8 +21,9 @@ const (
 // keeps its outputs and a lease shuts down cleanly, and then by force.
 func (t *Attempt) EnforceTimeLimit(now time.Time) {
 	s := t.Snapshot()
-	// The host's wall clock alone is no ground for stopping a job, and a drain has limits of its own.
-	if !t.env.Clock.Synced() || s.State == Draining {
+	// The host's wall clock alone is no ground for stopping a job, a drain has limits of its own, and
+	// a guest that is on its way here is still the other host's to stop.
+	if !t.env.Clock.Synced() || s.State == Draining || s.Origin.Pending {
 		return
 	}
 	limit, reason := s.timeLimit(t.env.MaxRunTime)

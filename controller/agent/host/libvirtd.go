@@ -35,6 +35,12 @@ type Driver interface {
 	SetLimits(ctx context.Context, name string, limits hypervisor.Limits) error
 	Save(ctx context.Context, name string) error
 	Restore(ctx context.Context, name string) error
+	Platforms(ctx context.Context, accelerator api.Accelerator) (api.Platforms, error)
+	Snapshot(ctx context.Context, name string, disks []string) (pause time.Duration, err error)
+	Load(ctx context.Context, spec hypervisor.Spec) error
+	Send(ctx context.Context, name string, tunnel hypervisor.Tunnel, progress hypervisor.Progress) error
+	Receive(ctx context.Context, spec hypervisor.Spec, tunnel hypervisor.Tunnel) error
+	Settle(ctx context.Context, name string) error
 	PressPower(ctx context.Context, name string) error
 	Stop(ctx context.Context, name string) error
 	Remove(ctx context.Context, name string) error

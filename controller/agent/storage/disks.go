@@ -25,7 +25,7 @@ const (
 	OutboxFile  = "outbox"
 	imageFile   = "image"
 	overlayFile = "overlay"
-	seedFile    = "seed"
+	SeedFile    = "seed"
 )
 
 // ErrImageRefused is in the error for a VM image that is not safe to give to QEMU.
@@ -42,10 +42,11 @@ type Sources struct {
 	Image       func(path string) error // puts the image there
 }
 
-// MakeDisks writes a guest's disks in dir, and returns the guest that uses them.
+// MakeDisks writes a guest's disks in dir, and returns the guest that uses them. A guest that is carried on
+// brings its own scratch disk, so that is left blank.
 func MakeDisks(ctx context.Context, dir, name string, a agentapi.Assignment, from Sources) (hypervisor.Spec, error) {
 	spec := hypervisor.Spec{
-		Name: name, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: LaunchLimits, Network: a.Spec.Network, Tenant: a.Tenant,
+		Name: name, Identity: string(a.Job), Platform: a.Origin.Platform, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: LaunchLimits, Network: a.Spec.Network, Tenant: a.Tenant,
 		Ports: []string{protocol.ControlPort, protocol.LogPort}, OwnKernel: a.OwnKernel(), MayReboot: a.OwnKernel() && a.Lease != nil,
 	}
 	if a.Root != nil {
@@ -63,11 +64,14 @@ func MakeDisks(ctx context.Context, dir, name string, a agentapi.Assignment, fro
 		})
 	}
 	spec.Disks = append(spec.Disks, hypervisor.Disk{File: ScratchFile, Serial: protocol.ScratchDisk})
-	if err := vmimages.MakeScratch(ctx, filepath.Join(dir, ScratchFile), taskOf(a), inputs, int64(a.Spec.ScratchSize())); err != nil {
-		return spec, err
+	var err error
+	if scratch, room := filepath.Join(dir, ScratchFile), int64(a.Spec.ScratchSize()); a.Origin.IsZero() {
+		err = vmimages.MakeScratch(ctx, scratch, taskOf(a), inputs, room)
+	} else {
+		err = vmimages.MakeBlank(scratch, vmimages.ScratchSize(inputs, room))
 	}
-	if len(a.Spec.Outputs) == 0 {
-		return spec, nil
+	if err != nil || len(a.Spec.Outputs) == 0 {
+		return spec, err
 	}
 	const headers = api.MaxFiles * 3 * api.KiB // of the archive
 	spec.Disks = append(spec.Disks, hypervisor.Disk{File: OutboxFile, Serial: protocol.OutboxDisk})
@@ -92,17 +96,17 @@ func makeRoot(ctx context.Context, dir string, a agentapi.Assignment, from Sourc
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrImageRefused, err)
 	}
-	seed := vmimages.Seed{Instance: a.String(), Guest: from.GuestBinary, Network: a.Spec.Network != ""}
+	seed := vmimages.Seed{Instance: string(a.Job), Guest: from.GuestBinary, Network: a.Spec.Network != ""}
 	if a.Lease != nil {
 		seed.SSHKeys = a.Lease.SSHKeys
 		seed.Console = true
 	}
-	if err := vmimages.MakeSeed(filepath.Join(dir, seedFile), seed); err != nil {
+	if err := vmimages.MakeSeed(filepath.Join(dir, SeedFile), seed); err != nil {
 		return nil, err
 	}
 	disks := []hypervisor.Disk{
 		{File: overlayFile, Serial: protocol.ImageDisk, Base: &hypervisor.Base{File: imageFile, Format: disk.Format}},
-		{File: seedFile, Serial: protocol.SeedDisk, ReadOnly: true},
+		{File: SeedFile, Serial: protocol.SeedDisk, ReadOnly: true},
 	}
 	return disks, vmimages.MakeOverlay(ctx, filepath.Join(dir, overlayFile), imageFile, string(disk.Format), int64(disk.Size+a.Spec.ScratchSize()))
 }

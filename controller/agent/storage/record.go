@@ -40,6 +40,18 @@ type Record struct {
 	SavedWaited api.CPUTime `json:"saved_waited_seconds,omitempty"`
 	BaseWaited  api.CPUTime `json:"base_waited_seconds,omitempty"`
 
+	// Platform is zero for a guest that was started by an agent that did not record it.
+	Platform api.Platform `json:"platform,omitzero"`
+	// Unsettled is set from before a guest is copied, or made from a copy, until it has been settled.
+	Unsettled bool `json:"unsettled,omitempty"`
+	// CopyCPU is what QEMU has spent on copying the guest, and CheckpointCPU all that its checkpoints have cost.
+	CopyCPU       api.CPUTime `json:"copy_cpu_seconds,omitempty"`
+	CheckpointCPU api.CPUTime `json:"checkpoint_cpu_seconds,omitempty"`
+	// HandedOver is a move in which another host has a whole copy of the guest, so that this one must stay
+	// paused until the move is called off. Arrival is the same move at its other end.
+	HandedOver uint64           `json:"handed_over,omitempty"`
+	Arrival    agentapi.Arrival `json:"arrival,omitzero"`
+
 	// A running guest repeats its peaks, so they are stored only along with other changes.
 	PeakMemory api.Bytes `json:"peak_memory_bytes,omitempty"`
 	PeakDisk   api.Bytes `json:"peak_disk_bytes,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,7 +53,8 @@ type Daemon struct {
 
 	tb      testing.TB
 	command string // dev, server or agent
-	address string
+	address string // of a server
+	name    string // of a host
 	flags   []string
 	process *exec.Cmd
 	log     bytes.Buffer
@@ -72,7 +74,7 @@ func NewDev(tb testing.TB, flags ...string) *Daemon {
 			_ = syscall.Kill(guest.PID, syscall.SIGKILL) // the test has failed already
 		}
 		if tb.Failed() {
-			tb.Logf("pacer dev said:\n%s", &d.log)
+			tb.Logf("pacer %s %s said:\n%s", d.command, d.name, &d.log)
 		}
 	})
 	return d
@@ -81,7 +83,11 @@ func NewDev(tb testing.TB, flags ...string) *Daemon {
 // Start returns when d can run jobs.
 func (d *Daemon) Start() *Daemon {
 	d.tb.Helper()
-	command := append(append(d.Wrapper, Binary(d.tb, "pacer"), d.command, "--json", "--data-dir", d.Dir), d.flags...)
+	dir := d.Dir
+	if d.command == "agent" { // where pacer dev keeps its own
+		dir = filepath.Join(dir, "agent")
+	}
+	command := slices.Concat(d.Wrapper, []string{Binary(d.tb, "pacer"), d.command, "--json", "--data-dir", dir}, d.flags)
 	d.process = exec.Command(command[0], command[1:]...)
 	d.process.Stderr, d.process.WaitDelay = &d.log, time.Second
 	d.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} // for a test that times out
@@ -90,12 +96,15 @@ func (d *Daemon) Start() *Daemon {
 		err = d.process.Start()
 	}
 	if err == nil {
-		var ready struct{ Address string }
+		var ready struct{ Address, Name string }
 		err = json.NewDecoder(stdout).Decode(&ready)
-		d.address = ready.Address
+		d.address, d.name = ready.Address, ready.Name
 	}
-	if _, unready := os.Stat(d.ClientFile()); err != nil || unready != nil {
-		d.tb.Fatalf("pacer dev did not start: %v", cmp.Or(err, unready))
+	if err == nil && d.command != "agent" {
+		_, err = os.Stat(d.ClientFile())
+	}
+	if err != nil {
+		d.tb.Fatalf("pacer %s did not start: %v", d.command, err)
 	}
 	return d
 }

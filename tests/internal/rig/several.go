@@ -22,13 +22,17 @@ func StartCluster(tb testing.TB, n int, flags ...string) []*Daemon {
 	for len(servers) < n {
 		servers = append(servers, NewServer(tb, append(slices.Clone(flags), "--join", filepath.Join(servers[0].Dir, "join-token"))...).Start())
 	}
+	awaitClientFiles(tb, servers)
+	return servers
+}
+
+func awaitClientFiles(tb testing.TB, servers []*Daemon) {
 	for _, server := range servers {
 		Until(tb, "a client file names every server", func() bool {
 			config, err := api.LoadConfig(server.ClientFile())
-			return err == nil && len(config.Addresses) == n
+			return err == nil && len(config.Addresses) == len(servers)
 		})
 	}
-	return servers
 }
 
 // JoinToken is for further servers and hosts.

@@ -20,7 +20,7 @@ const someTime = `(\d{4}-\d\d-\d\d )?\d\d:\d\d(:\d\d)?`
 func hasRows(t *testing.T, id api.JobID, patterns ...string) {
 	t.Helper()
 	table := start(t, "job attempts", string(id)).exits(0).stdout.String()
-	patterns = slices.Insert(patterns, 0, "TASK ATTEMPT HOST STARTED ENDED CPU RESULT")
+	patterns = slices.Insert(patterns, 0, "TASK ATTEMPT HOST STARTED ENDED CPU FROM RESULT")
 	want := "^" + strings.ReplaceAll(strings.Join(patterns, "\n"), " ", " +") + "\n$"
 	if !regexp.MustCompile(want).MatchString(table) {
 		t.Errorf("got\n%swant\n%s", table, want)
@@ -41,13 +41,13 @@ func TestAJobWhoseHostWasLostShowsBothAttempts(t *testing.T) {
 	status := clustertest.Running(lost.Next())
 	status.CPUTime = 3
 	lost.Tell(status)
-	hasRows(t, id, "task/0 1 "+string(lost.ID)+" "+someTime+" - 3s running")
+	hasRows(t, id, "task/0 1 "+string(lost.ID)+" "+someTime+" - 3s a boot running")
 
 	other := c.AddHost()
 	lost.FallSilent()
 	other.End(other.Begin(), agentapi.Result{Ending: agentapi.Exited, Usage: api.Usage{CPUTime: 7}})
 	times := " " + someTime + " " + someTime + " "
-	hasRows(t, id, "task/0 1 "+string(lost.ID)+times+"3s lost: .*host.*", "task/0 2 "+string(other.ID)+times+"7s succeeded")
+	hasRows(t, id, "task/0 1 "+string(lost.ID)+times+"3s a boot lost: .*host.*", "task/0 2 "+string(other.ID)+times+"7s a boot succeeded")
 
 	both := printed[[]object](start(t, "job attempts --json", string(id)).exits(0))
 	if len(both) != 2 {

@@ -3,6 +3,7 @@ package commands
 import (
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -13,7 +14,8 @@ import (
 // pollInterval is how often a job that is being followed is looked at.
 const pollInterval = 250 * time.Millisecond
 
-// logCopier copies a job's streams as they grow, each attempt's after the last.
+// logCopier copies a job's streams as they grow, each attempt's after the last. An attempt that
+// carries a guest on has that guest's whole log, so it is copied from where the last left off.
 type logCopier struct {
 	to      map[api.Stream]io.Writer
 	attempt int
@@ -53,8 +55,14 @@ func (l *logCopier) catchUp(ctx context.Context, client *api.Client, job api.Job
 		if loggedAttempts(job) == l.attempt {
 			break
 		}
+		attempts, err := client.Attempts(ctx, job.ID)
+		if err != nil {
+			return err
+		}
 		l.attempt++
-		clear(l.offsets)
+		if !slices.ContainsFunc(attempts, func(a api.Attempt) bool { return a.Number == l.attempt && (a.ResumedFrom != 0 || a.MovedFrom != "") }) {
+			clear(l.offsets)
+		}
 	}
 	return nil
 }

@@ -2,10 +2,13 @@ package commands
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
 )
 
 func (s *session) hostCommand() *cli.Command {
@@ -21,8 +24,9 @@ func (s *session) hostCommand() *cli.Command {
 		},
 		{Name: "show", Usage: "show a host, by its ID or name", ArgsUsage: "HOST", Action: onHost((*api.Client).Host, s.Host)},
 		{
-			Name: "drain", Usage: "give a host no new work, and move what has not started", ArgsUsage: "HOST",
-			Action: onHost((*api.Client).DrainHost, s.HostState),
+			Name: "drain", Usage: "give a host no new work, and move its jobs and leases to other hosts, alive", ArgsUsage: "HOST",
+			Description: "What no other host can take stays until one can, or until it ends. `pacer host show` says why.",
+			Flags:       []cli.Flag{switchFlag("wait", "show its progress until the host is empty")}, Action: connected(s.drainHost),
 		},
 		{Name: "resume", Usage: "give a drained host work again", ArgsUsage: "HOST", Action: onHost((*api.Client).ResumeHost, s.HostState)},
 		{
@@ -33,4 +37,34 @@ func (s *session) hostCommand() *cli.Command {
 			}, s.HostState),
 		},
 	}}
+}
+
+func (s *session) drainHost(c *cli.Context, client *api.Client) error {
+	host, err := remote.Retry(c.Context, func() (api.Host, error) { return client.DrainHost(c.Context, api.HostID(c.Args().First())) })
+	if err == nil && c.Bool("wait") {
+		host, err = s.awaitEmpty(c.Context, client, host.ID)
+	}
+	if err != nil {
+		return err
+	}
+	return s.Answer(host, func() { s.HostState(host) })
+}
+
+// awaitEmpty follows a draining host until it has no jobs.
+func (s *session) awaitEmpty(ctx context.Context, client *api.Client, id api.HostID) (last api.Host, _ error) {
+	defer s.ClearStatus()
+	for ; ; time.Sleep(pollInterval) {
+		host, err := api.Retry(ctx, remote.LongRetryWindow, func() (api.Host, error) { return client.Host(ctx, id) })
+		if err != nil {
+			return last, err
+		}
+		s.DrainChanges(last, host)
+		last = host
+		switch {
+		case host.State == api.HostReady:
+			return host, fmt.Errorf("host %s has been resumed", id)
+		case host.Jobs == 0:
+			return host, nil
+		}
+	}
 }

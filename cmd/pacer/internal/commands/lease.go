@@ -31,11 +31,18 @@ func (s *session) leaseCommand() *cli.Command {
 				&cli.StringFlag{Name: "scratch", Usage: "give the guest this `SIZE` of disk to write on", DefaultText: api.DefaultScratch.String()},
 				&cli.StringFlag{Name: "network", Usage: "join the network `NAME`", DefaultText: "none"},
 				&cli.StringSliceFlag{Name: "ssh-key", Usage: "let the public `KEY`, or those in the file of that name, log in to a VM image"},
+				&cli.StringFlag{Name: "checkpoint", Usage: "save the guest's state `auto|off|DURATION`, so that it can resume if its host is lost", DefaultText: "auto"},
 				&cli.StringFlag{Name: "name", Usage: "show the lease as `NAME`"},
 				switchFlag("detach", "return as soon as it is accepted"),
 			},
 		},
 		{Name: "list", Usage: "list leases, with their addresses", Action: list(s, (*api.Client).Leases, s.Leases)},
+		{Name: "show", Usage: "show a lease", ArgsUsage: "ID", Action: show(s, (*api.Client).Lease, s.Lease)},
+		{
+			Name: "extend", Usage: "move a lease's end, if its host has room until then", ArgsUsage: "ID", Action: withLease(s.extendLease),
+			Description: "Exits 75 if it has not, and the lease then keeps the end it had.",
+			Flags:       []cli.Flag{&cli.StringFlag{Name: "end", Usage: "end at `TIME`: 2h from now, 18:00 or RFC 3339"}},
+		},
 		{
 			Name: "console", Usage: "attach to a lease's serial console", ArgsUsage: "ID", Action: withLease(s.attach),
 			Description: "Ctrl-] detaches, and leaves the lease running.",
@@ -66,6 +73,7 @@ func (s *session) readLease(c *cli.Context) (api.LeaseSpec, error) {
 		}),
 		parsed(c, "memory", &spec.Memory, api.ParseBytes),
 		parsed(c, "scratch", &spec.Scratch, api.ParseBytes),
+		parsed(c, "checkpoint", &spec.Checkpoint, api.ParseCheckpointing),
 	); err != nil {
 		return spec, err
 	}
@@ -134,6 +142,24 @@ func (s *session) awaitLease(ctx context.Context, client *api.Client, lease api.
 		lease = latest
 	}
 	return lease, nil
+}
+
+func (s *session) extendLease(c *cli.Context, client *api.Client, lease api.Lease) error {
+	if !c.IsSet("end") {
+		return usageError(c, errors.New("give the new end, such as --end 18:00"))
+	}
+	var end time.Time
+	if err := parsed(c, "end", &end, s.parseDeadline); err != nil {
+		return err
+	}
+	reply, err := remote.Retry(c.Context, func() (api.LeaseAnswer, error) { return client.ExtendLease(c.Context, lease.ID, end) })
+	if err != nil {
+		return err
+	}
+	if !reply.Accepted {
+		return s.refused(reply.Decision, s.Say)
+	}
+	return s.Answer(reply.Lease, func() { s.Line("lease %s now ends %s", lease.ID, render.FullTime(end)) })
 }
 
 func (s *session) endLease(c *cli.Context, client *api.Client, lease api.Lease) error {

@@ -30,7 +30,7 @@ func (s *session) simulateCommand() *cli.Command {
 			&cli.Float64Flag{Name: "slack", Usage: "a job is due in `N` times the time that it asked for", Value: 3},
 			switchFlag("best-effort", "give no deadlines: jobs queue for CPUs of their own"),
 			&cli.Uint64Flag{Name: "seed", Usage: "`N` decides which host is which of the failure log's", Value: 1},
-			&cli.StringSliceFlag{Name: "without", Usage: "switch off `FEATURE`: feedback, prediction, reliability or broker"},
+			&cli.StringSliceFlag{Name: "without", Usage: "switch off `FEATURE`: feedback, prediction, reliability, broker or checkpoints"},
 			&cli.StringFlag{Name: "page", Usage: "also write a page with plots to `OUT`, as HTML"},
 		},
 	}
@@ -120,6 +120,12 @@ func reportRows(name string, s simulator.Replay, r simulator.Report) [][]string 
 		{"utilisation", fmt.Sprintf("%.1f%%", 100*r.Utilization)},
 		{"wait", fmt.Sprintf("%s on average, and %s at the longest", api.CPUTime(r.MeanWait), api.CPUTime(r.LongestWait))},
 		{"lost work", fmt.Sprintf("%.1f CPU-hours, in %s", r.LostCPU/3600, english.Plural(r.LostGuests, "guest", ""))},
+	}
+	if s.Outages != nil {
+		rows = append(rows, []string{"missed by that", english.Plural(r.MissedAfterLoss, "job", "")})
+	}
+	if r.CheckpointCPU > 0 {
+		rows = append(rows, []string{"checkpoints", fmt.Sprintf("%.1f CPU-hours", r.CheckpointCPU/3600)})
 	}
 	for _, feature := range s.Without {
 		rows = append(rows, []string{"without", string(feature)})

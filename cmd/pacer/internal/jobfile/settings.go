@@ -71,6 +71,8 @@ func Settings(now time.Time) []Setting {
 			apply: parseInto(verbatim, func(d *Draft) *api.ProgressSource { return &d.Progress })},
 		{Name: "retries", Usage: "start a task again up to `N` times if its guest is lost, or with --on-fail retry if it fails", Default: strconv.Itoa(api.DefaultRetries),
 			apply: parseInto(optional(ParseInt), func(d *Draft) **int { return &d.Retries })},
+		{Name: "checkpoint", Usage: "save a guest's state `auto|off|DURATION`, so that it can resume if its host is lost", Default: "auto",
+			apply: parseInto(api.ParseCheckpointing, func(d *Draft) *api.Checkpointing { return &d.Checkpoint })},
 		{Name: "name", Usage: "show the job as `NAME`, and learn from earlier jobs of that name",
 			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Name })},
 	}

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,8 +45,15 @@ func (c *Console) Host(h api.Host) {
 	if !h.HeardAt.IsZero() {
 		rows = append(rows, []string{"last heard", FullTime(h.HeardAt)})
 	}
+	if len(h.Platforms.CPUModels) > 0 {
+		rows = append(rows, []string{"cpu models", strings.Join(h.Platforms.CPUModels, ", ")})
+	}
 	for _, id := range h.Assigned {
-		rows = append(rows, []string{"job", string(id)})
+		text := string(id)
+		if i := slices.IndexFunc(h.Departures, func(d api.Departure) bool { return d.Job == id }); i >= 0 {
+			text += " " + h.Departures[i].String()
+		}
+		rows = append(rows, []string{"job", text})
 	}
 	c.Table(rows)
 }
@@ -53,6 +61,28 @@ func (c *Console) Host(h api.Host) {
 // HostState prints a host's state in one line.
 func (c *Console) HostState(h api.Host) {
 	c.Line("host %s (%s) is %s", h.ID, h.Name, describeHostState(h))
+	for _, d := range h.Departures {
+		c.Line("job %s %s", d.Job, d)
+	}
+}
+
+// DrainChanges says what is new in the draining of a host, and shows how far its move has come.
+func (c *Console) DrainChanges(before, h api.Host) {
+	for _, id := range before.Assigned {
+		if !slices.Contains(h.Assigned, id) {
+			c.Say("job %s has left", id)
+		}
+	}
+	status := english.Plural(h.Jobs, "job", "") + " left"
+	for _, d := range h.Departures {
+		if !slices.ContainsFunc(before.Departures, func(was api.Departure) bool { return was.Job == d.Job && was.To == d.To && was.Reason == d.Reason }) {
+			c.Say("job %s %s", d.Job, d)
+		}
+		if d.To != "" {
+			status += fmt.Sprintf("; %s %s", d.Job, d)
+		}
+	}
+	c.SetStatus(status)
 }
 
 // describeHostState is a host's state, with why it is faulty or when it will be empty.
@@ -68,7 +98,7 @@ func describeHostState(h api.Host) string {
 		return text + "; it will be empty as soon as its jobs have moved"
 	}
 	if !h.EmptyAt.IsZero() {
-		text += "; it will be empty by " + FullTime(h.EmptyAt)
+		text += "; it will be empty by " + FullTime(h.EmptyAt) + ", or as soon as its jobs can move"
 	}
 	if h.Unreserved > 0 {
 		text += fmt.Sprintf("; there is no telling when its %d best-effort or late jobs will end", h.Unreserved)

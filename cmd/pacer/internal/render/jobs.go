@@ -158,8 +158,10 @@ func jobRows(job api.Job) [][]string {
 
 // JobChanges says what has changed in a job that is being followed.
 func (c *Console) JobChanges(before, job api.Job) {
-	if job.Reason != before.Reason {
+	if job.Reason != before.Reason && job.Reason != "" {
 		c.Say("trying again: %s", job.Reason)
+	} else if before.State == api.Running && job.Host != before.Host && job.Attempts > before.Attempts {
+		c.Say("moved to host %s", job.Host)
 	}
 	for i, stage := range job.Stages {
 		if stage.FinishedAt != nil && (before.Stages == nil || before.Stages[i].FinishedAt == nil) {

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -19,6 +20,16 @@ func (c *Console) Leases(leases []api.Lease) {
 		})
 	}
 	c.Table(rows)
+}
+
+// Lease prints all that is known of one.
+func (c *Console) Lease(l api.Lease) {
+	rows := [][]string{
+		{"id", string(l.ID)}, {"name", l.Name}, {"tenant", l.Tenant}, {"state", LeaseState(l)}, {"reason", l.Reason},
+		{"start", FullTime(l.Start)}, {"end", FullTime(l.End)}, {"size", fmt.Sprintf("%s and %s", l.Rate, l.Memory)}, {"image", l.Image},
+		{"host", string(l.Host)}, {"address", l.Address}, {"cpu used", l.CPUTime.String()}, {"checkpoints", l.Checkpoint.String()},
+	}
+	c.Table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
 }
 
 // LeaseState is a lease's state, in words that suit a lease better than a job's.
