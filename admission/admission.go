@@ -8,6 +8,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -34,15 +35,23 @@ type Request struct {
 	Lease     Lease // zero for a job
 
 	Checkpoints api.CPUTime // the allowance for them
-	// Platform is that of a guest that is carried on and not booted, and Done the work that it has behind it.
-	Platform api.Platform
-	Done     api.CPUTime
+	Origin      Origin      // zero if its guest boots
 }
 
-func (r *Request) resumes() bool { return r.Platform != api.Platform{} }
+// Origin is a running guest that is to be carried on.
+type Origin struct {
+	Platform api.Platform
+	Done     api.CPUTime // the work that it has behind it
+	Size     api.Bytes   // of its memory and disks, which have its inputs
+}
+
+func (r *Request) resumes() bool { return r.Origin != Origin{} }
+
+// fetched is what the host must fetch for r, apart from its image.
+func (r *Request) fetched() api.Bytes { return cmp.Or(r.Origin.Size, r.Staged) }
 
 // workLeft keeps a little for a guest that has already had all that was reserved.
-func (r *Request) workLeft() api.CPUTime { return max(r.Work-r.Done, r.Work/20) }
+func (r *Request) workLeft() api.CPUTime { return max(r.Work-r.Origin.Done, r.Work/20) }
 
 // topSpeed is the highest rate that is planned for r's guest.
 func (r *Request) topSpeed() api.Rate { return api.VCPUYield * r.Size.CPU }

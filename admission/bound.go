@@ -54,8 +54,8 @@ func (h *Host) leastLead(r *Request) (fetch, setUp time.Duration) {
 		fetch = h.Costs.StagingTime(r.Image.Size)
 	}
 	setUp = fixedSetUp(r.Network)
-	if r.Staged > 0 {
-		setUp += h.Costs.StagingTime(r.Staged)
+	if r.fetched() > 0 {
+		setUp += h.Costs.StagingTime(r.fetched())
 	}
 	return fetch, setUp
 }

@@ -27,7 +27,7 @@ const (
 // firstUnmet returns the first of r's requirements that h does not meet.
 func (h *Host) firstUnmet(r *Request) requirement {
 	switch {
-	case r.resumes() && !h.Platforms.Include(r.Platform):
+	case r.resumes() && !h.Platforms.Include(r.Origin.Platform):
 		return needsPlatform
 	case r.Network != "" && !slices.Contains(h.Networks, r.Network):
 		return needsNetwork
@@ -76,7 +76,7 @@ func (f *Fleet) CheckRunnable(r *Request) error {
 		}
 	}
 	return [...]error{
-		needsPlatform:   fmt.Errorf("no host that is ready has %s", r.Platform),
+		needsPlatform:   fmt.Errorf("no host that is ready has %s", r.Origin.Platform),
 		needsNetwork:    fmt.Errorf("no host allows the network %q; pacer host list shows those that are allowed", r.Network),
 		needsVCPUs:      fmt.Errorf("no host can give a guest %d vCPUs; the most is %d", r.Size.VCPUs(), cpus),
 		needsRate:       fmt.Errorf("no host has %s for sale; the most is %s", r.Lease.Rate, rate),

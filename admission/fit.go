@@ -221,13 +221,13 @@ func (h *Host) setUp(now time.Time, p *Promise) time.Duration {
 	if len(h.Unreserved) > 0 && p.footprint().Memory > h.unheld(now).Memory {
 		return h.longestSetUp(&p.Request)
 	}
-	return fixedSetUp(p.Network) + h.Costs.StagingTime(p.Staged)
+	return fixedSetUp(p.Network) + h.Costs.StagingTime(p.fetched())
 }
 
 // longestSetUp is setUp if unreserved guests must first be saved to disk, to free their memory.
 func (h *Host) longestSetUp(r *Request) time.Duration {
 	saved := min(h.revocable().Memory, r.footprint().Memory)
-	return fixedSetUp(r.Network) + h.Costs.StagingTime(r.Staged+saved)
+	return fixedSetUp(r.Network) + h.Costs.StagingTime(r.fetched()+saved)
 }
 
 func fixedSetUp(network string) time.Duration {

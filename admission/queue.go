@@ -24,7 +24,7 @@ type UnreservedGuest struct {
 // unreserved expects p to take its typical work. Once it has passed that, it is expected
 // to go on for as long again, up to the most that it should take.
 func (p *Promise) unreserved(now time.Time) UnreservedGuest {
-	left, most := p.expected()-p.Done-p.Used, p.Work-p.Done-p.Used
+	left, most := p.expected()-p.Origin.Done-p.Used, p.Work-p.Origin.Done-p.Used
 	switch {
 	case left > 0:
 	case most > 0:
@@ -84,7 +84,7 @@ func (b *Backfill) shape(now time.Time, r *Request) shape {
 	if b.worstCase {
 		length = max(length, r.Work.At(r.Size.CPU))
 	}
-	return shape{r.Size, r.Image.Size, r.Network, r.Platform, length <= b.until.Sub(now)}
+	return shape{r.Size, r.Image.Size, r.Network, r.Origin.Platform, length <= b.until.Sub(now)}
 }
 
 // KnownNotToFit reports whether a request like r has found no room in this pass. It does not read the fleet.

@@ -88,7 +88,7 @@ type Host struct {
 type Departure struct {
 	Job    JobID  `json:"job"`
 	To     HostID `json:"to,omitempty" doc:"Set while it is moving."`
-	Sent   Bytes  `json:"sent_bytes,omitempty"`
+	Sent   Bytes  `json:"sent_bytes,omitempty" doc:"Of its memory, which follows its disks."`
 	Total  Bytes  `json:"total_bytes,omitempty" doc:"It grows as the guest changes what has been sent."`
 	Reason string `json:"reason,omitempty" doc:"Why it cannot move now."`
 }
@@ -100,7 +100,7 @@ func (d Departure) String() string {
 	case d.Total == 0:
 		return "is moving to host " + string(d.To)
 	}
-	return fmt.Sprintf("is moving to host %s; %d%% is sent", d.To, 100*d.Sent/d.Total)
+	return fmt.Sprintf("is moving to host %s; %d%% of its memory is sent", d.To, 100*d.Sent/d.Total)
 }
 
 // Hosts returns every host.

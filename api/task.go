@@ -68,6 +68,7 @@ type Attempt struct {
 
 	ResumedFrom int          `json:"resumed_from,omitempty" doc:"The number of the checkpoint that it began from."`
 	MovedFrom   HostID       `json:"moved_from,omitempty" doc:"The host that its guest came from, alive."`
+	Pause       Seconds      `json:"pause_seconds,omitempty" doc:"For how long that move had stopped it when the cluster gave it to this host."`
 	Checkpoints []Checkpoint `json:"checkpoints,omitempty" doc:"Those that it took, among the latest 20 of its task."`
 }
 
@@ -77,7 +78,7 @@ func (a Attempt) Origin() string {
 	case a.ResumedFrom != 0:
 		return fmt.Sprint("checkpoint ", a.ResumedFrom)
 	case a.MovedFrom != "":
-		return "host " + string(a.MovedFrom)
+		return fmt.Sprintf("host %s, paused for %s", a.MovedFrom, FormatDuration(a.Pause.Duration()))
 	}
 	return "a boot"
 }

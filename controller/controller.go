@@ -56,7 +56,7 @@ type Reading struct {
 
 	Progress   float64
 	ProgressAt time.Time     // when Progress arrived; zero if none has
-	Storing    time.Duration // how long the outputs so far would take to store
+	Storing    time.Duration // how long it would take to free its memory and store its outputs, were it to end now
 }
 
 // Guest is a job and its reading.

@@ -18,7 +18,7 @@ import (
 // mostCopies is how many times over its memory is copied before a guest is paused all the same.
 const mostCopies = 3
 
-// Progress is told how much of a guest has been copied, and how much there is.
+// Progress is told how much of a guest's memory has been copied, and how much there is.
 type Progress func(done, total api.Bytes)
 
 // whileCopying makes the call that copies a guest, and returns when the guest was first seen paused.
@@ -62,7 +62,7 @@ func (h *Libvirt) watchCopy(ctx context.Context, name string, progress Progress)
 				return err
 			}
 			progress(job.done, job.done+job.left)
-			if job.memoryDone > mostCopies*job.memory && job.memory > 0 {
+			if job.done > mostCopies*job.memory && job.memory > 0 {
 				return rpc.DomainSuspend(handle)
 			}
 			return nil
@@ -74,13 +74,12 @@ func (h *Libvirt) watchCopy(ctx context.Context, name string, progress Progress)
 // job is the long call that libvirt is making on a domain.
 type job struct {
 	active             bool
-	done, left         api.Bytes
-	memory, memoryDone api.Bytes
+	memory, done, left api.Bytes // its disks are left out, since their holes would count
 }
 
 func jobOf(rpc *libvirt.Libvirt, handle libvirt.Domain) (job, error) {
-	kind, _, _, _, done, left, memory, memoryDone, _, _, _, _, err := rpc.DomainGetJobInfo(handle) //nolint:dogsled // the times, and the rest by kind
-	return job{libvirt.DomainJobType(kind) != libvirt.DomainJobNone, api.Bytes(done), api.Bytes(left), api.Bytes(memory), api.Bytes(memoryDone)}, err
+	kind, _, _, _, _, _, memory, done, left, _, _, _, err := rpc.DomainGetJobInfo(handle) //nolint:dogsled // the times, the disks and the totals
+	return job{libvirt.DomainJobType(kind) != libvirt.DomainJobNone, api.Bytes(memory), api.Bytes(done), api.Bytes(left)}, err
 }
 
 // Settle has a guest run on its own disks, whatever has been done or begun by Snapshot, Load, Send or Receive. It is safe to repeat.

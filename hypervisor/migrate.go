@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/digitalocean/go-libvirt"
 )
@@ -74,23 +75,23 @@ func (d dialogue) exchange(step moveStep, failure error) (moveStep, error) {
 	return d.hear()
 }
 
-// Send copies a running guest to a host that calls Receive. Both copies are then paused. One must be
+// Send copies a running guest to a host that calls Receive. Both copies are then paused, this one since pausedAt. One must be
 // settled, and the other removed. If it fails, this one must be settled.
-func (h *Libvirt) Send(ctx context.Context, name string, tunnel Tunnel, progress Progress) error {
+func (h *Libvirt) Send(ctx context.Context, name string, tunnel Tunnel, progress Progress) (pausedAt time.Time, err error) {
 	var relays sync.WaitGroup
 	defer relays.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := tunnel.Open()
 	if err != nil {
-		return err
+		return time.Time{}, err
 	}
 	context.AfterFunc(ctx, func() { hangUp(stream) })
 	if err := h.listenForQEMU(ctx, name, tunnel, &relays); err != nil {
-		return err
+		return time.Time{}, err
 	}
 	peer, params := newDialogue(stream), h.moveParams(name)
-	_, err = h.whileCopying(ctx, name, progress, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
+	return h.whileCopying(ctx, name, progress, func(rpc *libvirt.Libvirt, handle libvirt.Domain) error {
 		cookie, _, err := rpc.DomainMigrateBegin3Params(handle, params, uint32(moveFlags))
 		prepared, err := peer.exchange(moveStep{Name: handle.Name, UUID: fmt.Sprintf("%x", handle.UUID), Cookie: cookie}, err)
 		if err != nil {
@@ -101,7 +102,6 @@ func (h *Libvirt) Send(ctx context.Context, name string, tunnel Tunnel, progress
 		_, err = peer.exchange(moveStep{Cookie: cookie}, err)
 		return err
 	})
-	return err
 }
 
 // Receive makes a guest from what another host sends. Its disks must be there, and empty. It is paused until it is settled.

@@ -24,6 +24,8 @@ const (
 	recovery = 3 * time.Minute
 	// Never is the interval of a guest that is not to be checkpointed.
 	Never = time.Duration(math.MaxInt64)
+	// Unlimited is the allowance of a guest that has no reservation to keep within.
+	Unlimited = api.CPUTime(math.MaxFloat32)
 )
 
 // Guess is the CPU time that a checkpoint of so much memory and written disk takes, until one has been measured.
@@ -34,10 +36,9 @@ func Guess(size api.Bytes) api.CPUTime {
 
 // Allowance is the CPU time to reserve for all the checkpoints of a job. It is 0 if there is to be none.
 func Allowance(setting api.Checkpointing, work api.CPUTime, span time.Duration, size api.Bytes) api.CPUTime {
-	const margin = 2 // over the guess, which is all that stands behind a tenant's own interval
 	switch each, share := Guess(size), autoShare*max(work, api.Rate(1).For(span)); {
 	case setting > 0:
-		return margin * each * api.CPUTime(span/time.Duration(setting))
+		return each * api.CPUTime(span/time.Duration(setting))
 	case setting == api.CheckpointAuto && share >= 2*each:
 		return share
 	}
@@ -55,7 +56,7 @@ type Guest struct {
 	// Slack is by how much it could be put back and still be on time. That is Never for a
 	// best-effort job, and 0 for a lease, whose tenant's work nobody can do again.
 	Slack time.Duration
-	// Allowance is what is left of that, or infinite if the guest has no reservation to keep within.
+	// Allowance is what is left of that.
 	Allowance api.CPUTime
 }
 

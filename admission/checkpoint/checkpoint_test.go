@@ -27,7 +27,7 @@ func TestTheInterval(t *testing.T) {
 		"an allowance for two more": {func(g *Guest) { g.Allowance = 20 }, 8 * time.Hour},
 		"one that is spent":         {func(g *Guest) { g.Allowance = 9 }, Never},
 	} {
-		g := Guest{Hazard: 1.0 / 30, Cost: 10, Rate: 1, Left: day, Slack: Never, Allowance: api.CPUTime(math.Inf(1))}
+		g := Guest{Hazard: 1.0 / 30, Cost: 10, Rate: 1, Left: day, Slack: Never, Allowance: Unlimited}
 		c.change(&g)
 		if got := g.Interval(); (got - c.want).Abs() > time.Minute {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
@@ -43,7 +43,7 @@ func TestAShortJobHasNoAllowanceUnlessItAsks(t *testing.T) {
 		want    api.CPUTime
 	}{
 		{api.CheckpointAuto, 10 * time.Minute, 0}, {api.CheckpointAuto, time.Hour, 36}, {api.CheckpointOff, time.Hour, 0},
-		{api.Checkpointing(4 * time.Minute), 10 * time.Minute, 20},
+		{api.Checkpointing(4 * time.Minute), 10 * time.Minute, 10},
 	} {
 		if got := Allowance(c.setting, api.Rate(1).For(c.span), c.span, size); math.Abs(float64(got-c.want)) > 1e-9 {
 			t.Errorf("%s for %s: %s", c.setting, c.span, got)

@@ -37,7 +37,7 @@ func (h *host) planCheckpoint(g *guest, place api.CPUTime, at time.Time) {
 	vCPUs := api.Rate(g.CPUs)
 	outlook := checkpoint.Guest{
 		Setting: g.attempt.Checkpointing(), Cost: checkpoint.Guess(g.size()), Rate: vCPUs,
-		Left: (g.work() - place).At(vCPUs), Slack: checkpoint.Never, Allowance: api.CPUTime(math.Inf(1)),
+		Left: (g.work() - place).At(vCPUs), Slack: checkpoint.Never, Allowance: checkpoint.Unlimited,
 	}
 	if outlook.Setting == api.CheckpointAuto {
 		outlook.Hazard = h.cluster.reliability.Of(h.id).Rate(at)
@@ -125,7 +125,7 @@ func (h *host) arrivals() map[api.JobID]scheduler.Arrival {
 	all := map[api.JobID]scheduler.Arrival{}
 	for _, move := range h.awaited {
 		if copied := h.copies[move]; copied != nil {
-			all[copied.attempt.ID.Series] = scheduler.Arrival{Move: move, Usage: copied.usage()}
+			all[copied.attempt.ID.Series] = scheduler.Arrival{Move: move, Usage: copied.usage(), PausedAt: h.cluster.now}
 		}
 	}
 	return all

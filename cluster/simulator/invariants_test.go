@@ -71,8 +71,11 @@ func checkJob(view *state.View, job *model.Job) error {
 		if n := successes(task); n > 1 || n == 0 && job.State == api.Succeeded {
 			return fmt.Errorf("task %s has succeeded %d times, and its job is %s", task.ID, n, job.State)
 		}
-		moved := func(a *model.Attempt) bool { return !a.Live() && a.End.Outcome == model.Moved }
-		if n := len(slices.DeleteFunc(slices.Clone(view.Attempts.Get(task.ID)), moved)); n > 1+*job.Spec.Retries {
+		carriedOn := func(a *model.Attempt) bool {
+			took := func(c *state.Checkpoint) bool { return c.Attempt == a.ID.Number }
+			return !a.Live() && a.End.Outcome == model.Moved || slices.ContainsFunc(view.CheckpointsOf(task.ID), took)
+		}
+		if n := len(slices.DeleteFunc(slices.Clone(view.Attempts.Get(task.ID)), carriedOn)); n > 1+*job.Spec.Retries {
 			return fmt.Errorf("task %s has had %d attempts, with %d retries", task.ID, n, *job.Spec.Retries)
 		}
 	}

@@ -51,7 +51,7 @@ func TestAQueueIsWorkedOutAsByHand(t *testing.T) {
 	}
 }
 
-func TestAFailureLosesWhatHadBeenDoneAndAJobHasOneRetry(t *testing.T) {
+func TestAFailureLosesWhatHadBeenDoneSinceTheLastCheckpoint(t *testing.T) {
 	outages := func(at ...float64) (all []api.Outage) {
 		for _, h := range at {
 			all = append(all, api.Outage{Host: "a", Down: hour(h), Up: hour(h + 1)})
@@ -68,7 +68,10 @@ func TestAFailureLosesWhatHadBeenDoneAndAJobHasOneRetry(t *testing.T) {
 		t.Errorf("after one failure, an hour past the second checkpoint: %+v", r.Figures)
 	}
 	s.Outages = outages(0, 29, 32, 100)
-	if r := replay(t, s, Prediction); r.Finished != 0 || r.LostGuests != 2 || r.MissedAfterLoss != 1 || !near(float64(r.LostCPU), 6*3600) {
+	if r := replay(t, s, Prediction); r.OnTime != 1 || !near(float64(r.LostCPU), 1.5*3600) {
+		t.Errorf("after two, each past a checkpoint: %+v", r.Figures)
+	}
+	if r := replay(t, s, Prediction, Checkpoints); r.Finished != 0 || r.LostGuests != 2 || r.MissedAfterLoss != 1 || !near(float64(r.LostCPU), 6*3600) {
 		t.Errorf("after two: %+v", r.Figures)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/host"
 	"github.com/pacer-vm/pacer/controller/agent/retry"
 	"github.com/pacer-vm/pacer/controller/agent/storage"
 	"github.com/pacer-vm/pacer/hypervisor"
@@ -56,6 +57,7 @@ func newAgent(config Config, offer api.Machine, servers servers, env attempt.Env
 	env.StopGuests = config.StopGuests
 	env.Accelerator, env.Platforms = offer.Accelerator, offer.Platforms
 	env.Servers = servers
+	env.Budget = host.NewBudget(offer.CPUs)
 	env.Changed = wait.NewSignal()
 	env.Advice = new(atomic.Pointer[agentapi.Reply])
 	a := &agent{

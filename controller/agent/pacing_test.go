@@ -168,3 +168,19 @@ func TestMaxRunTimeStopsOnlyJobsWithNoReservation(t *testing.T) {
 		r.awaitSuccess(promised)
 	})
 }
+
+func TestAPacedJobLeavesTimeToFreeItsMemory(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		a := r.reserved("job", 15, 0, time.Minute, func(g *guest) {
+			g.boot()
+			g.announce(func(s *protocol.Status) { s.Peaks.Memory = int64(2 * api.GiB) })
+			g.work(10)
+			g.Compute(1.5 * bootCPU)
+			g.exit(protocol.Exit{})
+		})
+		a.Spec.Finish, a.Spec.Memory = api.FinishAt, 3*api.GiB
+		r.run(a)
+		r.awaitSuccess(a)
+		r.wantJustInTime(a)
+	})
+}

@@ -76,6 +76,28 @@ func TestAShortJobTakesNoCheckpointAndAReservedOneOnlyWhatItsAllowancePaysFor(t 
 	})
 }
 
+// dear takes a long pause for each snapshot.
+type dear struct{ host.Driver }
+
+func (d dear) Snapshot(ctx context.Context, name string, disks []string) (time.Duration, error) {
+	_, err := d.Driver.Snapshot(ctx, name, disks)
+	return 10 * time.Second, err
+}
+
+func TestCheckpointsThatNoReservationPaysForTakeLittleOfTheHost(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		r.libvirt = dear{r.libvirt}
+		a := r.bestEffort("job", counts(290))
+		a.Spec.Checkpoint = api.Checkpointing(api.MinCheckpointInterval)
+		r.run(a)
+		r.awaitSuccess(a)
+		// It had saved up 30 CPU-seconds, and has had 29 more.
+		if n := len(r.checkpointsTaken()); n < 5 || n > 7 {
+			t.Errorf("it took %d, of 10 CPU-seconds each", n)
+		}
+	})
+}
+
 func TestACheckpointThatCannotBeReadIsSaidToBeSo(t *testing.T) {
 	onRig(t, func(_ *testing.T, r *rig) {
 		a := r.next(r.bestEffort("job", nil), counts(1), agentapi.Origin{Checkpoint: 3, Manifest: api.Blob{Digest: "sha256:gone"}})

@@ -47,7 +47,11 @@ func (h *Hypervisor) Load(ctx context.Context, spec hypervisor.Spec) error {
 }
 
 // Send pauses a guest, and sends its memory.
-func (h *Hypervisor) Send(ctx context.Context, name string, tunnel hypervisor.Tunnel, progress hypervisor.Progress) error {
+func (h *Hypervisor) Send(ctx context.Context, name string, tunnel hypervisor.Tunnel, progress hypervisor.Progress) (time.Time, error) {
+	return time.Now(), h.send(ctx, name, tunnel, progress)
+}
+
+func (h *Hypervisor) send(ctx context.Context, name string, tunnel hypervisor.Tunnel, progress hypervisor.Progress) error {
 	var memory []byte
 	if err := h.call(ctx, name, running, func(g *Guest) { memory, g.state.Unsettled, g.state.Paused = g.memory, true, true }); err != nil {
 		return err

@@ -38,8 +38,9 @@ type DepartureStatus struct {
 
 // Arrival is the last word of a guest's old host, which says it only once its own copy is paused until further notice.
 type Arrival struct {
-	Move  uint64    `json:"move"`
-	Usage api.Usage `json:"usage"`
+	Move     uint64    `json:"move"`
+	Usage    api.Usage `json:"usage"`
+	PausedAt time.Time `json:"paused_at"`
 }
 
 // MaxPacks limits a checkpoint, to about a terabyte.

@@ -12,8 +12,9 @@ type Origin struct {
 	Checkpoint int    // the number of that, or 0
 	Move       uint64 // the ID of that, or 0
 	Platform   api.Platform
-	Size       api.Bytes // of what must be brought to its host
-	Usage      api.Usage // until then, as it would have been on the reference host
+	Size       api.Bytes     // of what must be brought to its host
+	Usage      api.Usage     // until then, as it would have been on the reference host
+	Pause      time.Duration // for which a move has stopped it
 }
 
 // Move is how the moving of an attempt's guest to another host stands.

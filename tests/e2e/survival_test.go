@@ -29,24 +29,30 @@ func (t tenant) hostOf(fleet rig.Fleet, id string) *rig.Daemon {
 	return fleet.Hosts[slices.IndexFunc(fleet.Hosts, func(d *rig.Daemon) bool { return d.Name() == host.Name })]
 }
 
-// counter numbers its lines, on its stdout and on its disk, and then writes down the time.
+// counter numbers its lines, on its stdout and on its disk, and writes down the time of each.
 func counter(n int) []string {
-	return sh("for i in $(seq " + strconv.Itoa(n) + "); do echo $i; echo $i >>lines; sync; sleep 0.5; done; date +%s >clock")
+	return sh("for i in $(seq " + strconv.Itoa(n) + "); do echo $i; echo $i >>lines; date +%s >>clock; sync; sleep 0.5; done")
 }
 
-// wantCounted checks all that a counter has left, and that its clock was right at its end.
+// wantCounted checks all that a counter has left.
 func (t tenant) wantCounted(job api.Job, n int) {
 	t.Helper()
 	t.pacer(0, "job outputs "+string(job.ID))
 	if log, lines := t.pacer(0, "job logs "+string(job.ID)).stdout, t.read("lines"); log != numbers(n) || lines != numbers(n) {
 		t.Errorf("it printed %q, and wrote %q", log, lines)
 	}
-	seconds, err := strconv.ParseInt(strings.TrimSpace(t.read("clock")), 10, 64)
-	t.check(err)
-	attempts := t.attempts(string(job.ID))
-	if clock := time.Unix(seconds+1, 0); clock.Before(*attempts[len(attempts)-1].StartedAt) || clock.After(job.FinishedAt.Add(time.Second)) {
-		t.Errorf("its clock read %s, outside its last attempt: %+v", clock, attempts)
+}
+
+// timesBetween counts those that a counter has written down within a span.
+func (t tenant) timesBetween(from, until time.Time) (n int) {
+	for text := range strings.FieldsSeq(t.read("clock")) {
+		seconds, err := strconv.ParseInt(text, 10, 64)
+		t.check(err)
+		if at := time.Unix(seconds, 0); at.After(from) && at.Before(until) {
+			n++
+		}
 	}
+	return n
 }
 
 func blobsOver(t *testing.T, dir string, size int64) (paths []string) {
@@ -65,7 +71,7 @@ func blobsOver(t *testing.T, dir string, size int64) (paths []string) {
 func TestAJobResumesFromItsCheckpointWhenItsHostIsLost(t *testing.T) {
 	t.Parallel()
 	rig.Isolated(t, func(t *testing.T) {
-		fleet := rig.StartFleet(t, 1, 2, "--lost-after", "15s")
+		fleet := rig.StartFleet(t, rig.FleetConfig{ServerFlags: []string{"--lost-after", "15s"}})
 		user := newTenant(t, fleet.Servers[0])
 		var printed, said strings.Builder
 		run := user.command("run --checkpoint 5s --output lines --output clock", counter(60)...)
@@ -89,21 +95,32 @@ func TestAJobResumesFromItsCheckpointWhenItsHostIsLost(t *testing.T) {
 		if last := taken[len(taken)-1]; len(attempts) != 2 || attempts[1].ResumedFrom != last.Number || job.CPUTime < last.CPUTime+attempts[1].CPUTime-0.01 {
 			t.Errorf("want it resumed from its last checkpoint, with the CPU time of that: %+v, %+v", job, attempts)
 		}
+		// It may read its clock once before that is put right.
+		if n := user.timesBetween(taken[len(taken)-1].At.Add(2*time.Second), attempts[1].StartedAt.Add(-2*time.Second)); n > 1 {
+			t.Errorf("%d of its times are from while it was lost: %s", n, user.read("clock"))
+		}
 		if taken[1].Sent > taken[0].Sent/2 {
 			t.Errorf("the second checkpoint sent most of the guest again: %+v", taken)
 		}
-		t.Log(user.pacer(0, "job attempts "+id).stdout)
 		rig.Until(t, "its checkpoints are collected", func() bool { return len(blobsOver(t, fleet.Blobs, 4096)) == 0 })
+	})
+}
+
+// startNetworkedFleet gives each host a libvirtd of its own, which runs a network "lab" of its own.
+func startNetworkedFleet(t *testing.T, serverFlags ...string) rig.Fleet {
+	return rig.StartFleet(t, rig.FleetConfig{
+		ServerFlags: serverFlags, AgentFlags: []string{"--allow-network", "lab"},
+		AgentWrapper: []string{"unshare", "--mount", "--uts", "sh", "-c", `hostname "host$$.invalid" && exec "$@"`, "sh", hostScript(t), "networked"},
 	})
 }
 
 func TestADrainMovesAJobAndALeaseAlive(t *testing.T) {
 	t.Parallel()
 	rig.Isolated(t, func(t *testing.T) {
-		fleet := rig.StartFleet(t, 1, 2)
+		fleet := startNetworkedFleet(t)
 		user := newTenant(t, fleet.Servers[0])
 		user.pacer(0, "host drain b")
-		lease := user.lease("lease create --end 20m --cpus 0.3")
+		lease := user.lease("lease create --end 20m --cpus 0.3 --network lab")
 		user.typeOnConsole(lease.ID, "kept=$((6*7)); echo on disk >file; sync; echo set $kept", "set 42")
 		id := user.detach("--deadline 20m --work 60s --retries 0 --output lines --output clock", counter(80)...)
 		user.untilRunning(id)
@@ -114,11 +131,11 @@ func TestADrainMovesAJobAndALeaseAlive(t *testing.T) {
 		})
 		user.pacer(0, "host resume b")
 		drained := user.pacer(0, "host drain a --wait")
-		user.wantText(drained.stdout, "is drained")
-		t.Log(drained.stderr)
+		user.wantText(drained.stdout+drained.stderr, "is drained", "job "+id+" has left")
 		rig.Until(t, "the host has no guest", func() bool { return len(fleet.Hosts[0].Guests()) == 0 })
 
 		user.typeOnConsole(lease.ID, "echo 3 >/proc/sys/vm/drop_caches; echo $kept $(cat file)", "42 on disk")
+		user.typeOnConsole(lease.ID, "ping -c 1 -W 1 gateway.test >/dev/null && echo reached $kept", "reached 42")
 		if extended := user.lease("lease extend --end 1h " + string(lease.ID)); !extended.End.After(lease.End) {
 			t.Errorf("%+v", extended)
 		}
@@ -127,6 +144,5 @@ func TestADrainMovesAJobAndALeaseAlive(t *testing.T) {
 		if attempts := user.attempts(id); len(attempts) != 2 || *attempts[0].End != "moved" || attempts[1].MovedFrom != attempts[0].Host {
 			t.Errorf("want one move: %+v", attempts)
 		}
-		t.Log(user.pacer(0, "job attempts "+id).stdout)
 	})
 }

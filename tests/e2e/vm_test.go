@@ -50,3 +50,27 @@ func TestAVMImageIsLeasedWithSSHAndAConsole(t *testing.T) {
 		t.Errorf("%+v", ended)
 	}
 }
+
+func TestAVMImagesLeaseKeepsItsDiskThroughAMoveAndALostHost(t *testing.T) {
+	image := debian.CloudImage(t)
+	rig.Isolated(t, func(t *testing.T) {
+		fleet := rig.StartFleet(t, rig.FleetConfig{ServerFlags: []string{"--lost-after", "15s"}})
+		user := newTenant(t, fleet.Servers[0])
+		user.pacer(0, "image import debian "+image)
+		user.pacer(0, "host drain b")
+		lease := user.lease("lease create --end 30m --image debian --memory 512M --checkpoint 20s")
+		const check = "echo 3 >/proc/sys/vm/drop_caches; echo $kept $(cat /root/file)"
+		user.typeOnConsole(lease.ID, "kept=$((6*7)); echo on disk >/root/file; sync; "+check, "42 on disk")
+
+		user.pacer(0, "host resume b")
+		user.pacer(0, "host drain a --wait")
+		user.typeOnConsole(lease.ID, "echo moved >>/root/file; "+check, "42 on disk moved")
+		user.pacer(0, "host resume a")
+		taken := len(user.attempts(string(lease.ID))[1].Checkpoints)
+		rig.Until(t, "a checkpoint has that", func() bool { return len(user.attempts(string(lease.ID))[1].Checkpoints) >= taken+2 })
+		fleet.Hosts[1].PowerOff()
+		user.until(string(lease.ID), "resumes", func(j api.Job) bool { return j.Attempts == 3 && j.State == api.Running })
+		user.typeOnConsole(lease.ID, check+" resumed", "moved resumed")
+		t.Log(user.pacer(0, "job attempts "+string(lease.ID)).stdout)
+	})
+}

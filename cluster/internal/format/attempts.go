@@ -57,11 +57,12 @@ func (a attempt) load() state.PutAttempt {
 }
 
 type origin struct {
-	Checkpoint int          `json:"checkpoint,omitempty"`
-	Move       uint64       `json:"move,omitempty"`
-	Platform   api.Platform `json:"platform"`
-	Size       api.Bytes    `json:"size_bytes"`
-	Usage      api.Usage    `json:"usage"`
+	Checkpoint int           `json:"checkpoint,omitempty"`
+	Move       uint64        `json:"move,omitempty"`
+	Platform   api.Platform  `json:"platform"`
+	Size       api.Bytes     `json:"size_bytes"`
+	Usage      api.Usage     `json:"usage"`
+	Pause      time.Duration `json:"pause_ns,omitempty"`
 }
 
 type move struct {

@@ -42,7 +42,7 @@ func (p Presenter) attempt(a *model.Attempt) api.Attempt {
 		}
 	}
 	if a.Origin != nil {
-		shown.ResumedFrom = a.Origin.Checkpoint
+		shown.ResumedFrom, shown.Pause = a.Origin.Checkpoint, api.Seconds(a.Origin.Pause.Seconds())
 		if a.Origin.Move != 0 {
 			shown.MovedFrom = p.View.Attempt(model.AttemptID{Series: a.ID.Series, Number: a.ID.Number - 1}).Host
 		}

@@ -45,6 +45,8 @@ func (p Presenter) causeOf(job *model.Job, a *model.Attempt) *api.Cause {
 		return &api.Cause{Kind: api.CauseLostHost, Detail: "its host has been lost, and it may not be tried again", Advice: "allow it --retries"}
 	case u.overrun() > 0 && !u.mostlyAsleep():
 		return u.workCause()
+	case hadOutcome(model.Lost) && a.Origin != nil:
+		return &api.Cause{Kind: api.CauseLostHost, Detail: "it lost its guest, and had to do again what came after its checkpoint", Advice: leaveRoom}
 	case hadOutcome(model.Lost, model.Crashed):
 		return &api.Cause{Kind: api.CauseLostHost, Detail: "it lost its guest, and had to start again from the beginning", Advice: leaveRoom}
 	case hadOutcome(model.Failed):

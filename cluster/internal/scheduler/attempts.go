@@ -146,7 +146,7 @@ func (e Finish) decide(s *step) (None, error) {
 	if origin.Move != e.Move { // it is of a move that was called off, whose number this attempt has since been given
 		return None{}, nil
 	}
-	if e.End.Outcome == model.Unrestored && origin.Checkpoint == 0 {
+	if e.End.Outcome == model.Unrestored && s.Checkpoint(e.Attempt.Series, origin.Checkpoint) == nil {
 		return None{}, reject.Invalid("attempt %d has no checkpoint to restore", e.Attempt.Number)
 	}
 	a := *current

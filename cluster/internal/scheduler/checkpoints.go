@@ -83,9 +83,14 @@ func (s *step) reviewCheckpoints(a *model.Attempt) {
 	}
 }
 
-// tryAgain queues the attempt after one that has ended, and returns why there is one and where it starts.
+// tryAgain queues the attempt after one that has ended, and returns why there is one and where it starts. Retries
+// limit the tries that come to nothing, so one that has left a checkpoint to resume from uses none up.
 func (s *step) tryAgain(a *model.Attempt) (news string) {
-	return a.End.Reason + s.queueFromCheckpoint(*a.Next(), a.Origin != nil && a.Origin.Checkpoint > 0)
+	next := a.Next()
+	if slices.ContainsFunc(s.usableCheckpoints(a.ID.Series), func(c *state.Checkpoint) bool { return c.Attempt == a.ID.Number }) {
+		next.Retries = a.Retries
+	}
+	return a.End.Reason + s.queueFromCheckpoint(*next, a.Origin != nil && a.Origin.Checkpoint > 0)
 }
 
 // queueFromCheckpoint has an attempt start from the last usable checkpoint, if there is one. It says so, in words to add to a reason.

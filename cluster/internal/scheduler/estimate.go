@@ -72,8 +72,9 @@ func bootWait(view *state.View, tenant string, root *api.Root) time.Duration {
 // assumes says in a line what the decision on a draft rests on.
 func (d Draft) assumes() string {
 	var wait time.Duration
+	var checkpoints api.CPUTime
 	for _, demand := range d.Demands {
-		wait = max(wait, demand.Wait)
+		wait, checkpoints = max(wait, demand.Wait), checkpoints+CheckpointAllowance(&model.Attempt{Demand: demand})
 	}
 	if d.work() == 0 || len(d.bases) == 0 {
 		return ""
@@ -87,6 +88,9 @@ func (d Draft) assumes() string {
 		history.AboveDeclared: "by earlier runs, which needed more than is declared",
 		history.FromTenant:    "since the tenant's jobs have needed more than they declared",
 	}[slices.Max(d.bases)])
+	if checkpoints > 0 && !d.Job.BestEffort() {
+		text += fmt.Sprintf(", and %s for checkpoints", checkpoints)
+	}
 	if wait == 0 {
 		return text + "; and that it keeps its vCPUs busy"
 	}

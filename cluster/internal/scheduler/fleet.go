@@ -21,7 +21,7 @@ func requestOf(a *model.Attempt) admission.Request {
 		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Network: a.Network,
 	}
 	if origin := a.Origin; origin != nil {
-		r.Platform, r.Done, r.Staged = origin.Platform, origin.Usage.CPUTime, origin.Size
+		r.Origin = admission.Origin{Platform: origin.Platform, Done: origin.Usage.CPUTime, Size: origin.Size}
 	}
 	if a.Rate > 0 {
 		return r.Leased(a.NotBefore, a.Rate)

@@ -25,8 +25,9 @@ const (
 
 // Arrival is a host's word that it has a whole copy of a guest, and that the other is paused.
 type Arrival struct {
-	Move  uint64
-	Usage api.Usage // on the host that it is leaving
+	Move     uint64
+	Usage    api.Usage // on the host that it is leaving
+	PausedAt time.Time
 }
 
 // followMoves deals with what a report says of the guests that are coming to its host, or going from it.
@@ -35,7 +36,7 @@ func (s *step) followMoves(e Report) {
 	for _, placed := range s.On(e.Host).Attempts {
 		switch a := placed.Attempt; {
 		case a.Arriving && e.Arrivals[a.Series()].Move == a.Origin.Move:
-			s.completeMove(s.Latest(a.Series()), e.Arrivals[a.Series()].Usage)
+			s.completeMove(s.Latest(a.Series()), e.Arrivals[a.Series()])
 		case a.Move.ID != 0:
 			sending = true
 			s.watchMove(s.Attempt(a.ID))
@@ -149,14 +150,14 @@ func (s *step) beginMove(a *model.Attempt, draining bool) (obstacle string) {
 }
 
 // completeMove ends an attempt, and has the next one carry on its guest in the room that was held for that.
-func (s *step) completeMove(a *model.Attempt, usage api.Usage) {
+func (s *step) completeMove(a *model.Attempt, arrived Arrival) {
 	arrival, reason := s.Latest(model.ArrivalID(a.ID.Series)), "its host was short of CPU"
 	if s.Hosts.Get(a.Host).Draining {
 		reason = "its host was drained"
 	}
-	next := s.close(*a, model.End{Outcome: model.Moved, Reason: reason, Usage: usage}).Next()
+	next := s.close(*a, model.End{Outcome: model.Moved, Reason: reason, Usage: arrived.Usage}).Next()
 	next.Origin = new(*arrival.Origin)
-	next.Origin.Usage = s.inWork(a, usage)
+	next.Origin.Usage, next.Origin.Pause = s.inWork(a, arrived.Usage), max(0, s.now.Sub(arrived.PausedAt))
 	next.Milestones = model.Milestones{Launched: true, StartedAt: s.now, Borrowed: a.Borrowed}
 	next.OverQuota = a.OverQuota
 	owner := s.ownerOf(a)

@@ -108,7 +108,7 @@ func (s *step) dispatch() {
 
 // fallsBack reports whether a waiter has just given up its checkpoint, and so has been queued anew.
 func (s *step) fallsBack(w *waiter) bool {
-	return w.Platform != api.Platform{} && s.allHeard && s.giveUpUnfitCheckpoint(s.Latest(w.Job))
+	return w.Origin != admission.Origin{} && s.allHeard && s.giveUpUnfitCheckpoint(s.Latest(w.Job))
 }
 
 // readmit gives an attempt a new reservation, if one fits.

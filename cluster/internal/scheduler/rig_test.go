@@ -149,7 +149,7 @@ func (r *rig) checkpoint(a *model.Attempt, used api.CPUTime) {
 // arrive goes by the last move that was begun, as a host would that has not heard of its being called off.
 func (r *rig) arrive(a *model.Attempt, used api.CPUTime) {
 	move := r.story.lastMove
-	r.hosts[move.To].arrivals = map[api.JobID]Arrival{a.ID.Series: {move.ID, api.Usage{CPUTime: used}}}
+	r.hosts[move.To].arrivals = map[api.JobID]Arrival{a.ID.Series: {move.ID, api.Usage{CPUTime: used}, r.now}}
 	r.report(move.To, nil)
 }
 

@@ -50,6 +50,7 @@ type Env struct {
 	Libvirtd *host.Libvirtd
 	Clock    *host.Clock
 	Costs    *host.Costs
+	Budget   *host.Budget
 	Images   *storage.ImageCache
 	// Advice is the leader's latest reply. It is nil until there has been one.
 	Advice *atomic.Pointer[agentapi.Reply]

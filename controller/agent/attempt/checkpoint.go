@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"runtime"
 	"time"
@@ -37,20 +36,26 @@ type checkpoints struct {
 // ownSpan is how long the program has run under this agent, not counting waits for a CPU.
 func (s Snapshot) ownSpan() time.Duration { return s.setting.Span - s.Origin.Usage.Span.Duration() }
 
-func (v *supervisor) checkpointDue(s Snapshot) bool {
+func (v *supervisor) checkpointIfDue(ctx context.Context, s Snapshot) {
 	advice := v.env.Advice.Load()
 	if advice == nil || s.Platform == (api.Platform{}) || s.Spec.Checkpoint == api.CheckpointOff {
-		return false
+		return
 	}
 	v.checkpoints.lastSpan = min(v.checkpoints.lastSpan, max(0, s.ownSpan())) // the controller starts over after a save
 	g := s.outlook(v.env.Clock.ToCluster(time.Now()))
 	g.Hazard, g.Cost = advice.Hazard, cmp.Or(v.checkpoints.cost, checkpoint.Guess(s.Spec.Memory+s.Spec.InputSize()+s.PeakDisk))
-	return s.ownSpan()-v.checkpoints.lastSpan >= g.Interval()
+	switch {
+	case s.ownSpan()-v.checkpoints.lastSpan < g.Interval():
+	case g.Allowance != checkpoint.Unlimited:
+		v.checkpoint(ctx, func(api.CPUTime) {})
+	case v.env.Budget.Take(time.Now(), g.Cost):
+		v.checkpoint(ctx, func(cost api.CPUTime) { v.env.Budget.Correct(cost - g.Cost) })
+	}
 }
 
 // outlook is what the attempt itself says about the interval of its checkpoints.
 func (s Snapshot) outlook(now time.Time) checkpoint.Guest {
-	g := checkpoint.Guest{Setting: s.Spec.Checkpoint, Rate: 1, Left: checkpoint.Never, Slack: checkpoint.Never, Allowance: api.CPUTime(math.Inf(1))}
+	g := checkpoint.Guest{Setting: s.Spec.Checkpoint, Rate: 1, Left: checkpoint.Never, Slack: checkpoint.Never, Allowance: checkpoint.Unlimited}
 	if s.Lease != nil {
 		g.Left, g.Slack = s.Spec.Deadline.Sub(now), 0
 		return g
@@ -75,8 +80,8 @@ func (s Snapshot) outlook(now time.Time) checkpoint.Guest {
 	return g
 }
 
-// checkpoint takes one. If that fails, the next is an interval later.
-func (v *supervisor) checkpoint(ctx context.Context) {
+// checkpoint takes one, and tells paid what it cost. If that fails, the next is an interval later.
+func (v *supervisor) checkpoint(ctx context.Context, paid func(api.CPUTime)) {
 	before := v.Snapshot()
 	v.checkpoints.lastSpan = before.ownSpan()
 	if err := v.unsettle(); err != nil {
@@ -94,6 +99,7 @@ func (v *supervisor) checkpoint(ctx context.Context) {
 				taken.cost += s.CopyCPU - before.CopyCPU
 				s.CheckpointCPU += taken.cost
 			})
+			paid(taken.cost)
 			// After a failure, the packs of the last may no longer be those that the cluster keeps.
 			v.checkpoints.index = taken.index
 			if err == nil {

@@ -62,8 +62,8 @@ func (v *supervisor) manageCopies(ctx context.Context) {
 	case !mayCopy || s.StartedAt.IsZero():
 	case leaving:
 		v.send(ctx, s.Departure)
-	case v.checkpointDue(s):
-		v.checkpoint(ctx)
+	default:
+		v.checkpointIfDue(ctx, s)
 	}
 }
 

@@ -63,9 +63,10 @@ func (v *supervisor) sendGuest(ctx context.Context, tn *tunnel) error {
 		return err
 	}
 	v.fixLimits()
-	return v.env.Libvirtd.Send(ctx, v.name, tn, func(sent, total api.Bytes) {
+	tn.pausedAt, err = v.env.Libvirtd.Send(ctx, v.name, tn, func(sent, total api.Bytes) {
 		v.update(func(s *Snapshot) { s.departure.Sent, s.departure.Total = sent, total })
 	})
+	return err
 }
 
 // giveUpMove tells the leader. That is always safe, since it is the leader that says whether it is too late.
@@ -106,7 +107,7 @@ func (t *Attempt) awaitVerdict(ctx context.Context) error {
 		t.tunnel = nil
 		defer tn.close()
 		talking.Go(func() {
-			if err := json.NewEncoder(tn.agents).Encode(agentapi.Arrival{Move: s.HandedOver, Usage: s.usage()}); err == nil {
+			if err := json.NewEncoder(tn.agents).Encode(agentapi.Arrival{Move: s.HandedOver, Usage: s.usage(), PausedAt: t.env.Clock.ToCluster(tn.pausedAt)}); err == nil {
 				_, _ = io.Copy(io.Discard, tn.agents) // the other host hangs up once the guest is its own
 			}
 			t.giveUpMove(errors.New("the other host hung up"))

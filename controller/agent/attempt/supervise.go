@@ -286,8 +286,9 @@ func (v *supervisor) onStatus(ctx context.Context, status protocol.Status) error
 		if status.Progress != nil {
 			s.reading.Progress, s.reading.ProgressAt = *status.Progress, now
 		}
+		s.reading.Storing = v.env.Costs.ExitTime(s.PeakMemory)
 		if len(s.Spec.Outputs) > 0 {
-			s.reading.Storing = v.env.Costs.StoringTime(api.Bytes(status.OutputBytes))
+			s.reading.Storing += v.env.Costs.StoringTime(api.Bytes(status.OutputBytes))
 		}
 		if ends {
 			s.reading.Phase = controller.Finishing

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/hashicorp/yamux"
 
@@ -19,6 +20,8 @@ type tunnel struct {
 	agents  net.Conn
 	heard   *json.Decoder // of that
 	hangUp  context.CancelFunc
+
+	pausedAt time.Time // of the guest that has been sent through it
 }
 
 // openTunnel waits for the other host, until ctx ends. The tunnel then lasts until it is closed.

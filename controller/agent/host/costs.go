@@ -68,6 +68,13 @@ func (c *Costs) Current() api.Costs {
 	return api.Costs{Boot: boot, Staging: slices.Min(c.staging)}
 }
 
+// ExitTime is how long a guest's kernel takes to free a program's memory, which comes after its last progress.
+// That goes at about a gigabyte in the time of a boot. The controller's own margin covers a small program's.
+func (c *Costs) ExitTime(memory api.Bytes) time.Duration {
+	const small = 64 * api.MiB
+	return (c.Current().Boot * api.CPUTime(max(0, memory-small)) / api.CPUTime(api.GiB)).At(1)
+}
+
 // StoringTime is how long outputs of this size take from a guest into the store.
 func (c *Costs) StoringTime(size api.Bytes) time.Duration {
 	c.mu.Lock()

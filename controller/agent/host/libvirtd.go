@@ -38,7 +38,7 @@ type Driver interface {
 	Platforms(ctx context.Context, accelerator api.Accelerator) (api.Platforms, error)
 	Snapshot(ctx context.Context, name string, disks []string) (pause time.Duration, err error)
 	Load(ctx context.Context, spec hypervisor.Spec) error
-	Send(ctx context.Context, name string, tunnel hypervisor.Tunnel, progress hypervisor.Progress) error
+	Send(ctx context.Context, name string, tunnel hypervisor.Tunnel, progress hypervisor.Progress) (pausedAt time.Time, err error)
 	Receive(ctx context.Context, spec hypervisor.Spec, tunnel hypervisor.Tunnel) error
 	Settle(ctx context.Context, name string) error
 	PressPower(ctx context.Context, name string) error

@@ -29,7 +29,7 @@ if [ "$libvirtd" != absent ]; then
 	mkdir /var/lib/libvirt/images
 	printf '%s\n' 'stdio_handler = "file"' 'namespaces = []' 'security_driver = "none"' \
 		'cgroup_controllers = [ "cpu", "cpuacct" ]' >/etc/libvirt/qemu.conf
-	echo 'auth_unix_rw = "none"' >/etc/libvirt/libvirtd.conf
+	printf '%s\n' 'auth_unix_rw = "none"' "host_uuid = \"$(cat /proc/sys/kernel/random/uuid)\"" >/etc/libvirt/libvirtd.conf
 	setpriv --pdeathsig TERM libvirtd --pid-file /run/libvirt/libvirtd.pid >/dev/null 2>&1 &
 	until virsh --connect qemu:///system capabilities >/dev/null 2>&1; do
 		kill -0 $!

@@ -6,8 +6,10 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +26,7 @@ func main() {
 	every := flag.Duration("every", 100*time.Millisecond, "the time between reports")
 	scale := flag.Float64("scale", 1, "report this share of the true progress")
 	flood := flag.String("flood", "", "write this line to the heartbeat channel, over and over")
+	fill := flag.Int("fill", 0, "first fill this many MiB of memory with noise")
 	flag.Parse()
 	log.SetFlags(0)
 	if *flood != "" {
@@ -33,6 +36,12 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+
+	memory := make([]uint64, *fill<<17)
+	for i := range memory {
+		memory[i] = rand.Uint64()
+	}
+	defer runtime.KeepAlive(memory)
 
 	// Each argument is the units of one phase. The phases are equal in progress.
 	next := time.Now().Add(*every)
