@@ -35,7 +35,9 @@ func TestTheStatusLineFitsTheTerminalAndIsClearedForOutput(t *testing.T) {
 
 func TestTheListOfHostsShowsWhatIsReserved(t *testing.T) {
 	c, host := withCluster(t)
-	reservation := c.Accept(clustertest.Due(time.Hour, 1800)).Reservation
+	spec := clustertest.Due(time.Hour, 1800)
+	spec.Checkpoint = api.CheckpointOff
+	reservation := c.Accept(spec).Reservation
 	clustertest.Until(t, "its CPU is reserved", func() bool { return (*model.Reservation)(reservation).RateAt(time.Now()) > 0 })
 	start(t, "host list").exits(0).prints(string(host.ID), "ready", "0.50 of 1.80", "of 64 GiB")
 }

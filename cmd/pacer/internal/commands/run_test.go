@@ -94,7 +94,7 @@ func TestEveryFlagOfRunReachesTheHost(t *testing.T) {
 	want := api.JobSpec{
 		Name: "monday", Command: []string{"forecast", "--json", "--", "two words"}, Env: map[string]string{"A": "1,2=3", "PASSED_ON": "mine"},
 		Deadline: deadline, Work: 90, Finish: api.FinishAt, OnLate: api.OnLateKill, CPUs: 2, Memory: api.GiB, Retries: new(0),
-		Inputs: []api.File{c.File("in.txt", "question")}, Outputs: []string{"out"}, Progress: "input:in.txt",
+		Inputs: []api.File{c.File("in.txt", "question")}, Outputs: []string{"out"}, Progress: "input:in.txt", Checkpoint: api.CheckpointOff,
 	}
 	if got := host.Next().Spec; !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
