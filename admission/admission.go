@@ -14,6 +14,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/model"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // Request is what a job needs of a host.
@@ -31,11 +32,14 @@ type Request struct {
 	Size      model.Resources // of its guest
 	Staged    api.Bytes       // its inputs, which the host must fetch before the guest can boot
 	Image     Image           // zero for none
+	Data      []api.Blob      // the disks of its data sets, which a host caches as it does images
 	Network   string
 	Lease     Lease // zero for a job
 
 	Checkpoints api.CPUTime // the allowance for them
 	Origin      Origin      // zero if its guest boots
+	// Repeats, as in [Standing], ask for the same room in every run of a schedule.
+	Repeats []time.Duration
 }
 
 // Origin is a running guest that is to be carried on.
@@ -47,7 +51,7 @@ type Origin struct {
 
 func (r *Request) resumes() bool { return r.Origin != Origin{} }
 
-// fetched is what the host must fetch for r, apart from its image.
+// fetched is what the host must fetch for r, apart from what it caches.
 func (r *Request) fetched() api.Bytes { return cmp.Or(r.Origin.Size, r.Staged) }
 
 // workLeft keeps a little for a guest that has already had all that was reserved.
@@ -116,7 +120,11 @@ func Extend(now time.Time, h Host, p Promise, deadline time.Time) Plan {
 func Advance(now time.Time, h Host) Reservations {
 	promises := slices.Clone(h.Promises)
 	slices.SortStableFunc(promises, func(a, b Promise) int { return a.Deadline.Compare(b.Deadline) })
-	free, changes := h.timeline(now), Reservations{}
+	lastStart := now
+	for i := range promises {
+		lastStart = times.Later(lastStart, promises[i].Reservation.Start)
+	}
+	free, changes := h.timeline(span{now, lastStart}), Reservations{}
 	for _, p := range promises {
 		if p.Finish != api.FinishBy || p.started(now) || p.NotBefore.After(now) {
 			continue

@@ -32,7 +32,7 @@ func (n *need) alone(from float64) float64 {
 // need leaves out whatever depends on m's promises, so that it is quick.
 func (s *search) need(m *member, now time.Time) need {
 	switch {
-	case s.extended != nil: // its guest may be running, and the bounds are for one that is yet to start
+	case s.extended != nil, s.standing(): // the bounds are for a guest that starts once, and has yet to
 		return need{}
 	case s.leased():
 		from, rate := times.Later(s.now, s.Lease.Start), float64(s.Lease.Rate)
@@ -50,8 +50,8 @@ func (s *search) startsIn(now time.Time) float64 { return positive(instantOf(now
 
 // leastLead returns the parts of r's lead if h had no other guests.
 func (h *Host) leastLead(r *Request) (fetch, setUp time.Duration) {
-	if !h.has(r.Image) {
-		fetch = h.Costs.StagingTime(r.Image.Size)
+	if missing := h.lacks(r); missing > 0 {
+		fetch = h.Costs.StagingTime(missing)
 	}
 	setUp = fixedSetUp(r.Network)
 	if r.fetched() > 0 {

@@ -84,7 +84,7 @@ func (h *Host) demand(p *Promise, now instant) demand {
 	case d.work > workTolerance:
 		d.release = (d.work-workTolerance)/d.limit + finishSeconds
 		// A guest that has been set up is ready to run, even if the plan gives it no CPU until later.
-		d.running = now.to(r.Steps[0].From) <= 0 || h.has(p.Image) && d.start+h.longestSetUp(&p.Request).Seconds() <= 0
+		d.running = now.to(r.Steps[0].From) <= 0 || h.lacks(&p.Request) == 0 && d.start+h.longestSetUp(&p.Request).Seconds() <= 0
 	}
 	return d
 }

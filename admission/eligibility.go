@@ -37,7 +37,7 @@ func (h *Host) firstUnmet(r *Request) requirement {
 		return needsRate
 	case !r.footprint().Within(h.Capacity):
 		return needsFootprint
-	case h.ImageCache < r.Image.Size:
+	case h.ImageCache < r.cacheSize():
 		return needsImageCache
 	}
 	return allMet
@@ -81,7 +81,7 @@ func (f *Fleet) CheckRunnable(r *Request) error {
 		needsVCPUs:      fmt.Errorf("no host can give a guest %d vCPUs; the most is %d", r.Size.VCPUs(), cpus),
 		needsRate:       fmt.Errorf("no host has %s for sale; the most is %s", r.Lease.Rate, rate),
 		needsFootprint:  fmt.Errorf("no host can give a guest %s; the most is %s", namedAmounts(r.Size), amounts(size)),
-		needsImageCache: fmt.Errorf("no host has room for an image of %s; the largest cache is %s", r.Image.Size, cache),
+		needsImageCache: fmt.Errorf("no host has room for %s of images and data sets; the largest cache is %s", r.cacheSize(), cache),
 	}[furthest]
 }
 

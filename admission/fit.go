@@ -25,6 +25,9 @@ const (
 
 // fit returns the reservations that make room for p on h, or nil.
 func (h *Host) fit(now time.Time, p *Promise) Reservations {
+	if p.standing() {
+		return h.fitStanding(now, p)
+	}
 	changes := h.makeRoom(now, p)
 	if changes == nil || h.crowdsOut(now, p, changes) {
 		return nil
@@ -38,7 +41,7 @@ func (h *Host) makeRoom(now time.Time, p *Promise) Reservations {
 	if len(h.Promises) >= MaxGuests {
 		return nil
 	}
-	free := h.timeline(now)
+	free := h.timeline(span{now, p.Deadline})
 	for _, held := range h.windows(now, free, p) {
 		c := h.claim(now, p, held)
 		if c.work > c.limit.For(c.length())+2*negligible { // too short even with the host to itself
@@ -90,12 +93,16 @@ func (h *Host) windows(now time.Time, free *timeline, p *Promise) []span {
 func (h *Host) replan(now time.Time, p *Promise, held span) (Reservations, api.CPUTime) {
 	placed := *p
 	placed.Reservation.Start, placed.Reservation.End = held.from, held.until
-	all := h.promisesAnd(&placed)
+	return h.shareOut(now, h.promisesAnd(&placed))
+}
+
+// shareOut is replan for promises that all keep their starts and ends.
+func (h *Host) shareOut(now time.Time, all []*Promise) (Reservations, api.CPUTime) {
 	claims := make([]claim, len(all))
 	for i, q := range all {
 		claims[i] = h.claim(now, q, q.held())
 	}
-	steps, short := schedule(now, h.Capacity.CPU, claims)
+	steps, short := h.schedule(now, claims)
 	if short > negligible {
 		return nil, short
 	}
@@ -106,12 +113,12 @@ func (h *Host) replan(now time.Time, p *Promise, held span) (Reservations, api.C
 	return changes, 0
 }
 
-func (h *Host) promisesAnd(p *Promise) []*Promise {
-	all := make([]*Promise, 0, len(h.Promises)+1)
+func (h *Host) promisesAnd(more ...*Promise) []*Promise {
+	all := make([]*Promise, 0, len(h.Promises)+len(more))
 	for i := range h.Promises {
 		all = append(all, &h.Promises[i])
 	}
-	return append(all, p)
+	return append(all, more...)
 }
 
 // contended reports whether p cannot hold its footprint from now until its
@@ -143,7 +150,8 @@ func (h *Host) compact(now time.Time, p *Promise) Reservations {
 	all := h.promisesAnd(p)
 	slices.SortStableFunc(all, func(a, b *Promise) int { return cmp.Or(group(a)-group(b), a.Deadline.Compare(b.Deadline)) })
 
-	planned, free := *h, newTimeline(now, h.Capacity, len(all))
+	last := slices.MaxFunc(all, func(a, b *Promise) int { return a.Deadline.Compare(b.Deadline) })
+	planned, free := *h, h.unbooked(span{now, last.Deadline})
 	planned.Promises = make([]Promise, 0, len(all))
 	for i, q := range all {
 		reservation, ok := planned.reserveSoonest(now, free, q)
@@ -184,7 +192,9 @@ func (h *Host) claim(now time.Time, p *Promise, held span) claim {
 		return claim{span{times.Later(now, held.from), held.until}, p.left(now), p.Lease.Rate}
 	}
 	ready := held.from.Add(h.setUp(now, p))
-	if !h.has(p.Image) {
+	if p.standing() { // its host hears of a run only when that may start
+		ready = held.from.Add(h.lead(now, p))
+	} else if h.lacks(&p.Request) > 0 {
 		ready = times.Later(ready, now.Add(h.lead(now, p)))
 	}
 	if steps := p.Reservation.Steps; len(steps) > 0 && !held.from.After(p.Reservation.Start) {

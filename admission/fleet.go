@@ -120,7 +120,7 @@ func (f *Fleet) measureLoad(now time.Time, m *member) {
 		f.ranking.addGuests(now, m)
 		return
 	}
-	var reserved float64
+	reserved := float64(m.standingWork(f.focus))
 	from := instantOf(f.focus.from)
 	length := from.to(f.focus.until)
 	for i := range m.Promises {

@@ -30,13 +30,14 @@ type Host struct {
 	Costs     api.Costs
 	Networks  []string
 	Platforms api.Platforms
-	// Images are those in its cache, each with what a boot from it last cost, or 0.
+	// Images are those in its cache, with the disks of data sets, each with what a boot from it last cost, or 0.
 	Images     map[api.Digest]api.CPUTime
 	ImageCache api.Bytes
 
 	Reliability reliability.Estimate
 
 	Promises   []Promise // whose reservations have not ended
+	Standing   []Standing
 	Unreserved []UnreservedGuest
 	overruns   []claim
 }

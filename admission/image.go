@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -32,26 +33,55 @@ func BootCost(plain api.CPUTime, format api.Format, measured api.CPUTime) api.CP
 	return min(2*guess, max(plain, measured*1.1))
 }
 
-// fetchTime is how long from now until h has p's image. A host fetches an image
-// as soon as it is assigned a job, so p's download shares the network with the others'.
-func (h *Host) fetchTime(p *Promise) time.Duration {
-	if h.has(p.Image) {
-		return 0
+// cached yields what r needs in its host's cache.
+func (r *Request) cached(yield func(api.Blob) bool) {
+	if r.Image.Size > 0 && !yield(r.Image.Blob) {
+		return
 	}
-	total, counted := p.Image.Size, map[api.Digest]bool{p.Image.Digest: true}
+	slices.Values(r.Data)(yield)
+}
+
+// cacheSize is the size of all that.
+func (r *Request) cacheSize() (total api.Bytes) {
+	for blob := range r.cached {
+		total += blob.Size
+	}
+	return total
+}
+
+// lacks is how much of that h must fetch. Each run of a schedule may have new versions of its data sets.
+func (h *Host) lacks(r *Request) (total api.Bytes) {
+	for blob := range r.cached {
+		if !h.has(blob) || r.standing() && blob != r.Image.Blob {
+			total += blob.Size
+		}
+	}
+	return total
+}
+
+func (h *Host) has(blob api.Blob) bool {
+	_, cached := h.Images[blob.Digest]
+	return cached
+}
+
+// fetchTime is how long from now until h has what p needs in its cache. A host fetches that as
+// soon as it is assigned a job, so p's download shares the network with the others'.
+func (h *Host) fetchTime(p *Promise) time.Duration {
+	total := h.lacks(&p.Request)
+	if total == 0 || p.standing() {
+		return h.Costs.StagingTime(total)
+	}
+	counted := map[api.Digest]bool{}
+	for blob := range p.cached {
+		counted[blob.Digest] = true
+	}
 	for i := range h.Promises {
-		if image := h.Promises[i].Image; !h.has(image) && !counted[image.Digest] {
-			total += image.Size
-			counted[image.Digest] = true
+		for blob := range h.Promises[i].cached {
+			if !h.has(blob) && !counted[blob.Digest] {
+				total += blob.Size
+				counted[blob.Digest] = true
+			}
 		}
 	}
 	return h.Costs.StagingTime(total)
-}
-
-func (h *Host) has(image Image) bool {
-	if image.Digest == "" {
-		return true
-	}
-	_, cached := h.Images[image.Digest]
-	return cached
 }

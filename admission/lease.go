@@ -100,6 +100,9 @@ func (h *Host) earliestStart(now time.Time, r Request, within span) (time.Time, 
 	for _, q := range h.Promises {
 		starts = append(starts, times.Later(first, q.Reservation.End))
 	}
+	for i := range h.Standing {
+		starts = append(starts, times.Later(first, h.Standing[i].Reservation.End))
+	}
 	slices.SortFunc(starts, time.Time.Compare)
 	for _, start := range slices.CompactFunc(starts, time.Time.Equal) {
 		start = start.Add(time.Second - 1).Truncate(time.Second)

@@ -83,6 +83,9 @@ func (h *Host) earliestDeadline(now time.Time, p Promise, within span) (time.Tim
 	alone := h.lead(now, &p) + h.Costs.StagingTime(p.footprint().Memory) + p.left(now).At(min(p.topSpeed(), h.Capacity.CPU)) + 2*p.Wait + FinishTime
 	first := times.Later(within.from, then.Truncate(time.Second))
 	last := times.Earlier(within.until, empty.Add(alone+time.Second)).Truncate(time.Second)
+	for tries := 0; len(h.Standing) > 0 && tries < 8 && last.Before(within.until) && !fits(last); tries++ { // schedules never go
+		last = times.Earlier(within.until, last.Add(2*last.Sub(now))).Truncate(time.Second)
+	}
 	switch {
 	case last.Before(first) || !fits(last):
 		return time.Time{}, false

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/times"
 )
 
@@ -53,7 +54,7 @@ func TestScheduleAgreesWithTheOracle(t *testing.T) {
 			from, length, limit := float64(rng.IntN(40)), float64(1+rng.IntN(60)), api.Rate(1+rng.IntN(2))
 			claims[i] = claim{span{at(from), at(from + length)}, api.CPUTime(rng.Float64() * length * float64(limit)), limit}
 		}
-		_, short := schedule(epoch, capacity, claims)
+		_, short := (&Host{Capacity: model.Resources{CPU: capacity}}).schedule(epoch, claims)
 		want := feasible(capacity, claims, negligible)
 		if (short <= negligible) != want {
 			t.Fatalf("short by %v, but the oracle says feasible is %v for %v on %v", float64(short), want, claims, capacity)

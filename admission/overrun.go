@@ -38,8 +38,8 @@ func (h *Host) crowdsOut(now time.Time, p *Promise, changes Reservations) bool {
 		}
 		after = append(after, h.claim(now, q, held))
 	}
-	_, shortBefore := schedule(now, h.Capacity.CPU, before)
-	_, shortAfter := schedule(now, h.Capacity.CPU, after)
+	_, shortBefore := h.schedule(now, before)
+	_, shortAfter := h.schedule(now, after)
 	return shortAfter > shortBefore+2*negligible
 }
 

@@ -203,6 +203,11 @@ func (f *Fleet) candidates(now time.Time, r *Request, allowed func(*member) bool
 			}
 			return
 		}
+		for m := range f.holders(now, r) {
+			if allowed(m) && !yield(m) {
+				return
+			}
+		}
 		if f.ranking.varied() {
 			for tried := make([]*member, 0, preferredHosts); len(tried) < preferredHosts; {
 				m := f.ranking.choose(now, r, func(m *member) bool { return !slices.Contains(tried, m) && allowed(m) })
@@ -214,6 +219,24 @@ func (f *Fleet) candidates(now time.Time, r *Request, allowed func(*member) bool
 		}
 		for _, m := range f.order {
 			if allowed(m) && !yield(m) {
+				return
+			}
+		}
+	}
+}
+
+// holders yields the hosts that have r's data sets, unless sharing their CPUs would take it longer than fetching those.
+func (f *Fleet) holders(now time.Time, r *Request) iter.Seq[*member] {
+	return func(yield func(*member) bool) {
+		if len(r.Data) == 0 {
+			return
+		}
+		for _, m := range f.order {
+			if slices.ContainsFunc(r.Data, func(disk api.Blob) bool { return !m.has(disk) }) {
+				continue
+			}
+			crowding := float64(m.reservedUse+m.unreservedUse+r.cpuUse(now)) / float64(m.CPUs)
+			if (crowding-1)*r.length(now).Seconds() <= m.Costs.StagingTime(r.cacheSize()).Seconds() && !yield(m) {
 				return
 			}
 		}

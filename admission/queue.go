@@ -70,7 +70,7 @@ type Backfill struct {
 // shape is all that decides whether a guest with no reservation finds room.
 type shape struct {
 	size       model.Resources
-	image      api.Bytes
+	cached     api.Bytes
 	network    string
 	platform   api.Platform
 	endsInTime bool // before the kept host is needed
@@ -84,7 +84,7 @@ func (b *Backfill) shape(now time.Time, r *Request) shape {
 	if b.worstCase {
 		length = max(length, r.Work.At(r.Size.CPU))
 	}
-	return shape{r.Size, r.Image.Size, r.Network, r.Origin.Platform, length <= b.until.Sub(now)}
+	return shape{r.Size, r.cacheSize(), r.Network, r.Origin.Platform, length <= b.until.Sub(now)}
 }
 
 // KnownNotToFit reports whether a request like r has found no room in this pass. It does not read the fleet.

@@ -69,15 +69,19 @@ func (s *search) shortage() string {
 		return fmt.Sprintf("every host has its limit of %d reservations", MaxGuests)
 	}
 	var free api.CPUTime
+	booked := ""
 	for _, e := range best.entries {
 		_, short := e.current(now).replan(now, new(s.promise(e.member)), span{now, s.Deadline})
-		if short <= negligible && e.timeline(now).hasThroughout(span{now, s.Deadline}, s.footprint()) && len(e.overruns) > 0 {
+		if short <= negligible && e.timeline(span{now, s.Deadline}).hasThroughout(span{now, s.Deadline}, s.footprint()) && len(e.overruns) > 0 {
 			return what + "; the room is needed by accepted jobs that have passed their work"
 		}
 		if short <= negligible { // it has the CPU, so the footprint is what is missing
 			return fmt.Sprintf("%s; no host has %s free for long enough before then", what, namedAmounts(s.Size))
 		}
 		free = max(free, work-short)
+		if e.standingWork(span{now, s.Deadline}) > 0 {
+			booked = ", beside what is booked for schedules"
+		}
 	}
-	return fmt.Sprintf("%s; the best host has %s free before then", what, free)
+	return fmt.Sprintf("%s; the best host has %s free before then%s", what, free, booked)
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
-	"github.com/pacer-vm/pacer/internal/model"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // schedule meets all the claims on a host from now on if there is any way to, and
@@ -15,8 +15,12 @@ import (
 // earliest-deadline-first is not exact when each job has a top speed. This is
 // a maximum flow from claims to slots. It starts from steady rates, most urgent
 // claim first, so the search only moves what has to move.
-func schedule(now time.Time, capacity api.Rate, claims []claim) (steps [][]api.Step, short api.CPUTime) {
-	f := newFlow(now, capacity, claims)
+func (h *Host) schedule(now time.Time, claims []claim) (steps [][]api.Step, short api.CPUTime) {
+	last := now
+	for _, c := range claims {
+		last = times.Later(last, c.until)
+	}
+	f := newFlow(h.unbooked(span{now, last}), claims)
 	order := make([]int, len(claims))
 	for i := range order {
 		order[i] = i
@@ -77,8 +81,7 @@ type allocation struct {
 	stuck bool
 }
 
-func newFlow(now time.Time, capacity api.Rate, claims []claim) *flow {
-	t := newTimeline(now, model.Resources{CPU: capacity}, len(claims))
+func newFlow(t *timeline, claims []claim) *flow {
 	for _, c := range claims {
 		t.cover(c.span)
 	}

@@ -45,9 +45,9 @@ func newTimeline(origin time.Time, capacity model.Resources, reservations int) *
 	return &timeline{origin.Round(0), append(make([]slot, 0, 3*reservations+4), slot{0, capacity})}
 }
 
-// timeline returns what h's promises leave free from now on.
-func (h *Host) timeline(now time.Time) *timeline {
-	t := newTimeline(now, h.Capacity, len(h.Promises))
+// timeline returns what is free on h during a span. After that it lacks h's schedules.
+func (h *Host) timeline(during span) *timeline {
+	t := h.unbooked(during)
 	for i := range h.Promises {
 		t.book(&h.Promises[i])
 	}
@@ -55,11 +55,34 @@ func (h *Host) timeline(now time.Time) *timeline {
 }
 
 // book takes what p has reserved.
-func (t *timeline) book(p *Promise) {
-	t.take(p.held(), p.footprint())
-	for _, s := range p.Reservation.Steps {
-		t.take(span{s.From, s.Until}, model.Resources{CPU: s.Rate})
+func (t *timeline) book(p *Promise) { t.takeReservation(&p.Reservation, p.footprint(), 0) }
+
+// takeReservation takes one as if it were later by some time.
+func (t *timeline) takeReservation(r *model.Reservation, footprint model.Resources, by time.Duration) {
+	t.take(span{r.Start, r.End}.shifted(by), footprint)
+	for _, s := range r.Steps {
+		t.take(span{s.From, s.Until}.shifted(by), model.Resources{CPU: s.Rate})
 	}
+}
+
+// limitTo leaves no more free than another timeline has, for some time from the origin of each.
+func (t *timeline) limitTo(other *timeline, length time.Duration) {
+	for i := range other.split(length) {
+		first := t.split(other.slots[i].from)
+		for j, end := first, t.split(other.slots[i+1].from); j < end; j++ {
+			t.slots[j].free = t.slots[j].free.Min(other.slots[i].free)
+		}
+	}
+}
+
+// least returns what is free for the whole of a span.
+func (t *timeline) least(during span) model.Resources {
+	first, end := t.cover(during)
+	least := t.slots[first].free
+	for _, s := range t.slots[first:end] {
+		least = least.Min(s.free)
+	}
+	return least
 }
 
 func (t *timeline) take(during span, r model.Resources) {

@@ -31,6 +31,7 @@ type Trial struct {
 type undo struct {
 	*member
 	promises    []Promise
+	standing    []Standing
 	uncontended model.Resources
 	rebuilt     bool // the trial has rebuilt its summary
 }
@@ -43,7 +44,7 @@ func (f *Fleet) Try(now time.Time) *Trial {
 // End leaves the fleet as it was, and returns what the trial would change.
 func (t *Trial) End() Changes {
 	for _, u := range t.before {
-		u.Promises = u.promises
+		u.Promises, u.Standing = u.promises, u.standing
 		u.member.uncontended = u.uncontended
 		if u.rebuilt {
 			t.fleet.Set(t.now, u.Host)
@@ -59,7 +60,7 @@ func (t *Trial) End() Changes {
 func (t *Trial) touch(m *member) *undo {
 	if _, again := t.touched[m]; !again {
 		t.touched[m] = len(t.before)
-		t.before = append(t.before, undo{member: m, promises: m.Promises, uncontended: m.uncontended})
+		t.before = append(t.before, undo{member: m, promises: m.Promises, standing: m.Standing, uncontended: m.uncontended})
 		t.changes[m.ID] = Reservations{}
 		m.Promises = append(make([]Promise, 0, len(m.Promises)+4), m.Promises...)
 	}
@@ -80,6 +81,11 @@ func (t *Trial) add(m *member, p Promise, reservations Reservations) {
 				m.Promises[i].Reservation, m.Promises[i].Owed = moved, 0
 			}
 		}
+	}
+	if p.standing() {
+		m.Standing = append(slices.Clip(m.Standing), p.standingIn(p.Reservation))
+		t.fleet.update(t.now, m)
+		return
 	}
 	m.Promises = append(m.Promises, p)
 	if p.footprint().Within(m.uncontended) {
@@ -112,7 +118,7 @@ func (f *Fleet) refocus(now time.Time, window span) {
 
 // Add finds a host for a request that has a deadline.
 func (t *Trial) Add(r Request) (api.HostID, bool) {
-	if t.fleet.focus.length() > 0 {
+	if t.fleet.focus.length() > 0 && !r.standing() {
 		if m, own := t.fitInSpare(r); m != nil {
 			t.add(m, Promise{Request: r}, own)
 			return m.ID, true
@@ -137,7 +143,7 @@ func (t *Trial) fitInSpare(r Request) (*member, Reservations) {
 	tried := 0
 	for m := range t.fleet.candidates(t.now, &r, hasRoom) {
 		h, p := m.current(t.now), s.promise(m)
-		free := h.timeline(t.now)
+		free := h.timeline(span{t.now, p.Deadline})
 		if windows := h.windows(t.now, free, &p); len(windows) > 0 {
 			steps, ok := free.evenly(h.claim(t.now, &p, windows[0]))
 			own := Reservations{p.Job: p.reserve(windows[0], steps)}

@@ -60,19 +60,26 @@ const (
 	LossMissing LossKind = "missing" // some of its blobs are not in the store
 )
 
-// Loss is a job, a lease or an image that a restore drops or cannot bring back whole.
+// Loss is a job, a lease, an image, a data set or a schedule that a restore drops or cannot bring back whole.
 type Loss struct {
-	Kind   LossKind `json:"kind" enum:"dropped,lost,missing"`
-	Tenant string   `json:"tenant"`
-	Job    JobID    `json:"job,omitempty"`
-	State  State    `json:"state,omitempty"`
-	Image  string   `json:"image,omitempty"`
+	Kind     LossKind `json:"kind" enum:"dropped,lost,missing"`
+	Tenant   string   `json:"tenant"`
+	Job      JobID    `json:"job,omitempty"`
+	State    State    `json:"state,omitempty"`
+	Image    string   `json:"image,omitempty"`
+	Data     string   `json:"data,omitempty"`
+	Schedule string   `json:"schedule,omitempty"`
 }
 
 func (l Loss) String() string {
 	what := fmt.Sprintf("job %s of tenant %s (%s)", l.Job, l.Tenant, l.State)
-	if l.Job == "" {
+	switch {
+	case l.Image != "":
 		what = fmt.Sprintf("image %s of tenant %s", l.Image, l.Tenant)
+	case l.Data != "":
+		what = fmt.Sprintf("data set %s of tenant %s", l.Data, l.Tenant)
+	case l.Schedule != "":
+		what = fmt.Sprintf("schedule %s of tenant %s", l.Schedule, l.Tenant)
 	}
 	return what + map[LossKind]string{
 		LossDropped: " is newer than the snapshot, and is dropped",

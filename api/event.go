@@ -20,16 +20,18 @@ const (
 	EventMoved    EventKind = "moved"    // one of its guests has gone to another host
 	EventLate     EventKind = "late"     // its deadline has passed
 	EventFinished EventKind = "finished" // in any final state
+	EventRefused  EventKind = "refused"  // a schedule's coming runs no longer fit, or one was skipped
 )
 
-// Event is news of a job. Events are in the log, so none is lost or repeated when the leader changes.
+// Event is news of a job or a schedule. Events are in the log, so none is lost or repeated when the leader changes.
 type Event struct {
-	ID     string    `json:"id" doc:"They sort in the order that they happened."`
-	At     time.Time `json:"at"`
-	Kind   EventKind `json:"kind" enum:"at_risk,on_track,retried,moved,late,finished"`
-	Job    JobID     `json:"job"`
-	Tenant string    `json:"tenant"`
-	Detail string    `json:"detail,omitempty"`
+	ID       string    `json:"id" doc:"They sort in the order that they happened."`
+	At       time.Time `json:"at"`
+	Kind     EventKind `json:"kind" enum:"at_risk,on_track,retried,moved,late,finished,refused"`
+	Job      JobID     `json:"job" doc:"Empty for news of a schedule itself."`
+	Schedule string    `json:"schedule,omitempty"`
+	Tenant   string    `json:"tenant"`
+	Detail   string    `json:"detail,omitempty"`
 }
 
 // EventPage is some events, and where to go on from.

@@ -73,6 +73,7 @@ type Host struct {
 	Reliability Reliability `json:"reliability"`
 
 	Delivered      Rate  `json:"delivered_cpus" doc:"The CPU that guests can really get, after other processes."`
+	ForSale        Rate  `json:"for_sale_cpus" doc:"What can be promised now: its capacity, or less while other processes take CPU."`
 	Reserved       Rate  `json:"reserved_cpus"`
 	ReservedMemory Bytes `json:"reserved_memory_bytes"`
 	Jobs           int   `json:"jobs"`

@@ -42,7 +42,7 @@ const (
 	Stderr Stream = "stderr"
 )
 
-// Hidden stands for the value of an environment variable, in a job or an image that
+// Hidden stands for the value of an environment variable, or a URL for notifications, in what
 // is shown to a read-only token or is not the caller's own.
 const Hidden = "(hidden)"
 
@@ -54,6 +54,9 @@ type Job struct {
 	Spec       JobSpec     `json:"spec"`
 	Prediction *Prediction `json:"prediction,omitempty" doc:"Of its work, if it has run before, declared none or is best-effort."`
 	Root       *Root       `json:"root,omitempty" doc:"What the spec's image was when the job was submitted."`
+
+	Schedule string    `json:"schedule,omitempty" doc:"The schedule of which it is a run."`
+	Data     []DataSet `json:"data,omitempty" doc:"The versions that it reads. Until it starts, they follow what is current."`
 
 	Task     *Task         `json:"task,omitempty" doc:"Set if this is one task of a larger job."`
 	Stages   []StageStatus `json:"stages,omitempty" doc:"Set if it has stages, or more than one task."`
@@ -174,6 +177,11 @@ type JobPage struct {
 // error. An empty key matches nothing.
 func (c *Client) Submit(ctx context.Context, key string, spec JobSpec) (Answer, error) {
 	return rest.Post[Answer](ctx, c.rest, "/v1/jobs", once(key), spec)
+}
+
+// Rerun is Submit for a job of the caller's that has ended, whose spec may have been changed.
+func (c *Client) Rerun(ctx context.Context, key string, id JobID, spec JobSpec) (Answer, error) {
+	return rest.Post[Answer](ctx, c.rest, jobPath(id)+"/rerun", once(key), spec)
 }
 
 // Plan gives the decision that Submit would, and reserves nothing. The inputs

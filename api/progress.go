@@ -52,7 +52,7 @@ func (s JobSpec) validateProgress() error {
 
 func (s JobSpec) validateProgressInput(name string) error {
 	const listed = 10
-	names := s.inputNames()
+	names := namesOf(s.Inputs)
 	switch {
 	case name == s.Stdin:
 		return fmt.Errorf("progress cannot follow input %q, which is stdin and not in the working directory", name)

@@ -89,6 +89,11 @@ type JobSpec struct {
 
 	Checkpoint Checkpointing `json:"checkpoint,omitempty" doc:"auto (default), off, or how long it runs between two checkpoints, such as 30m."`
 
+	Secrets []SecretRef `json:"secrets,omitempty"`
+	Data    []DataMount `json:"data,omitempty"`
+	Publish string      `json:"publish,omitempty" doc:"The data set of which its outputs become a new version, if it succeeds."`
+	Notify  string      `json:"notify,omitempty" doc:"A URL that the operator has allowed, to which its news is posted."`
+
 	Inputs   []File         `json:"inputs,omitempty"`
 	Stdin    string         `json:"stdin,omitempty" doc:"The name of an input that every task reads as its standard input. It is not put in the working directory."`
 	Outputs  []string       `json:"outputs,omitempty"`

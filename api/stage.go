@@ -22,7 +22,7 @@ const (
 const OnlyStage = "task"
 
 // Stage is some tasks that run the same program. What it leaves out is as its job has it,
-// and its variables and inputs add to the job's.
+// and its variables, secrets, data sets and inputs add to the job's.
 type Stage struct {
 	Name    string   `json:"name"`
 	After   []string `json:"after,omitempty" doc:"Stages whose every task comes first. Each task gets its own parts of their outputs, and all the rest, as STAGE/INDEX/NAME."`
@@ -41,6 +41,9 @@ type Stage struct {
 	CPUs     int     `json:"cpus,omitempty"`
 	Memory   Bytes   `json:"memory_bytes,omitempty"`
 	Retries  *int    `json:"retries,omitempty"`
+
+	Secrets []SecretRef `json:"secrets,omitempty"`
+	Data    []DataMount `json:"data,omitempty"`
 
 	Inputs   []File         `json:"inputs,omitempty"`
 	Outputs  []string       `json:"outputs,omitempty"`
@@ -78,7 +81,8 @@ func (s JobSpec) Of(st Stage) JobSpec {
 	}
 	s.Image, s.Entrypoint, s.Network = cmp.Or(st.Image, s.Image), cmp.Or(st.Entrypoint, s.Entrypoint), cmp.Or(st.Network, s.Network)
 	s.Work, s.CPUs, s.Retries = cmp.Or(st.Work, s.Work), cmp.Or(st.CPUs, s.CPUs), cmp.Or(st.Retries, s.Retries)
-	s.Duration = cmp.Or(st.Duration, s.Duration)
+	s.Duration, s.Publish = cmp.Or(st.Duration, s.Duration), ""
+	s.Secrets, s.Data = slices.Concat(s.Secrets, st.Secrets), slices.Concat(s.Data, st.Data)
 	s.Memory, s.Scratch, s.Progress = cmp.Or(st.Memory, s.Memory), cmp.Or(st.Scratch, s.Scratch), cmp.Or(st.Progress, s.Progress)
 	s.Inputs, s.Outputs, s.Tasks, s.Stages = slices.Concat(s.Inputs, st.Inputs), st.Outputs, 0, nil
 	return s
@@ -181,13 +185,14 @@ func (s JobSpec) validateStage(st Stage, tasks map[string]int) error {
 	}
 	task, needs := s.Of(st), st.Needs()
 	for i, name := range needs {
-		within := func(path string) bool { return strings.HasPrefix(path+"/", name+"/") }
 		switch {
 		case slices.Contains(needs[:i], name):
 			return fmt.Errorf("it needs %s twice", name)
-		case slices.ContainsFunc(task.inputNames(), within):
+		case slices.ContainsFunc(task.Inputs, func(f File) bool { return within(f.Name, name) }):
 			return fmt.Errorf("the outputs of %s arrive in a directory of that name, so no input may have it", name)
-		case within(task.Progress.Input()): // which is not there yet
+		case slices.ContainsFunc(task.Data, func(m DataMount) bool { return within(m.Target(), name) }):
+			return fmt.Errorf("the outputs of %s arrive in a directory of that name, so no data set may appear there", name)
+		case within(task.Progress.Input(), name): // which is not there yet
 			task.Progress = ""
 		}
 	}

@@ -48,6 +48,7 @@ type StageStatus struct {
 	Tasks   int    `json:"tasks"`
 	Running int    `json:"running"`
 	Done    int    `json:"done"`
+	Failed  int    `json:"failed,omitempty"`
 	Files   int    `json:"files,omitempty" doc:"The outputs of those that are done."`
 	Usage
 	FinishedAt *time.Time `json:"finished_at"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,9 @@ import (
 // It does not look at the clock: a deadline in the past is a refusal, with a
 // counter-offer, and not an error.
 func (s JobSpec) Validate() error {
+	if err := s.validateResults(); err != nil {
+		return err
+	}
 	if len(s.Stages) > 0 {
 		return cmp.Or(errors.Join(s.validateTiming(), s.validateGuest(), s.validateFiles()), s.validateGraph())
 	}
@@ -24,7 +28,30 @@ func (s JobSpec) Validate() error {
 			return err
 		}
 	}
-	return errors.Join(s.validateProgram(), s.validateTiming(), s.validateGuest(), s.validateFiles(), s.validateProgress())
+	return errors.Join(s.validateProgram(), s.validateTiming(), s.validateGuest(), s.validateFiles(), s.validateProgress(), s.validateSecrets(), s.validateData())
+}
+
+var plainName = regexp.MustCompile(`^\w[\w.-]{0,62}$`)
+
+// ValidateName says why a schedule, a data set or a secret cannot have a name, if it cannot.
+func ValidateName(kind, name string) error {
+	if !plainName.MatchString(name) {
+		return fmt.Errorf("%.70q is not a %s's name: use up to 63 letters, digits and . _ -", name, kind)
+	}
+	return nil
+}
+
+func (s JobSpec) validateResults() error {
+	if _, err := ParseNotifyURL(s.Notify); s.Notify != "" && err != nil {
+		return err
+	}
+	switch {
+	case s.Publish == "":
+		return nil
+	case !slices.ContainsFunc(s.Graph(), func(st Stage) bool { return len(st.Outputs) > 0 }):
+		return fmt.Errorf("the job has no outputs to publish as %.70s; name them with --output", s.Publish)
+	}
+	return ValidateName("data set", s.Publish)
 }
 
 func (s JobSpec) validateProgram() error {
@@ -93,11 +120,11 @@ func (s JobSpec) validateGuest() error {
 }
 
 func (s JobSpec) validateFiles() error {
-	if err := validateNames("input", s.inputNames()); err != nil {
+	if err := validateNames("input", namesOf(s.Inputs), MaxFiles); err != nil {
 		return err
 	}
 	for _, f := range s.Inputs {
-		if err := f.validateInput(); err != nil {
+		if err := f.validate("input"); err != nil {
 			return err
 		}
 	}
@@ -113,45 +140,45 @@ func (s JobSpec) validateFiles() error {
 			return fmt.Errorf("output %.100q is not UTF-8; name a directory that holds it, whose files may have any names", name)
 		}
 	}
-	return validateNames("output", s.Outputs)
+	return validateNames("output", s.Outputs, MaxFiles)
 }
 
-func (f File) validateInput() error {
+func (f File) validate(kind string) error {
 	switch {
 	case f.Size > MaxFileBytes:
-		return fmt.Errorf("input %q takes %s; the limit is %s for all inputs together", f.Name, f.Size, MaxFileBytes)
+		return fmt.Errorf("%s %q takes %s; the limit is %s for all %[1]ss together", kind, f.Name, f.Size, MaxFileBytes)
 	case !f.Digest.Valid() || f.Size < 0:
-		return fmt.Errorf("input %q needs the digest and size that its upload returned", f.Name)
+		return fmt.Errorf("%s %q needs the digest and size that its upload returned", kind, f.Name)
 	case f.Link && f.Directory:
-		return fmt.Errorf("input %q cannot be both a link and a directory", f.Name)
+		return fmt.Errorf("%s %q cannot be both a link and a directory", kind, f.Name)
 	case f.Link && (f.Size == 0 || f.Size > MaxPathBytes):
-		return fmt.Errorf("input %q is a link whose target has %d bytes; it must have from 1 to %d", f.Name, f.Size, MaxPathBytes)
+		return fmt.Errorf("%s %q is a link whose target has %d bytes; it must have from 1 to %d", kind, f.Name, f.Size, MaxPathBytes)
 	}
 	return nil
 }
 
-func (s JobSpec) inputNames() []string {
-	names := make([]string, len(s.Inputs))
-	for i, f := range s.Inputs {
+func namesOf(files []File) []string {
+	names := make([]string, len(files))
+	for i, f := range files {
 		names[i] = f.Name
 	}
 	return names
 }
 
-// validateNames checks that names can all be files below one directory.
-func validateNames(kind string, names []string) error {
-	if len(names) > MaxFiles {
-		return fmt.Errorf("there are %d %ss; the limit is %d", len(names), kind, MaxFiles)
+// validateNames checks that names, up to a limit, can all be files below one directory.
+func validateNames(kind string, names []string, limit int) error {
+	if len(names) > limit {
+		return fmt.Errorf("there are %d %ss; the limit is %d", len(names), kind, limit)
 	}
-	if size := Bytes(len(strings.Join(names, ""))); size > MaxListBytes {
-		return fmt.Errorf("the names of the %ss take %s; the limit is %s, so pack them into one", kind, size, MaxListBytes)
+	if size, most := Bytes(len(strings.Join(names, ""))), MaxListBytes*Bytes(limit)/MaxFiles; size > most {
+		return fmt.Errorf("the names of the %ss take %s; the limit is %s, so pack them into one", kind, size, most)
 	}
 	seen := make(map[string]bool, len(names))
 	for _, name := range names {
 		tooLong := func(element string) bool { return len(element) > MaxNameBytes }
 		switch {
 		case name == "":
-			return fmt.Errorf("the name of an %s is empty", kind)
+			return fmt.Errorf("one of the %ss has an empty name", kind)
 		case !ValidFileName(name):
 			return fmt.Errorf("%s %q must be a plain path inside the working directory, such as out/result.txt", kind, name)
 		case len(name) > MaxPathBytes || slices.ContainsFunc(strings.Split(name, "/"), tooLong):

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // These put a job into words, the same in a terminal and on a page. Whoever shows them must escape them.
@@ -40,14 +41,22 @@ func CommandLine(command []string) string {
 // CommandLine is what a job runs, its image's part included.
 func (j Job) CommandLine() string { return CommandLine(cmp.Or(j.Root, &Root{}).Config.Argv(j.Spec)) }
 
-// Title is a job's name, or else its stages or its command, in up to 40 characters.
-func (j Job) Title() string {
-	const longest = 40
+// FullTitle is a job's name, or else its stages or its command.
+func (j Job) FullTitle() string {
+	if j.Name != "" {
+		return j.Name
+	}
 	var stages []string
 	for _, st := range j.Spec.Stages {
 		stages = append(stages, st.Name)
 	}
-	runes := []rune(cmp.Or(j.Name, strings.Join(stages, ", "), j.CommandLine()))
+	return cmp.Or(strings.Join(stages, ", "), j.CommandLine())
+}
+
+// Title is that in up to 40 characters.
+func (j Job) Title() string {
+	const longest = 40
+	runes := []rune(j.FullTitle())
 	if len(runes) > longest {
 		return string(runes[:longest-1]) + "…"
 	}
@@ -71,4 +80,17 @@ func (j Job) Peaks() string {
 		return ""
 	}
 	return fmt.Sprintf("%s of memory, %s of scratch", j.PeakMemory, j.PeakDisk)
+}
+
+// Standing is a lease's state, in words that suit a lease better than a job's.
+func (l Lease) Standing() string {
+	switch {
+	case l.State == Succeeded:
+		return "ended"
+	case l.State == Queued:
+		return "booked"
+	case !l.State.Final() && time.Now().After(l.End):
+		return "shutting down"
+	}
+	return string(l.State)
 }

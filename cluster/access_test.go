@@ -79,7 +79,7 @@ func whoMay(method, path string) string {
 		return "operator"
 	case method == http.MethodGet:
 		return "operator tenant read-only"
-	case slices.Contains([]string{"jobs", "plans", "blobs", "images", "leases"}, kind):
+	case slices.Contains([]string{"jobs", "plans", "blobs", "images", "leases", "schedules", "data", "secrets", "notifications"}, kind):
 		return "operator tenant"
 	}
 	return "operator"

@@ -21,6 +21,7 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/httpapi"
 	"github.com/pacer-vm/pacer/cluster/internal/store"
+	"github.com/pacer-vm/pacer/cluster/internal/webhook"
 	"github.com/pacer-vm/pacer/internal/rest"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
@@ -51,7 +52,9 @@ type Config struct {
 	LostAfter time.Duration
 	// NoBroker lets a storm of submissions have all that fits.
 	NoBroker bool
-	Log      *slog.Logger
+	// AllowNotify are the URLs at and below which tenants may have notifications posted.
+	AllowNotify []string
+	Log         *slog.Logger
 }
 
 // Server is a running server.
@@ -66,6 +69,8 @@ type Server struct {
 	replica    *replica
 	blobs      blobs.Store
 	live       blobs.Live
+
+	destinations webhook.Destinations
 
 	listener     net.Listener
 	http         *http.Server
@@ -95,6 +100,10 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 }
 
 func (s *Server) start() (err error) {
+	s.destinations, err = webhook.ParseDestinations(s.config.AllowNotify)
+	if err != nil {
+		return fmt.Errorf("--allow-notify %w", err)
+	}
 	// Others may pass through, so that the client file can be handed to one.
 	if err := os.MkdirAll(s.config.Dir, 0o711); err != nil {
 		return err

@@ -92,9 +92,13 @@ func (s *Server) lead(t *term) error {
 	if err := s.catchUp(t.life, t.number); err != nil {
 		return err
 	}
+	keyring, err := s.credential.Authority.Keyring()
+	if err != nil {
+		return err
+	}
 	t.leader = leader.New(leader.Config{
 		Term: t.number, Store: s.store, Log: s.replica, Blobs: s.blobs, Live: s.live,
-		Scheduler: s.schedulerConfig(), Retention: s.config.Retention, Logger: s.config.Log,
+		Scheduler: s.schedulerConfig(), Retention: s.config.Retention, Keyring: keyring, Destinations: s.destinations, Logger: s.config.Log,
 	})
 	t.handler = httpapi.Server{Store: s.store, Leader: t.leader, Cluster: members{s}}.Handler()
 	t.work.Go(func() {

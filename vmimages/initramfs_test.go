@@ -25,7 +25,7 @@ func buildInitramfs(t *testing.T, guestCode string, changed time.Time) []byte {
 	for i := range 10 { // enough for their numbers to need two digits
 		modules[fmt.Sprintf("lib%d.ko", i)] = fmt.Sprint("lib", i+1)
 	}
-	k, dir := kernelWith(t, "virtio_pci.ko virtio_console.ko lib10.ko squashfs.ko overlay.ko virtio_net.ko af_packet.ko", modules), t.TempDir()
+	k, dir := kernelWith(t, "virtio_pci.ko virtio_console.ko lib10.ko squashfs.ko overlay.ko erofs.ko virtio_net.ko af_packet.ko", modules), t.TempDir()
 	guest, busybox := put(t, filepath.Join(dir, "guest"), []byte(guestCode)), put(t, filepath.Join(dir, "busybox"), []byte(busyboxScript))
 	must(t, errors.Join(os.Chtimes(guest, changed, changed), os.Chtimes(busybox, changed, changed)))
 	archive, err := initramfs(t.Context(), k, guest, busybox)

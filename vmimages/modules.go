@@ -24,6 +24,7 @@ var drivers = []struct {
 }{
 	{protocol.ModulesDir, []string{"virtio_pci", "virtio_console", "virtio_blk", "ext4"}},
 	{protocol.ImageModulesDir, []string{"squashfs", "overlay"}},
+	{protocol.DataModulesDir, []string{"erofs"}},
 	{protocol.NetworkModulesDir, []string{"virtio_net", "af_packet"}},
 }
 

@@ -49,12 +49,9 @@ func Build(ctx context.Context, cache string, notify func(string)) (Boot, error)
 	if err != nil {
 		return Boot{}, err
 	}
-	if err := os.MkdirAll(cache, 0o755); err != nil {
-		return Boot{}, fmt.Errorf("making the cache: %w", err)
-	}
-	lock := flock.New(filepath.Join(cache, "boot.lock"))
-	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
-		return Boot{}, fmt.Errorf("locking the cache: %w", err)
+	lock, err := lockCache(ctx, cache)
+	if err != nil {
+		return Boot{}, err
 	}
 	defer lock.Close()
 
@@ -76,6 +73,28 @@ func Build(ctx context.Context, cache string, notify func(string)) (Boot, error)
 		err = errors.Join(renameio.WriteFile(boot.Initramfs, archive, 0o644), prune(cache))
 	}
 	return boot, err
+}
+
+// FetchKernel does the part of Build that needs a network.
+func FetchKernel(ctx context.Context, cache string) error {
+	lock, err := lockCache(ctx, cache)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	_, err = fetchKernel(ctx, cache, func(string) {})
+	return err
+}
+
+func lockCache(ctx context.Context, cache string) (*flock.Flock, error) {
+	if err := os.MkdirAll(cache, 0o755); err != nil {
+		return nil, fmt.Errorf("making the cache: %w", err)
+	}
+	lock := flock.New(filepath.Join(cache, "boot.lock"))
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return nil, fmt.Errorf("locking the cache: %w", err)
+	}
+	return lock, nil
 }
 
 // prune removes the initramfs of each build that has not been started today.

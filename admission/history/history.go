@@ -46,6 +46,14 @@ type Task struct {
 	Tenant    []Run // the latest of any of its tenant's jobs that declared their work
 }
 
+// ByRunsAlone returns t as if it declared nothing and had fresh data, unless no run of it was whole.
+func (t Task) ByRunsAlone() Task {
+	if len(whole(t.Same)) > 0 {
+		t.Work, t.Duration, t.Identical = 0, 0, nil
+	}
+	return t
+}
+
 // Basis is where an estimate's work comes from.
 type Basis int
 

@@ -133,6 +133,21 @@ func (j *Job) Admit(now time.Time, f *admission.Fleet) (admission.Decision, admi
 	return admission.Decision{Accepted: true, Reason: reason}, changes
 }
 
+// Book is Admit for a job that may not start until a time. It gives no reason, and leaves every task held.
+func (j *Job) Book(now, start time.Time, f *admission.Fleet) (_ admission.Changes, fits bool) {
+	placed, changes, failed := j.place(now, start, f)
+	if failed == nil {
+		j.adopt(placed, changes)
+	}
+	return changes, failed == nil
+}
+
+// Length is how long the job takes at most, if it has the hosts to itself.
+func (j *Job) Length(now time.Time, f *admission.Fleet) time.Duration {
+	_, total := j.model(now, f, atWorst)
+	return total
+}
+
 // adopt takes on what fit has made of j.
 func (j *Job) adopt(fitted *Job, changes admission.Changes) {
 	for i := range j.Stages {

@@ -33,7 +33,8 @@ type cluster struct {
 
 	hosts     []*host
 	hostsByID map[api.HostID]*host
-	jobs      map[api.JobID]*job // until they end
+	jobs      map[api.JobID]*job   // until they end
+	schedules map[string]*schedule // by name
 
 	submitted, ended int
 	promised         int // the jobs with a deadline that are accepted, and have not ended
@@ -71,7 +72,7 @@ func (m perfectMedium) view() *state.View                { return m.scheduler.Cu
 
 // newCluster returns one that carries on from a frozen view, and has no hosts yet.
 func newCluster(now time.Time, view *state.View, s settings, l ledger) *cluster {
-	c := &cluster{agenda: newAgenda(now), settings: s, ledger: l, hostsByID: map[api.HostID]*host{}, jobs: map[api.JobID]*job{}}
+	c := &cluster{agenda: newAgenda(now), settings: s, ledger: l, hostsByID: map[api.HostID]*host{}, jobs: map[api.JobID]*job{}, schedules: map[string]*schedule{}}
 	c.config.LostAfter = lostAfter
 	c.medium = perfectMedium{c}
 	c.lead(view)
@@ -118,6 +119,12 @@ func (c *cluster) followUp(ops []state.Op) {
 				for _, h := range c.hosts {
 					c.medium.carry(h, h.takeAssignments)
 				}
+			}
+		case state.AddJob:
+			c.observeRun(op.Job)
+		case *state.Schedule, state.SetScheduleStatus:
+			for _, h := range c.hosts {
+				c.medium.carry(h, h.takeAssignments)
 			}
 		case state.SetStatus:
 			c.observe(op.Job, op.Status)

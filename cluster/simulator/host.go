@@ -74,7 +74,7 @@ func (h *host) takeAssignments() {
 		changed = changed || left[0].result == nil
 		left = left[1:]
 	}
-	h.guests, h.nextHeld, h.awaited = make([]*guest, 0, len(left)+1), time.Time{}, nil
+	h.guests, h.nextHeld, h.awaited = make([]*guest, 0, len(left)+1), view.NextBooked(h.id), nil
 	for _, a := range placed.Attempts {
 		for len(left) > 0 && left[0].attempt.ID.Series <= a.ID.Series && left[0].attempt.ID != a.ID {
 			drop()

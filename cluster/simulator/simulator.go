@@ -27,6 +27,10 @@ type Scenario struct {
 	Memory api.Bytes   // of each host; plenty if unset
 	Boot   api.CPUTime // what a guest's boot costs
 	Jobs   []Job       // at least one, in order of submission
+	// Schedules are booked on the first day.
+	Schedules []Daily
+	// Quiet has hosts report only when something changes, so that months pass quickly. It needs Coarse.
+	Quiet bool
 
 	// Stragglers is the chance that an attempt costs two to six times what it should.
 	Stragglers float64
@@ -88,7 +92,7 @@ type Outcome struct {
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Run plays a scenario until every job with a deadline has ended, or the last is a day late.
-// It returns an outcome for each job, in order, and their sum. It fails if a job is invalid.
+// It returns an outcome for each job and then for each run of each schedule, in order, and their sum. It fails if a job is invalid.
 func Run(s Scenario) ([]Outcome, Report, error) {
 	var lastDue time.Duration
 	for _, j := range s.Jobs {
@@ -100,6 +104,11 @@ func Run(s Scenario) ([]Outcome, Report, error) {
 	var err error
 	for i, j := range s.Jobs {
 		c.at(epoch.Add(j.Submit), func() { jobs[i], err = s.submit(c, j) })
+	}
+	var runs []*job
+	for _, d := range s.Schedules {
+		runs = append(runs, c.book(d).runs...)
+		lastDue = max(lastDue, time.Duration(len(d.Costs)+1)*24*time.Hour)
 	}
 	c.play(func() bool {
 		return err != nil || c.submitted == len(jobs) && (c.promised == 0 || c.now.Sub(epoch) > lastDue+24*time.Hour)
@@ -114,9 +123,9 @@ func Run(s Scenario) ([]Outcome, Report, error) {
 			}
 		}
 	}
-	outcomes := make([]Outcome, len(jobs))
-	for i, j := range jobs {
-		outcomes[i] = j.Outcome
+	var outcomes []Outcome
+	for _, j := range append(jobs, runs...) {
+		outcomes = append(outcomes, j.Outcome)
 	}
 	return outcomes, c.ledger.report(), nil
 }
@@ -126,6 +135,9 @@ func (s *Scenario) newCluster(until time.Time) *cluster {
 	set := settings{rng: rand.New(rand.NewPCG(s.Seed, 0)), heartbeat: 2 * controller.Tick, stragglers: s.Stragglers}
 	if s.Coarse {
 		set.heartbeat = 5 * time.Second
+	}
+	if s.Quiet {
+		set.heartbeat = 0
 	}
 	if s.FixedSplit {
 		set.dropped = []scheduler.TimerKind{scheduler.Steer}

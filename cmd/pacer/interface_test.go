@@ -154,6 +154,8 @@ func (l lines) routeLines(t *testing.T, c *clustertest.Cluster) {
 func (l lines) answerLines(t *testing.T, c *clustertest.Cluster) {
 	for prefix, value := range map[string]any{
 		"completion ":     commands.CompletionScript{},
+		"data push ":      commands.Pushed{},
+		"job exec ":       commands.Executed{},
 		"dev ":            commands.Readiness{},
 		"doctor ":         doctor.Report{},
 		"history import ": commands.Imported{},

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,7 @@ type agent struct {
 	attempts []*attempt.Attempt
 	running  sync.WaitGroup        // their goroutines
 	wanted   []agentapi.Assignment // those that have no attempt yet
+	answered []agentapi.ExecCall   // those in the latest reply that was looked at
 	nextHeld time.Time             // see agentapi.Assignments
 
 	metrics     metrics
@@ -134,6 +136,7 @@ func (a *agent) run(ctx context.Context) error {
 			a.steer()
 			a.metrics.ticks.Observe(time.Since(began).Seconds())
 			a.publish()
+			a.answerExecs()
 		}
 		a.enforce(time.Now())
 		a.startWanted(attemptsCtx)
@@ -166,6 +169,19 @@ func (a *agent) forEach(do func(*attempt.Attempt)) {
 	for _, t := range a.attempts {
 		do(t)
 	}
+}
+
+// answerExecs passes on the tenants that the leader has newly said are waiting to run a command.
+func (a *agent) answerExecs() {
+	calls := cmp.Or(a.env.Advice.Load(), &agentapi.Reply{}).Execs
+	for _, call := range calls {
+		for _, t := range a.attempts {
+			if t.ID.Job == call.Job && t.Snapshot().State.Supervised() && !slices.Contains(a.answered, call) {
+				t.Exec(call.Session)
+			}
+		}
+	}
+	a.answered = calls
 }
 
 // assign makes the attempts match what the cluster wants.

@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -178,6 +179,20 @@ func (c *cluster) Finish(ctx context.Context, r agentapi.Result) error {
 
 func (c *cluster) AddCheckpoint(ctx context.Context, checkpoint agentapi.StoredCheckpoint) error {
 	return c.serve(ctx, func() { c.checkpoints = append(c.checkpoints, checkpoint) })
+}
+
+// Real guests in tests/e2e have these three.
+
+func (c *cluster) DataPieces(context.Context, api.JobID, api.Digest) ([]api.File, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (c *cluster) Secrets(context.Context, api.JobID) (agentapi.Secrets, error) {
+	return agentapi.Secrets{}, errors.ErrUnsupported
+}
+
+func (c *cluster) AnswerExec(context.Context, agentapi.ExecCall) (io.ReadWriteCloser, error) {
+	return nil, errors.ErrUnsupported
 }
 
 // Tunnel meets the other host's cluster, if that has the same tunnels.

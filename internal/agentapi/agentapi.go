@@ -25,6 +25,7 @@ type Assignment struct {
 	Spec        api.JobSpec        `json:"spec"`
 	Index       int                `json:"index,omitempty"` // among the spec's tasks
 	Root        *api.Root          `json:"root,omitempty"`
+	Data        []api.Blob         `json:"data,omitempty"`  // the disks of the spec's data sets
 	Lease       *api.Terms         `json:"lease,omitempty"` // it then ends at the spec's deadline
 	Reservation api.Reservation    `json:"reservation,omitzero"`
 	Earlier     controller.Profile `json:"earlier,omitzero"`
@@ -55,7 +56,7 @@ type Assignments struct {
 	// Same are left out of List on the wire, being as they were at the revision that
 	// the agent gave. Otherwise each new job would cost as much as all before it.
 	Same []api.JobID `json:"same,omitempty"`
-	// NextHeld is when the first reservation needs its CPU whose attempt is not in the list, since its inputs are not all there.
+	// NextHeld is when the first reservation needs its CPU whose attempt is not in the list: its inputs are not all there, or it is a schedule's coming run.
 	NextHeld time.Time `json:"next_held,omitzero" required:"false"`
 }
 
@@ -83,6 +84,19 @@ type Reply struct {
 
 	Platform api.Platform `json:"platform,omitzero" required:"false"` // for new guests
 	Hazard   float64      `json:"hazard,omitempty"`                   // the host's failures a day
+	Execs    []ExecCall   `json:"execs,omitempty"`
+}
+
+// ExecCall is a tenant who is waiting to run a command in a guest.
+type ExecCall struct {
+	Job     api.JobID `json:"job"`
+	Session uint64    `json:"session"`
+}
+
+// Secrets are what a host is told of an attempt that has any. It keeps them off its disks.
+type Secrets struct {
+	Env           []string `json:"env,omitempty"` // as VARIABLE=VALUE
+	CheckpointKey []byte   `json:"checkpoint_key"`
 }
 
 // Milestones are the facts about a live attempt that change seldom, and are

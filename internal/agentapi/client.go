@@ -95,6 +95,21 @@ func (c *Client) Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Wr
 	return blob.Copy(w, body)
 }
 
+// DataPieces returns what the disk of one of an assigned job's data sets is made of.
+func (c *Client) DataPieces(ctx context.Context, id api.JobID, disk api.Digest) ([]api.File, error) {
+	return rest.Call[[]api.File](ctx, c.Client, rest.Get(fmt.Sprintf("/v1/agent/jobs/%s/data/%s", id, disk)))
+}
+
+// Secrets returns those of an assigned job.
+func (c *Client) Secrets(ctx context.Context, id api.JobID) (Secrets, error) {
+	return rest.Call[Secrets](ctx, c.Client, rest.Get(fmt.Sprintf("/v1/agent/jobs/%s/secrets", id)))
+}
+
+// AnswerExec returns a stream to a tenant who is waiting. It lasts until it is closed or ctx ends.
+func (c *Client) AnswerExec(ctx context.Context, call ExecCall) (io.ReadWriteCloser, error) {
+	return c.Duplex(ctx, fmt.Sprintf("/v1/agent/jobs/%s/execs/%d", call.Job, call.Session))
+}
+
 // Show passes on what a lease's console has shown.
 func (c *Client) Show(ctx context.Context, id api.JobID, data []byte) error {
 	_, err := rest.Post[Done](ctx, c.Client, fmt.Sprintf("/v1/agent/jobs/%s/screen", id), nil, api.Screen{Data: data})

@@ -112,6 +112,12 @@ func (h *Host) Resize(capacity api.Rate) {
 	h.say(func(r *agentapi.Report) { r.Machine.Capacity = capacity })
 }
 
+// Deliver says how much CPU other processes leave the host's guests.
+func (h *Host) Deliver(cpus api.Rate) {
+	h.t.Helper()
+	h.say(func(r *agentapi.Report) { r.Delivered = cpus })
+}
+
 // SetFault says why the host cannot start guests, or with "" that it can.
 func (h *Host) SetFault(fault string) {
 	h.t.Helper()

@@ -49,6 +49,7 @@ type Demand struct {
 	Size    Resources
 	Image   api.Blob // zero for none
 	Format  api.Format
+	Data    []api.Blob // the disks of its data sets, in the order of its spec
 	Network string
 	Staged  api.Bytes // its inputs; while it is held, a guess at them
 
@@ -73,6 +74,15 @@ func (d Demand) Checkpointing() api.Checkpointing {
 		return api.CheckpointOff
 	}
 	return d.Checkpoint
+}
+
+// Input is the size of all that its program reads.
+func (d Demand) Input() api.Bytes {
+	size := d.Staged
+	for _, disk := range d.Data {
+		size += disk.Size
+	}
+	return size
 }
 
 // BestEffort reports whether there is no deadline, and so nothing to reserve.

@@ -18,15 +18,18 @@ type Submission struct {
 	At     time.Time
 	// Key makes the request safe to repeat, and Hash tells a repeat from another request.
 	Key, Hash string
+	Schedule  string // of which it is a run, or ""
 }
 
-// Job is what a tenant asked for, and its outcome. Only its Status ever changes.
+// Job is what a tenant asked for, and its outcome. Only its Status changes once it has started.
 type Job struct {
 	Submission
 	// Spec is the request as it was accepted, kept to be shown and to be handed to hosts.
 	Spec   api.JobSpec
 	Stages []Stage // at least one, each after those that it needs
 	Tasks  []Task  // at least one, by stage and index
+
+	Data []api.DataSet // the version of each that it reads
 
 	// Placement and Forecast are those that a job of several tasks was accepted with.
 	Placement *api.Placement
@@ -100,6 +103,17 @@ func (j *Job) Steered() bool { return len(j.Tasks) > 1 }
 func (j *Job) TasksOf(stage int) []Task {
 	st := j.Stages[stage]
 	return j.Tasks[st.First : st.First+st.Tasks]
+}
+
+// SpecOf returns what each task of a stage runs.
+func (j *Job) SpecOf(stage int) api.JobSpec { return j.Spec.Of(j.Spec.Graph()[stage]) }
+
+// Disks returns those of some of the job's data sets.
+func (j *Job) Disks(mounts []api.DataMount) (disks []api.Blob) {
+	for _, m := range mounts {
+		disks = append(disks, j.Data[slices.IndexFunc(j.Data, func(d api.DataSet) bool { return d.Name == m.Name })].Disk())
+	}
+	return disks
 }
 
 // DeclaredWork is that of each of a stage's tasks, or 0.

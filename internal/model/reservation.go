@@ -30,6 +30,23 @@ func (r Reservation) Equal(o Reservation) bool {
 	})
 }
 
+// Shifted returns the same rights at another time.
+func (r Reservation) Shifted(by time.Duration) Reservation {
+	r.Start, r.End, r.Steps = r.Start.Add(by), r.End.Add(by), slices.Clone(r.Steps)
+	for i, s := range r.Steps {
+		r.Steps[i].From, r.Steps[i].Until = s.From.Add(by), s.Until.Add(by)
+	}
+	return r
+}
+
+// Peak is the highest rate of its steps.
+func (r Reservation) Peak() (peak api.Rate) {
+	for _, s := range r.Steps {
+		peak = max(peak, s.Rate)
+	}
+	return peak
+}
+
 // Holds reports whether the guest's memory is reserved at t.
 func (r Reservation) Holds(t time.Time) bool { return !t.Before(r.Start) && t.Before(r.End) }
 
@@ -69,11 +86,7 @@ func (r Reservation) RateLimit(top api.Rate, wait time.Duration) api.Rate {
 	if wait <= 0 {
 		return top
 	}
-	limit := (waste * r.Total).Over(wait)
-	for _, s := range r.Steps {
-		limit = max(limit, s.Rate)
-	}
-	return min(top, limit)
+	return min(top, max((waste*r.Total).Over(wait), r.Peak()))
 }
 
 // Needed returns the most CPU time that must still be planned, at a rate limit, for a guest that has used some.

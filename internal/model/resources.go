@@ -32,6 +32,11 @@ func (r Resources) Max(other Resources) Resources {
 	return Resources{max(r.CPU, other.CPU), max(r.Memory, other.Memory)}
 }
 
+// Min returns the smaller amount of each.
+func (r Resources) Min(other Resources) Resources {
+	return Resources{min(r.CPU, other.CPU), min(r.Memory, other.Memory)}
+}
+
 // Within reports whether a limit has enough of everything for r.
 func (r Resources) Within(limit Resources) bool {
 	return r.CPU <= limit.CPU && r.Memory <= limit.Memory

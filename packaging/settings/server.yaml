@@ -19,3 +19,5 @@ version: 1
 #retention: 7d
 #lost-after: 1m
 #broker: "on"
+# The URLs at and below which tenants may have notifications posted. By default there are none.
+#allow-notify: [https://hooks.example.com/pacer]

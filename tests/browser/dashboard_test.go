@@ -72,6 +72,8 @@ func (b browser) inspect(name string) {
 		clustertest.Check(b.T, err)
 		b.until("getComputedStyle(document.documentElement).backgroundColor == '" + look.background + "'")
 		b.until("document.documentElement.scrollWidth <= innerWidth && !window.hacked && !document.querySelector('main img, main script')")
+		b.until("[...document.querySelectorAll('svg text')].every(t => !t.checkVisibility() || 13 * t.getScreenCTM().a >= 12)")
+		b.until("[...document.querySelectorAll('.id')].every(id => id.offsetHeight < 30 && id.getClientRects().length <= 1)")
 		b.until("performance.getEntriesByType('resource').every(r => r.name.startsWith(location.origin))")
 		if dir := os.Getenv("PACER_SCREENSHOTS"); dir != "" {
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
@@ -95,8 +97,7 @@ func TestTheDashboardIsLiveSafeAndWorksByKeyboard(t *testing.T) {
 	b := open(t, c)
 	b.do(chromedp.Navigate(b.site))
 	b.inspect("sign-in")
-	b.until("document.activeElement.id == 'token'")
-	b.do(chromedp.KeyEvent(c.Config.Token + kb.Enter))
+	b.signIn(c.Config.Token)
 	b.shows("0 at risk")
 
 	// The job keeps the focus while it moves to the top of the list.
@@ -128,5 +129,5 @@ func TestTheDashboardIsLiveSafeAndWorksByKeyboard(t *testing.T) {
 		b.inspect(name)
 	}
 	c.Stop()
-	b.shows("may be out of date")
+	b.shows("The server is not answering, so this may be out of date")
 }

@@ -107,9 +107,9 @@ func TestAJobResumesFromItsCheckpointWhenItsHostIsLost(t *testing.T) {
 }
 
 // startNetworkedFleet gives each host a libvirtd of its own, which runs a network "lab" of its own.
-func startNetworkedFleet(t *testing.T, serverFlags ...string) rig.Fleet {
+func startNetworkedFleet(t *testing.T) rig.Fleet {
 	return rig.StartFleet(t, rig.FleetConfig{
-		ServerFlags: serverFlags, AgentFlags: []string{"--allow-network", "lab"},
+		AgentFlags:   []string{"--allow-network", "lab"},
 		AgentWrapper: []string{"unshare", "--mount", "--uts", "sh", "-c", `hostname "host$$.invalid" && exec "$@"`, "sh", hostScript(t), "networked"},
 	})
 }

@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -71,17 +70,17 @@ func serve(sys system) error {
 	}
 	go logs.send(logPort)
 	heartbeat := newHeartbeat()
-	stop, released := make(chan struct{}), make(chan struct{})
-	go serveOrders(control, logs, heartbeat, sys.rejoinNetwork, sync.OnceFunc(func() { close(stop) }), released)
+	from := newOrders()
+	go from.serve(control, logs, heartbeat, sys.rejoinNetwork)
 
-	exit := run(sys, task, heartbeat, logs, meter, stop, func() { go heartbeat.beat(control, task, meter) })
+	exit := run(sys, task, heartbeat, logs, meter, from, func() { go heartbeat.beat(control, task, meter) })
 	peaks := meter.sample()
 	heartbeat.announce(func(s *protocol.Status) { s.Exit, s.Peaks = &exit, peaks })
 
 	seal := logs.seal()
 	sealOutputs(task, &seal)
 	heartbeat.announce(func(s *protocol.Status) { s.Sealed = &seal })
-	<-released
+	<-from.released
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 // program never waits for an agent, and an agent that restarts misses nothing.
 type logs struct {
 	spools  [2]*os.File
+	secrets [][]byte // to mask; set before the first pipe is made
 	more    chan struct{}
 	writers sync.WaitGroup
 	pipes   []*os.File // held open until the seal, since the program may close a stream and open it again
@@ -52,7 +53,7 @@ func (l *logs) pipe(stream protocol.Stream, watch io.Writer) (*os.File, error) {
 	l.pipes = append(l.pipes, w)
 	l.writers.Go(func() {
 		defer r.Close()
-		_, _ = io.Copy(io.MultiWriter(logWriter{l, stream}, watch), r) // neither writer fails
+		copyMasked(logWriter{l, stream}, io.TeeReader(r, watch), l.secrets)
 	})
 	return w, nil
 }

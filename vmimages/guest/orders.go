@@ -7,20 +7,33 @@ import (
 	"github.com/pacer-vm/pacer/vmimages/protocol"
 )
 
-// serveOrders carries out the host's orders until it is released.
-func serveOrders(control port, logs *logs, heartbeat *heartbeat, moved, stop func(), released chan<- struct{}) {
+// orders are those of the host's that others wait for.
+type orders struct {
+	stop, released chan struct{} // each is closed when it has come
+	secrets        chan [][]byte
+}
+
+func newOrders() orders {
+	return orders{stop: make(chan struct{}), released: make(chan struct{}), secrets: make(chan [][]byte, 1)}
+}
+
+// serve carries out the host's orders until it is released.
+func (o orders) serve(control port, logs *logs, heartbeat *heartbeat, moved func()) {
+	stop := sync.OnceFunc(func() { close(o.stop) })
 	var held *hold
 	var attempt int
 	test := sync.OnceValue(func() *benchmark { return new(benchmark) }) // only a host's trial guest needs one
-	for orders := protocol.NewReader[protocol.Order](control); ; {
-		switch order, err := orders.Next(); {
+	for lines := protocol.NewReader[protocol.Order](control); ; {
+		switch order, err := lines.Next(); {
 		case err != nil: // a port reads EOF while no agent is connected
 			time.Sleep(100 * time.Millisecond)
 		case order.Release:
-			close(released)
+			close(o.released)
 			return
 		case order.Stop:
 			stop()
+		case len(order.Secrets) > 0 && len(o.secrets) == 0:
+			o.secrets <- order.Secrets
 		case order.Rewind != nil:
 			logs.rewind(*order.Rewind)
 		case order.Hold != 0 && held == nil:

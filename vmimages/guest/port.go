@@ -1,10 +1,13 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // port is a virtio-serial port. It admits one opener, so the program cannot
@@ -36,4 +39,24 @@ func (p port) Write(data []byte) (int, error) {
 			return sent, err
 		}
 	}
+}
+
+// hungUp reports whether no agent is connected.
+func (p port) hungUp() bool {
+	polled := []unix.PollFd{{}}
+	err := control(p.File, func(fd int) error {
+		polled[0].Fd = int32(fd)
+		_, err := unix.Poll(polled, 0)
+		return err
+	})
+	return err == nil && polled[0].Revents&unix.POLLHUP != 0
+}
+
+// control makes a call on a file's descriptor. File.Fd would turn its deadlines off.
+func control(f *os.File, call func(fd int) error) error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(raw.Control(func(fd uintptr) { err = call(int(fd)) }), err)
 }

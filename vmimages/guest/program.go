@@ -25,12 +25,20 @@ const stopGracePeriod = 2 * time.Second
 
 // run runs the task to its end. It calls started once, even if the program
 // cannot be started.
-func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, meter *meter, stop <-chan struct{}, started func()) protocol.Exit {
+func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, meter *meter, from orders, started func()) protocol.Exit {
 	stdin, err := openStdin(task)
 	var user account
 	if err == nil {
 		defer stdin.Close()
 		user, err = sys.prepare(task)
+	}
+	if err == nil {
+		err = mountData(task.Data)
+	}
+	var secrets [][]byte
+	if task.Secrets {
+		secrets = <-from.secrets
+		logs.secrets = secretTexts(secrets)
 	}
 	var watch func() io.Writer
 	if err == nil {
@@ -44,19 +52,25 @@ func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, meter
 		[]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + user.home, "HOSTNAME=" + hostname},
 		task.Env, []string{"PACER_PROGRESS=" + progressPipe},
 	)
+	commands := &execServer{env: env, user: user, secrets: logs.secrets}
 	if task.Lease {
 		started()
-		sys.idle(env, stop)
+		go commands.serve()
+		sys.idle(env, from.stop)
 		return protocol.Exit{}
 	}
 
+	for _, secret := range secrets {
+		env = append(slices.Clip(env), string(secret))
+	}
 	program, err := start(task, env, user, logs, watch, stdin)
 	started()
 	if err != nil {
 		return failedToStart(task.Command[0], user, err)
 	}
+	go commands.serve()
 	go func() { // signals to a program that has ended do nothing
-		<-stop
+		<-from.stop
 		_ = program.Signal(stopSignal(cmp.Or(task.Container, &protocol.Container{}).StopSignal))
 		time.Sleep(stopGracePeriod)
 		_ = program.Kill()
@@ -65,10 +79,7 @@ func run(sys system, task protocol.Task, heartbeat *heartbeat, logs *logs, meter
 	filledDisk := meter.finish(used) // while what it left running still holds its memory and files
 	sys.killRest(program.Pid)
 
-	exit := protocol.Exit{Code: status.ExitStatus()}
-	if status.Signaled() {
-		exit.Code, exit.Signal = 128+int(status.Signal()), unix.SignalName(status.Signal())
-	}
+	exit := exitOf(status)
 	exit.OutOfMemory = exit.Code != 0 && ranOutOfMemory()
 	exit.OutOfDisk = exit.Code != 0 && filledDisk
 	return exit
@@ -135,19 +146,6 @@ func failedToStart(command string, user account, err error) protocol.Exit {
 		return protocol.Exit{Code: 127, Error: command + ": its interpreter or dynamic loader is not found in the guest"}
 	}
 	return protocol.Exit{Code: 127, Error: command + ": command not found in the guest"}
-}
-
-// reapUntil is the only wait loop. A separate reaper of orphans would steal the
-// program's status from exec.Cmd.Wait.
-func reapUntil(program int) (unix.WaitStatus, unix.Rusage) {
-	for {
-		var status unix.WaitStatus
-		var used unix.Rusage
-		pid, err := unix.Wait4(-1, &status, 0, &used)
-		if pid == program || errors.Is(err, unix.ECHILD) {
-			return status, used
-		}
-	}
 }
 
 func ranOutOfMemory() bool {

@@ -28,7 +28,7 @@ func startProgress(task protocol.Task, heartbeat *heartbeat, logs *logs) (watch 
 	if err != nil {
 		return nil, err
 	}
-	reports := reportReader(heartbeat.setProgress, logWriter{logs, protocol.Stderr})
+	reports := reportReader(heartbeat.setProgress, logWriter{logs, protocol.Stderr}, logs.secrets)
 	watch = func() io.Writer { return io.Discard }
 
 	switch {
@@ -52,7 +52,7 @@ func startProgress(task protocol.Task, heartbeat *heartbeat, logs *logs) (watch 
 }
 
 // reportReader reads lines of DONE/TOTAL, and complains once about any other.
-func reportReader(report func(float64), complaints io.Writer) io.Writer {
+func reportReader(report func(float64), complaints io.Writer, secrets [][]byte) io.Writer {
 	var once sync.Once
 	return &lineWriter{handle: func(line []byte) {
 		done, total, _ := strings.Cut(string(line), "/")
@@ -61,6 +61,7 @@ func reportReader(report func(float64), complaints io.Writer) io.Writer {
 			return
 		}
 		once.Do(func() {
+			line, _ := mask(line, secrets, true)
 			_, _ = fmt.Fprintf(complaints, "pacer: ignoring %.40q in $PACER_PROGRESS: write lines of DONE/TOTAL, such as 3/10\n", line)
 		})
 	}}

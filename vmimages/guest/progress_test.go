@@ -21,7 +21,7 @@ func feed(t *testing.T, w io.Writer, text string) {
 func TestReportsAsPeopleWriteThem(t *testing.T) {
 	var got []float64
 	var complaints strings.Builder
-	w := reportReader(func(f float64) { got = append(got, f) }, &complaints)
+	w := reportReader(func(f float64) { got = append(got, f) }, &complaints, nil)
 	feed(t, w, "1/10\n\n 2 / 10 \r\nhalf\n3/0\n-1/5\nNaN/1\ninf/inf\n"+strings.Repeat("x", 1<<14)+"\n0.5/1\n12/10\n9/")
 	if want := []float64{0.1, 0.2, 0.5, 1}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

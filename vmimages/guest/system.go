@@ -37,6 +37,11 @@ func (ownSystem) prepare(task protocol.Task) (account, error) {
 			return account{}, err
 		}
 	}
+	if len(task.Data) > 0 {
+		if err := loadModules(protocol.DataModulesDir); err != nil {
+			return account{}, err
+		}
+	}
 	if task.Container == nil {
 		return root, enterWorkDir()
 	}

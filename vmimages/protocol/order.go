@@ -24,6 +24,9 @@ type Order struct {
 	// on another host, and asks for an address again.
 	Attempt int `json:"attempt,omitempty"`
 
+	// Secrets are variables for the program, as NAME=VALUE. They come this way, again and again until it has started, to be on no disk.
+	Secrets [][]byte `json:"secrets,omitempty"`
+
 	// Rounds has the guest run the benchmark until Status.Rounds is this many, so it is safe to repeat.
 	Rounds int64 `json:"rounds,omitempty"`
 }

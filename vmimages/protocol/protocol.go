@@ -1,7 +1,7 @@
 // Package protocol is what a guest and its host say to each other.
 //
 // The task arrives on the guest's scratch disk and outputs leave on its outbox
-// disk. Everything else is lines of JSON on two virtio-serial ports. Either
+// disk. Everything else is lines of JSON on virtio-serial ports. Either
 // side may miss any line, because an agent can restart under a running guest:
 // so each Status is complete, and logs carry their offsets.
 //
@@ -18,6 +18,7 @@ const Version = 1
 const (
 	ControlPort = "pacer.control" // Status out, Order in
 	LogPort     = "pacer.log"     // Chunk out
+	ExecPort    = "pacer.exec"    // ExecInput in, ExecOutput out
 )
 
 // The serial numbers of the disks.
@@ -26,6 +27,7 @@ const (
 	ImageDisk   = "pacer-image"   // a container image's squashfs, or a VM image
 	SeedDisk    = "pacer-seed"    // for cloud-init in a VM image
 	OutboxDisk  = "pacer-outbox"  // raw; the guest writes a tar of its outputs
+	DataDisk    = "pacer-data-"   // with an index in Task.Data after it; EROFS
 )
 
 // Places on the scratch disk and in the initramfs.
@@ -38,6 +40,7 @@ const (
 	// Each of these holds kernel modules, to be loaded in the order of their names.
 	ModulesDir        = "modules"
 	ImageModulesDir   = "modules-image"
+	DataModulesDir    = "modules-data"
 	NetworkModulesDir = "modules-network"
 )
 
@@ -61,6 +64,9 @@ type Task struct {
 	Stdin         bool     `json:"stdin,omitempty"`      // the program reads StdinFile
 	ProgressInput string   `json:"progress_input,omitempty"`
 	ProgressRegex string   `json:"progress_regex,omitempty"`
+
+	Data    []string `json:"data,omitempty"`    // where each data set appears
+	Secrets bool     `json:"secrets,omitempty"` // the program must wait for an Order that has them
 
 	Container *Container `json:"container,omitempty"`
 	Network   bool       `json:"network,omitempty"`

@@ -15,7 +15,7 @@ var ErrGarbage = errors.New("not a message of the guest protocol")
 
 // Message is anything that travels on a port.
 type Message interface {
-	Status | Chunk | Order
+	Status | Chunk | Order | ExecInput | ExecOutput
 	check() error
 }
 

@@ -11,7 +11,12 @@ import (
 	"github.com/pacer-vm/pacer/internal/plot"
 )
 
-func elapsed(seconds float64) string { return api.CPUTime(seconds).String() }
+var elapsed = plot.Seconds(func(seconds float64) string {
+	if seconds < 0 {
+		return "-" + api.Seconds(-seconds).String()
+	}
+	return api.Seconds(seconds).String()
+})
 
 // jobCharts plots progress against the plan, and CPU against the reservation, from the job's submission.
 func jobCharts(job api.Job, trace []streams.Sample, now time.Time) []plot.Chart {
@@ -28,8 +33,8 @@ func jobCharts(job api.Job, trace []streams.Sample, now time.Time) []plot.Chart 
 			got.Points = append(got.Points, plot.Point{X: x(s.At), Y: float64(max(0, next.CPUTime-s.CPUTime).Over(next.At.Sub(s.At)))})
 		}
 	}
-	upper := plot.Chart{Title: "Progress", To: x(end), Top: 1, Lines: []plot.Line{progress}, XLabel: elapsed, YLabel: plot.Percent}
-	lower := plot.Chart{Title: "CPUs", Lines: []plot.Line{got}, XLabel: elapsed, YLabel: plot.Number}
+	upper := plot.Chart{Title: "Progress", To: x(end), Top: 1, Lines: []plot.Line{progress}, X: elapsed, Y: plot.Percent}
+	lower := plot.Chart{Title: "CPUs", Lines: []plot.Line{got}, X: elapsed, Y: plot.Number}
 	if job.Deadline != nil {
 		start := *cmp.Or(job.StartedAt, &job.SubmittedAt)
 		upper.Lines = append(upper.Lines, plot.Line{Name: "plan", Dashed: true, Points: []plot.Point{{X: x(start)}, {X: x(*job.Deadline), Y: 1}}})
@@ -62,11 +67,40 @@ func hostCharts(host api.Host, schedule []present.Booked, now time.Time) []plot.
 			reserved.Points = append(reserved.Points, plot.Point{X: b.From.Sub(now).Seconds(), Y: value(b)})
 		}
 		forSale := plot.Line{Name: "for sale", Dashed: true, Points: []plot.Point{{Y: limit}, {X: length, Y: limit}}}
-		return plot.Chart{Title: title, To: length, Lines: []plot.Line{reserved, forSale}, XLabel: elapsed, YLabel: plot.Number}
+		return plot.Chart{Title: title, To: length, Lines: []plot.Line{reserved, forSale}, X: elapsed, Y: plot.Number}
 	}
 	gib := func(b api.Bytes) float64 { return float64(b) / float64(api.GiB) }
 	return []plot.Chart{
-		chart("CPUs, from now", float64(host.Capacity), func(b present.Booked) float64 { return float64(b.CPU) }),
+		chart("CPUs, from now", float64(host.ForSale), func(b present.Booked) float64 { return float64(b.CPU) }),
 		chart("Memory in GiB, from now", gib(host.Memory), func(b present.Booked) float64 { return gib(b.Memory) }),
+	}
+}
+
+// scheduleCharts plots the margins and the cost of the runs that have ended, by when they were due.
+func scheduleCharts(runs []api.ScheduledRun) []plot.Chart {
+	runs = slices.DeleteFunc(slices.Clone(runs), func(r api.ScheduledRun) bool { return r.FinishedAt == nil })
+	if len(runs) == 0 {
+		return nil
+	}
+	first, last := runs[0].Due, runs[len(runs)-1].Due
+	margin, used, reserved := plot.Line{Name: "early, or below 0 late", Dots: true}, plot.Line{Name: "used", Dots: true}, plot.Line{Name: "reserved", Dashed: true}
+	for _, run := range runs {
+		x := run.Due.Sub(last).Seconds()
+		if run.State == api.Succeeded {
+			margin.Points = append(margin.Points, plot.Point{X: x, Y: run.Margin().Seconds()})
+		}
+		used.Points = append(used.Points, plot.Point{X: x, Y: float64(run.CPUTime)})
+		reserved.Points = append(reserved.Points, plot.Point{X: x, Y: float64(run.Reserved)})
+	}
+	before := plot.Seconds(func(seconds float64) string {
+		if seconds == 0 {
+			return "latest"
+		}
+		return elapsed.Label(seconds)
+	})
+	from := min(-1, first.Sub(last).Seconds())
+	return []plot.Chart{
+		{Title: "Margin of each run", From: from, Lines: []plot.Line{margin}, X: before, Y: elapsed},
+		{Title: "CPU time of each run", From: from, Lines: []plot.Line{used, reserved}, X: before, Y: elapsed},
 	}
 }

@@ -1,4 +1,4 @@
-// Package dashboard serves pages that show jobs, hosts and servers. It changes nothing.
+// Package dashboard serves pages that show jobs, schedules, hosts and servers. It changes nothing.
 //
 // A page is whole as it is sent. Its one script only fetches it again.
 package dashboard
@@ -44,11 +44,15 @@ func (d Dashboard) Mount(mux *http.ServeMux) {
 	pages.Handle("GET /ui/static/", http.StripPrefix("/ui", http.FileServerFS(files)))
 	pages.HandleFunc("POST /ui/sign-in", d.signIn)
 	pages.HandleFunc("POST /ui/sign-out", func(w http.ResponseWriter, r *http.Request) { remember(w, r, "", "/") })
-	pages.Handle("GET /{$}", d.page("jobs", d.jobs))
-	pages.Handle("GET /ui/jobs/{id}", d.page("job", d.job))
-	pages.Handle("GET /ui/hosts", d.page("hosts", d.hosts))
-	pages.Handle("GET /ui/hosts/{host}", d.page("host", d.host))
-	pages.Handle("GET /ui/cluster", d.page("cluster", d.cluster))
+	for _, path := range []string{"/ui/sign-in", "/ui/sign-out", "/ui/{$}"} { // where a reload or a typed address may lead
+		pages.Handle("GET "+path, http.RedirectHandler("/", http.StatusSeeOther))
+	}
+	for path, show := range map[string]func(context.Context, *http.Request) (view, error){
+		"/{$}": d.jobs, "/ui/jobs/{id}": d.job, "/ui/hosts": d.hosts, "/ui/hosts/{host}": d.host, "/ui/cluster": d.cluster,
+		"/ui/schedules": d.schedules, "/ui/schedules/{tenant}/{name}": d.schedule, "/ui/calendar": d.calendar,
+	} {
+		pages.Handle("GET "+path, d.page(show))
+	}
 
 	guarded := http.NewCrossOriginProtection().Handler(pages)
 	all := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -60,20 +64,20 @@ func (d Dashboard) Mount(mux *http.ServeMux) {
 	mux.Handle("/ui/", all)
 }
 
-// view is a page's title and what its template shows, which differs from one to another.
+// view is a page's template, its title, and what the template shows, which differs from one to another.
 type view struct {
-	Title string
-	Of    any
+	Page, Title string
+	Of          any
 }
 
 type frame struct {
 	view
-	Page, Who string
+	Who, TokenID string // empty until someone has signed in
 }
 
 var templates = func() map[string]*template.Template {
 	all := map[string]*template.Template{}
-	for _, name := range strings.Fields("jobs job hosts host cluster sign-in fault") {
+	for _, name := range strings.Fields("jobs job lease schedules schedule calendar hosts host cluster sign-in fault") {
 		all[name] = template.Must(template.New("frame.html").Funcs(functions).ParseFS(files, "pages/frame.html", "pages/"+name+".html"))
 	}
 	return all
@@ -102,10 +106,10 @@ func (d Dashboard) reader(secret string) (state.Token, error) {
 type signInForm struct{ Next, Fault string }
 
 func askToSignIn(w http.ResponseWriter, form signInForm) {
-	render(w, http.StatusUnauthorized, frame{view{"Sign in", form}, "sign-in", ""})
+	render(w, http.StatusUnauthorized, frame{view: view{"sign-in", "Sign in", form}})
 }
 
-func (d Dashboard) page(name string, show func(context.Context, *http.Request) (view, error)) http.HandlerFunc {
+func (d Dashboard) page(show func(context.Context, *http.Request) (view, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		secret := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 		if cookie, err := r.Cookie(tokenCookie); err == nil {
@@ -119,15 +123,15 @@ func (d Dashboard) page(name string, show func(context.Context, *http.Request) (
 			askToSignIn(w, form)
 			return
 		}
-		who := cmp.Or(token.Name, strings.TrimSpace(string(token.Role)+" "+token.Subject))
-		switch v, err := show(access.As(r.Context(), token), r); {
+		v, err := show(access.As(r.Context(), token), r)
+		status := http.StatusOK
+		switch {
 		case errors.Is(err, reject.ErrNotFound):
-			render(w, http.StatusNotFound, frame{view{"Not found", err.Error()}, "fault", who})
+			status, v = http.StatusNotFound, view{"fault", "Not found", err.Error()}
 		case err != nil:
-			render(w, http.StatusUnprocessableEntity, frame{view{"That cannot be shown", err.Error()}, "fault", who})
-		default:
-			render(w, http.StatusOK, frame{v, name, who})
+			status, v = http.StatusUnprocessableEntity, view{"fault", "That cannot be shown", err.Error()}
 		}
+		render(w, status, frame{v, cmp.Or(token.Name, strings.TrimSpace(string(token.Role)+" "+token.Subject)), token.ID()})
 	}
 }
 

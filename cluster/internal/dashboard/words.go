@@ -10,11 +10,14 @@ import (
 )
 
 var functions = template.FuncMap{
-	"verdict": verdictOf,
-	"when":    when,
-	"chance":  api.FormatChance,
-	"percent": func(share float64) int { return int(100 * share) },
-	"spaced":  func(kind api.EventKind) string { return strings.ReplaceAll(string(kind), "_", " ") },
+	"verdict":    verdictOf,
+	"when":       when,
+	"leaseState": api.Lease.Standing,
+	"last":       func(runs []api.ScheduledRun) []api.ScheduledRun { return runs[max(0, len(runs)-1):] },
+	"runTone":    runTone,
+	"chance":     api.FormatChance,
+	"percent":    func(share float64) int { return int(100 * share) },
+	"spaced":     func(kind api.EventKind) string { return strings.ReplaceAll(string(kind), "_", " ") },
 }
 
 // when is in UTC. The script puts it in the reader's own zone.
@@ -50,4 +53,14 @@ func verdictOf(job api.Job) verdict {
 		return verdict{"good", "On track", "expected " + between(*due, *ends) + " early"}
 	}
 	return verdict{"good", "On track", job.Standing()}
+}
+
+func runTone(run api.ScheduledRun) string {
+	switch {
+	case run.State == api.Succeeded && run.Margin() >= 0:
+		return "good"
+	case run.Job != "" && (!run.State.Final() || run.State == api.Cancelled):
+		return "plain"
+	}
+	return "bad"
 }

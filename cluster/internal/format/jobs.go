@@ -20,6 +20,8 @@ type submission struct {
 	At     time.Time `json:"at"`
 	Key    string    `json:"key,omitempty"`
 	Hash   string    `json:"hash,omitempty"`
+
+	Schedule string `json:"schedule,omitempty"`
 }
 
 type job struct {
@@ -27,6 +29,7 @@ type job struct {
 	Spec      api.JobSpec    `json:"spec"`
 	Stages    []stage        `json:"stages"`
 	Tasks     []task         `json:"tasks"`
+	Data      []api.DataSet  `json:"data,omitempty"`
 	Placement *api.Placement `json:"placement,omitempty"`
 	Forecast  *api.Forecast  `json:"forecast,omitempty"`
 	Status    status         `json:"status"`
@@ -37,7 +40,7 @@ func storeJob(op state.AddJob) job {
 	return job{
 		submission(j.Submission), j.Spec,
 		each(j.Stages, func(st model.Stage) stage { return stage(st) }), each(j.Tasks, func(t model.Task) task { return task(t) }),
-		j.Placement, j.Forecast, storeStatus(j.Status),
+		j.Data, j.Placement, j.Forecast, storeStatus(j.Status),
 	}
 }
 
@@ -45,7 +48,7 @@ func (j job) load() state.AddJob {
 	return state.AddJob{Job: &model.Job{
 		Submission: model.Submission(j.submission), Spec: j.Spec,
 		Stages: each(j.Stages, func(st stage) model.Stage { return model.Stage(st) }), Tasks: each(j.Tasks, func(t task) model.Task { return model.Task(t) }),
-		Placement: j.Placement, Forecast: j.Forecast, Status: j.Status.load(),
+		Data: j.Data, Placement: j.Placement, Forecast: j.Forecast, Status: j.Status.load(),
 	}}
 }
 

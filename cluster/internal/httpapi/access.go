@@ -13,9 +13,6 @@ import (
 )
 
 func (s Server) accessRoutes(readers, operators router) {
-	type named struct {
-		Name string `path:"name"`
-	}
 	route(readers, "GET /v1/tenants", "list-tenants", "List tenants, with their quotas and what they use.",
 		func(ctx context.Context, _ *struct{}) ([]api.Tenant, error) {
 			return s.Leader.Present(ctx).Tenants(), nil
@@ -29,7 +26,7 @@ func (s Server) accessRoutes(readers, operators router) {
 		})
 
 	route(operators, "DELETE /v1/tenants/{name}", "remove-tenant", "Remove a tenant, with all that is its.",
-		func(ctx context.Context, in *named) (api.Tenant, error) {
+		func(ctx context.Context, in *NamePath) (api.Tenant, error) {
 			tenant, err := s.Leader.RemoveTenant(ctx, in.Name)
 			return s.Leader.Present(ctx).Tenant(tenant), err
 		})
@@ -52,7 +49,7 @@ func (s Server) accessRoutes(readers, operators router) {
 		})
 
 	route(operators, "DELETE /v1/tokens/{name}", "revoke-token", "Revoke the token with an ID.",
-		func(ctx context.Context, in *named) (api.Token, error) {
+		func(ctx context.Context, in *NamePath) (api.Token, error) {
 			token, err := leader.Decide(ctx, s.Leader, scheduler.RevokeToken{ID: in.Name})
 			return present.Token(token), err
 		})

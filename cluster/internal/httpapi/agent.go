@@ -29,6 +29,14 @@ func (s Server) assigned(ctx context.Context, series api.JobID) (*model.Attempt,
 	return a, nil
 }
 
+// assignedOrArriving also returns one whose guest is on its way to that agent.
+func (s Server) assignedOrArriving(ctx context.Context, series api.JobID) (*model.Attempt, error) {
+	if a, err := s.assigned(ctx, model.ArrivalID(series)); err == nil {
+		return a, nil
+	}
+	return s.assigned(ctx, series)
+}
+
 func (s Server) agentRoutes(r router) {
 	inputs := new(inputs)
 	type watch struct {
@@ -50,7 +58,10 @@ func (s Server) agentRoutes(r router) {
 				return agentapi.Reply{}, err
 			}
 			advice, err := s.Leader.Report(ctx, report)
-			return agentapi.Reply{Now: time.Now().UTC(), Next: advice.Next, Servers: s.Cluster.Addresses(), Platform: advice.Platform, Hazard: advice.Hazard}, err
+			return agentapi.Reply{
+				Now: time.Now().UTC(), Next: advice.Next, Servers: s.Cluster.Addresses(), Platform: advice.Platform, Hazard: advice.Hazard,
+				Execs: s.Leader.Execs.On(report.Host),
+			}, err
 		})
 
 	route(r, "POST /v1/agent/certificate", "agent-certificate", "Renew the host's certificate.",
@@ -82,13 +93,34 @@ func (s Server) agentRoutes(r router) {
 		})
 
 	s.tunnelRoute(r)
+	s.answerExecRoute(r)
 
-	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch the image, an input or the checkpoint of a job that the host is to run.",
-		func(ctx context.Context, in *BlobPath) (io.ReadCloser, error) {
-			a, err := s.assigned(ctx, model.ArrivalID(in.ID))
+	route(r, "GET /v1/agent/jobs/{id}/secrets", "agent-secrets", "Fetch the secrets of a job that the host is to run.",
+		func(ctx context.Context, in *JobPath) (agentapi.Secrets, error) {
+			a, err := s.assigned(ctx, in.ID)
 			if err != nil {
-				a, err = s.assigned(ctx, in.ID)
+				return agentapi.Secrets{}, err
 			}
+			return s.Leader.SecretsFor(a)
+		})
+
+	route(r, "GET /v1/agent/jobs/{id}/data/{digest}", "agent-data", "List the pieces of a data set of a job that the host is to run.",
+		func(ctx context.Context, in *BlobPath) ([]api.File, error) {
+			a, err := s.assignedOrArriving(ctx, in.ID)
+			if err != nil {
+				return nil, err
+			}
+			for _, d := range dataOf(s.Store.View(), a) {
+				if d.Digest == in.Digest {
+					return d.Pieces, nil
+				}
+			}
+			return nil, notAmong(in.Digest)
+		})
+
+	download(r, "GET /v1/agent/jobs/{id}/blobs/{digest}", "agent-blob", "Fetch the image, an input, a piece of a data set or the checkpoint of a job that the host is to run.",
+		func(ctx context.Context, in *BlobPath) (io.ReadCloser, error) {
+			a, err := s.assignedOrArriving(ctx, in.ID)
 			if err != nil {
 				return nil, err
 			}

@@ -50,6 +50,11 @@ func (s Server) Handler() http.Handler {
 	s.fileRoutes(readers, writers)
 	s.imageRoutes(readers, writers)
 	s.leaseRoutes(readers, writers)
+	s.scheduleRoutes(readers, writers)
+	s.dataRoutes(readers, writers)
+	s.secretRoutes(readers, writers)
+	s.notificationRoutes(readers, writers)
+	s.execRoute(writers)
 	s.watchRoutes(readers)
 	s.hostRoutes(readers, operators)
 	s.accessRoutes(readers, operators)
@@ -70,7 +75,8 @@ func register[In, Out any](r router, pattern, name, summary string, handle func(
 	method, path, _ := strings.Cut(pattern, " ")
 	op := huma.Operation{
 		Method: method, Path: path, OperationID: name, Summary: summary, Description: r.who, MaxBodyBytes: maxBody,
-		SkipValidateBody: name == "agent-report", // the busiest route by far, whose handler checks what matters
+		// Their handlers check what matters. The one is the busiest by far, and huma would quote a faulty body of the other.
+		SkipValidateBody: name == "agent-report" || name == "set-secret",
 		Middlewares:      huma.Middlewares{r.guard},
 	}
 	describe[In](r.api, &op, streams)

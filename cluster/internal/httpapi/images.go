@@ -20,11 +20,8 @@ func (s Server) imageRoutes(readers, writers router) {
 			return s.Leader.Present(ctx).Images(), nil
 		})
 
-	type remove struct {
-		Name string `path:"name"`
-	}
 	route(writers, "DELETE /v1/images/{name}", "remove-image", "Remove an image. Jobs that have it keep it.",
-		func(ctx context.Context, in *remove) (api.Image, error) {
+		func(ctx context.Context, in *NamePath) (api.Image, error) {
 			return decide(ctx, s, scheduler.RemoveImage{Name: in.Name}, present.Presenter.Image)
 		})
 }

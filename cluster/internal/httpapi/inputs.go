@@ -10,12 +10,13 @@ import (
 	"github.com/pacer-vm/pacer/internal/model"
 )
 
-// inputs says which blobs an attempt's host may fetch. It remembers where the outputs before each stage go,
-// since going through them for each fetch would take time in the square of their number.
+// inputs says which blobs an attempt's host may fetch. It remembers where the outputs before each stage go, and the
+// pieces of data sets, since going through them for each fetch would take time in the square of their number.
 type inputs struct {
 	mu     sync.Mutex
 	since  time.Time
 	routes map[jobStage]map[delivery]bool
+	pieces map[*state.DataSet]map[api.Digest]bool
 }
 
 type jobStage struct {
@@ -28,8 +29,11 @@ type delivery struct {
 	to     int
 }
 
-// include reports whether a blob is an attempt's image, one of its inputs, or a part of its checkpoint. The attempt must not be held.
+// include reports whether a blob is an attempt's image, one of its inputs, or a part of its data sets or its checkpoint. The attempt must not be held.
 func (in *inputs) include(view *state.View, a *model.Attempt, digest api.Digest) bool {
+	if slices.ContainsFunc(dataOf(view, a), func(d *state.DataSet) bool { return in.piecesOf(d)[digest] }) {
+		return true
+	}
 	if a.Origin != nil {
 		c := view.Checkpoint(a.ID.Series, a.Origin.Checkpoint)
 		return digest == a.Image.Digest || c != nil && slices.ContainsFunc(c.Blobs, func(b api.Blob) bool { return b.Digest == digest })
@@ -49,9 +53,7 @@ func (in *inputs) include(view *state.View, a *model.Attempt, digest api.Digest)
 func (in *inputs) routesTo(view *state.View, job *model.Job, stage int) map[delivery]bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if time.Since(in.since) > time.Minute {
-		in.since, in.routes = time.Now(), map[jobStage]map[delivery]bool{}
-	}
+	in.expire()
 	key := jobStage{job.ID, stage}
 	if in.routes[key] == nil {
 		in.routes[key] = map[delivery]bool{}
@@ -60,4 +62,37 @@ func (in *inputs) routesTo(view *state.View, job *model.Job, stage int) map[deli
 		}
 	}
 	return in.routes[key]
+}
+
+// expire forgets everything once a minute. in.mu must be held.
+func (in *inputs) expire() {
+	if time.Since(in.since) > time.Minute {
+		in.since, in.routes, in.pieces = time.Now(), map[jobStage]map[delivery]bool{}, map[*state.DataSet]map[api.Digest]bool{}
+	}
+}
+
+func (in *inputs) piecesOf(d *state.DataSet) map[api.Digest]bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.expire()
+	if in.pieces[d] == nil {
+		in.pieces[d] = map[api.Digest]bool{}
+		for _, piece := range d.Pieces {
+			in.pieces[d][piece.Digest] = true
+		}
+	}
+	return in.pieces[d]
+}
+
+// dataOf returns the data sets that an attempt reads.
+func dataOf(view *state.View, a *model.Attempt) (all []*state.DataSet) {
+	if len(a.Data) == 0 {
+		return nil
+	}
+	for _, d := range view.Jobs.Get(a.Owner).Data {
+		if stored := view.DataSets.Get(state.DataKey(d)); stored != nil && slices.Contains(a.Data, d.Disk()) {
+			all = append(all, stored)
+		}
+	}
+	return all
 }

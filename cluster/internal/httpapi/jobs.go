@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
 	"github.com/pacer-vm/pacer/cluster/internal/leader"
 	"github.com/pacer-vm/pacer/cluster/internal/present"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/cluster/internal/store"
 )
@@ -29,6 +31,25 @@ func (s Server) jobRoutes(readers, writers router) {
 	}
 	route(writers, "POST /v1/jobs", "submit", "Ask for a job to be run. A refusal is an answer, with status 200.",
 		func(ctx context.Context, in *submit) (api.Answer, error) {
+			p, err := s.Leader.Submit(ctx, in.Key, in.Body)
+			return s.answer(ctx, p, err)
+		})
+
+	type rerun struct {
+		JobPath
+		Once
+		Body api.JobSpec
+	}
+	route(writers, "POST /v1/jobs/{id}/rerun", "rerun", "Submit again a job of the caller's that has ended, with its spec or another.",
+		func(ctx context.Context, in *rerun) (api.Answer, error) {
+			switch job := s.Store.View().Jobs.Get(in.ID); {
+			case job == nil:
+				return api.Answer{}, reject.Invalid("%s is a task or a lease; only a whole job can be run again", in.ID)
+			case !access.Caller(ctx).Owns(job.Tenant):
+				return api.Answer{}, reject.Invalid("job %s is tenant %s's, and only that tenant can run it again", in.ID, job.Tenant)
+			case !job.State.Final():
+				return api.Answer{}, reject.Invalid("job %s is %s; wait for it or cancel it first", in.ID, job.State)
+			}
 			p, err := s.Leader.Submit(ctx, in.Key, in.Body)
 			return s.answer(ctx, p, err)
 		})

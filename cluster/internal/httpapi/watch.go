@@ -11,7 +11,7 @@ import (
 
 func (s Server) watchRoutes(readers router) {
 	type overview struct {
-		Text   string `query:"q" maxLength:"255" doc:"Only jobs whose ID, name or tenant has this in it."`
+		Text   string `query:"q" maxLength:"255" doc:"Only jobs whose ID, title or tenant has this in it."`
 		Offset int    `query:"offset" minimum:"0" maximum:"10000"`
 		Limit  int    `query:"limit" minimum:"0" maximum:"500" default:"50"`
 	}

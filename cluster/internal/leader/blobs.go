@@ -35,6 +35,43 @@ func (l *Leader) requireBlobs(ctx context.Context, tenant, complaint string, fil
 	return checks.Wait()
 }
 
+// MissingBlobs returns those that the caller has not stored.
+func (l *Leader) MissingBlobs(ctx context.Context, all []api.Blob) ([]api.Blob, error) {
+	tenant, stored := access.Caller(ctx).Subject, make([]bool, len(all))
+	checks, ctx := errgroup.WithContext(ctx)
+	checks.SetLimit(16)
+	for i, blob := range all {
+		checks.Go(func() (err error) {
+			if !blob.Digest.Valid() {
+				return reject.Invalid("%.80q is not a digest", blob.Digest)
+			}
+			stored[i], err = l.Blobs.Has(ctx, tenant, blob)
+			return err
+		})
+	}
+	err := checks.Wait()
+	missing := []api.Blob{}
+	for i, blob := range all {
+		if !stored[i] {
+			missing = append(missing, blob)
+		}
+	}
+	return missing, err
+}
+
+// PushData makes a version of a data set whose pieces are stored.
+func (l *Leader) PushData(ctx context.Context, push api.DataPush) (api.DataSet, error) {
+	if err := push.Validate(); err != nil {
+		return api.DataSet{}, reject.Invalid("%w", err)
+	}
+	tenant := access.Caller(ctx).Subject
+	defer l.pins.pin(tenant, push.Pieces)()
+	if err := l.requireBlobs(ctx, tenant, "a piece of %q has not been uploaded; push it again", push.Pieces); err != nil {
+		return api.DataSet{}, err
+	}
+	return Decide(ctx, l, scheduler.PushData(push))
+}
+
 // ImportImage gives a name to a root whose blob is stored. It holds the image to what the CLI would have, for other clients.
 func (l *Leader) ImportImage(ctx context.Context, in api.Import) (state.Image, error) {
 	if err := errors.Join(api.ValidateImageName(in.Name), in.Validate()); err != nil {

@@ -1,7 +1,7 @@
 // Package leader drives the scheduler on real time. It feeds it requests, hosts' silences and
 // its own timers, and commits the operations through the log. It decides nothing itself.
 //
-// It also does what a step may not: it waits for the blob store, and fits models.
+// It also does what a step may not: it waits for the blob store, fits models, seals secrets and posts notifications.
 package leader
 
 import (
@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/pacer-vm/pacer/cluster/internal/access"
+	"github.com/pacer-vm/pacer/cluster/internal/auth"
 	"github.com/pacer-vm/pacer/cluster/internal/blobs"
 	"github.com/pacer-vm/pacer/cluster/internal/present"
 	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
 	"github.com/pacer-vm/pacer/cluster/internal/store"
 	"github.com/pacer-vm/pacer/cluster/internal/streams"
+	"github.com/pacer-vm/pacer/cluster/internal/webhook"
 	"github.com/pacer-vm/pacer/internal/wait"
 )
 
@@ -37,8 +39,10 @@ type Config struct {
 	Live      blobs.Live
 	Scheduler scheduler.Config
 	// Retention is how long a job is kept after its end.
-	Retention time.Duration
-	Logger    *slog.Logger
+	Retention    time.Duration
+	Keyring      auth.Keyring
+	Destinations webhook.Destinations
+	Logger       *slog.Logger
 }
 
 // Leader lasts for one term. It is safe for concurrent use.
@@ -47,6 +51,7 @@ type Leader struct {
 	Consoles *streams.Consoles
 	Traces   *streams.Traces
 	Tunnels  streams.Tunnels
+	Execs    streams.Execs
 
 	requests, urgent chan *request // the second is for results, on whose time a deadline may hang
 	stopped          chan struct{}
@@ -55,8 +60,9 @@ type Leader struct {
 	learner learner
 	pins    pins
 	metrics metrics
+	outbox  outbox
 
-	refitNow, storeLogsNow wait.Signal
+	refitNow, storeLogsNow, deliverNow wait.Signal
 
 	fittingMu sync.Mutex // so that no older fit of reliability replaces a newer one
 	logsMu    sync.Mutex // held to store live logs
@@ -70,7 +76,8 @@ func New(config Config) *Leader {
 		Config: config, Consoles: streams.NewConsoles(config.Store), Traces: streams.NewTraces(),
 		requests: make(chan *request), urgent: make(chan *request), stopped: make(chan struct{}),
 		live: newLive(config.Scheduler.LostAfter), pins: newPins(), metrics: newMetrics(view),
-		refitNow: wait.NewSignal(), storeLogsNow: wait.NewSignal(),
+		refitNow: wait.NewSignal(), storeLogsNow: wait.NewSignal(), deliverNow: wait.NewSignal(),
+		outbox: outbox{busy: map[lane]bool{}},
 	}
 	l.learner.rebuild(view)
 	return l
@@ -79,6 +86,7 @@ func New(config Config) *Leader {
 // Run leads until ctx ends or the log refuses a batch. The leader is of no
 // more use after that, since it cannot know what was stored.
 func (l *Leader) Run(ctx context.Context) error {
+	defer l.outbox.posting.Wait()
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -88,6 +96,7 @@ func (l *Leader) Run(ctx context.Context) error {
 		{"fitting reliability", time.Minute, time.Minute, l.refitNow, l.fitReliability},
 		{"fitting predictions", time.Second, time.Second, nil, l.fitPredictions},
 		{"storing the logs of stopped attempts", 0, time.Hour, l.storeLogsNow, l.storeLogs},
+		{"delivering notifications", 0, firstPause, l.deliverNow, l.startDeliveries},
 		{"deleting obsolete checkpoints", 5 * time.Second, 5 * time.Second, nil, l.deleteCheckpoints},
 		{"collecting old jobs", min(time.Minute, l.Retention/4), min(time.Minute, l.Retention/4), nil, l.collect},
 		{"deleting old blobs", min(time.Minute, l.Retention/4), min(time.Hour, l.Retention/4), nil, l.prune},

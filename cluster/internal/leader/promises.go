@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -60,7 +61,7 @@ func (l *Leader) Submit(ctx context.Context, key string, spec api.JobSpec) (Prom
 		return Promised{Verdict: verdict}, err
 	}
 	draft, err := scheduler.NewDraft(view, sub, spec, l.learner.predictIn(view))
-	if err != nil {
+	if err = cmp.Or(err, l.checkNotify(spec)); err != nil {
 		return Promised{}, err
 	}
 	files := spec.AllInputs()
@@ -82,7 +83,7 @@ func (l *Leader) Submit(ctx context.Context, key string, spec api.JobSpec) (Prom
 func (l *Leader) Plan(ctx context.Context, spec api.JobSpec) (Promised, error) {
 	view := l.Store.View()
 	draft, err := scheduler.NewDraft(view, submissionOf(ctx, "", spec), spec, l.learner.predictIn(view))
-	if err != nil {
+	if err = cmp.Or(err, l.checkNotify(spec)); err != nil {
 		return Promised{}, err
 	}
 	return l.ask(ctx, func(bool) scheduler.Event[scheduler.Verdict] { return scheduler.Plan{Draft: draft} })

@@ -189,6 +189,8 @@ func (l *Leader) followUp(r *round, version uint64) {
 		switch op := op.(type) {
 		case *state.Run:
 			l.learner.observe(op, version+uint64(i)+1)
+		case *state.Notification:
+			l.deliverNow.Raise()
 		case state.Outage:
 			l.refitNow.Raise()
 		case state.SetStatus:

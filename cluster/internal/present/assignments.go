@@ -16,7 +16,7 @@ import (
 // Assignments returns what a host should run. What it had at a known revision is only named.
 func Assignments(view *state.View, host api.HostID, known uint64) agentapi.Assignments {
 	placed := view.On(host)
-	all := agentapi.Assignments{Revision: Revision(view, host)}
+	all := agentapi.Assignments{Revision: Revision(view, host), NextHeld: view.NextBooked(host)}
 	for _, a := range placed.Attempts {
 		switch {
 		case a.Held:
@@ -37,7 +37,7 @@ func assignment(view *state.View, a *model.Attempt) agentapi.Assignment {
 	given := agentapi.Assignment{
 		AttemptID: agentapi.AttemptID{Job: a.ID.Series, Number: a.ID.Number}, Tenant: a.Tenant,
 		Reservation: api.Reservation(a.Reservation), Begun: a.Launched || a.Unconfirmed, Withdrawal: a.Withdrawal,
-		Origin: originOf(view, a), Departure: a.Move.ID,
+		Data: a.Data, Origin: originOf(view, a), Departure: a.Move.ID,
 	}
 	if a.Arriving { // its host knows it from the start by the number that it will have
 		given.AttemptID = agentapi.AttemptID{Job: a.Series(), Number: view.Latest(a.Series()).ID.Number + 1}
@@ -96,9 +96,9 @@ func Terms(view *state.View, a *model.Attempt) controller.Job {
 // program returns what an attempt's guest runs, and by when.
 func program(view *state.View, job *model.Job, a *model.Attempt) api.JobSpec {
 	task := job.Tasks[a.Task]
-	spec := job.Spec.Of(job.Spec.Graph()[task.Stage])
+	spec := job.SpecOf(task.Stage)
 	spec.Inputs = append(spec.Inputs, view.HandedTo(job, task)...)
-	spec.Deadline, spec.Finish = a.Deadline, a.Finish
+	spec.Deadline, spec.Finish, spec.Notify = a.Deadline, a.Finish, ""
 	if !job.KillsAtDeadline(a) {
 		spec.OnLate = api.OnLateContinue
 	}

@@ -51,12 +51,14 @@ func (p Presenter) departure(a *model.Attempt) api.Departure {
 // Host shows a host.
 func (p Presenter) Host(host state.Host) api.Host {
 	contact, estimate, attempts := p.Live.Contact(host.ID), p.Live.Reliability(host.ID), p.View.On(host.ID).Attempts
-	now := bookedAt(p.Now, attempts)
+	now := bookedAt(p.Now, reservationsOf(attempts))
 	shown := api.Host{
 		ID: host.ID, State: contact.State(host), Machine: host.Machine, Speed: host.Speed(), Jobs: len(attempts), Reserved: now.CPU, ReservedMemory: now.Memory,
 		Reliability: api.Reliability{Failures: estimate.Failures, Day: estimate.Survival(p.Now, p.Now.Add(24*time.Hour)), Offender: estimate.Offender},
 	}
+	shown.ForSale = host.Machine.Capacity
 	if heard := contact.Heartbeat; heard != nil {
+		shown.ForSale = admission.ForSale(host.Machine.Capacity, heard.Delivered)
 		shown.Costs, shown.Delivered, shown.HeardAt = heard.Costs, heard.Delivered, heard.At.UTC()
 	}
 	for _, a := range attempts {
@@ -85,29 +87,50 @@ type Booked struct {
 	model.Resources
 }
 
-func bookedAt(t time.Time, attempts []state.PlacedAttempt) Booked {
+// reserved is a reservation, and the memory of its guest.
+type reserved struct {
+	model.Reservation
+	memory api.Bytes
+}
+
+func reservationsOf(attempts []state.PlacedAttempt) []reserved {
+	all := make([]reserved, len(attempts))
+	for i, a := range attempts {
+		all[i] = reserved{a.Reservation, a.Size.Memory}
+	}
+	return all
+}
+
+func bookedAt(t time.Time, held []reserved) Booked {
 	b := Booked{From: t}
-	for _, a := range attempts {
-		if a.Reservation.Holds(t) {
-			b.Resources = b.Add(model.Resources{CPU: a.Reservation.RateAt(t), Memory: admission.Footprint(a.Size.Memory)})
+	for _, r := range held {
+		if r.Holds(t) {
+			b.Resources = b.Add(model.Resources{CPU: r.RateAt(t), Memory: admission.Footprint(r.memory)})
 		}
 	}
 	return b
 }
 
-// Bookings returns what every tenant together has reserved on a host, from now on.
+// Bookings returns what every tenant together has reserved on a host from now on, with the next run of each schedule.
 func (p Presenter) Bookings(id api.HostID) (all []Booked) {
-	attempts, changes := p.View.On(id).Attempts, []time.Time{p.Now}
-	for _, a := range attempts {
-		changes = append(changes, a.Reservation.Start, a.Reservation.End)
-		for _, step := range a.Reservation.Steps {
+	held, changes := reservationsOf(p.View.On(id).Attempts), []time.Time{p.Now}
+	for sch := range p.View.Schedules.All() {
+		for _, room := range sch.Rooms {
+			if room.Host == id {
+				held = append(held, reserved{model.Reservation(room.Reservation), room.Memory})
+			}
+		}
+	}
+	for _, r := range held {
+		changes = append(changes, r.Start, r.End)
+		for _, step := range r.Steps {
 			changes = append(changes, step.From, step.Until)
 		}
 	}
 	changes = slices.DeleteFunc(changes, p.Now.After)
 	slices.SortFunc(changes, time.Time.Compare)
 	for _, t := range slices.CompactFunc(changes, time.Time.Equal) {
-		all = append(all, bookedAt(t, attempts))
+		all = append(all, bookedAt(t, held))
 	}
 	return all
 }

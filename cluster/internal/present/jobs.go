@@ -27,7 +27,11 @@ func (p Presenter) Job(id api.JobID) (api.Job, error) {
 		return p.leaseAsJob(lease), nil
 	}
 	if a := p.View.Latest(id); a != nil {
-		return p.task(p.View.Jobs.Get(a.Owner), a), nil
+		job := p.View.Jobs.Get(a.Owner)
+		shown, spec := p.task(job, a), job.SpecOf(job.Tasks[a.Task].Stage)
+		shown.Spec.Command, shown.Spec.Entrypoint, shown.Root = spec.Command, spec.Entrypoint, job.Stages[job.Tasks[a.Task].Stage].Root
+		p.hide(&shown)
+		return shown, nil
 	}
 	return api.Job{}, reject.NotFound("job", id)
 }
@@ -138,6 +142,7 @@ func (p Presenter) job(job *model.Job) (shown api.Job) {
 		p.addUse(&shown, job, p.View.Latest(job.ID))
 	}
 	shown.Name, shown.Spec, shown.SubmittedAt = job.Spec.Name, job.Spec, job.At
+	shown.Schedule, shown.Data = job.Schedule, job.Data
 	shown.State, shown.AtRisk = job.State, p.endangered(job)
 	shown.Deadline, shown.Spec.Deadline = optional(job.Deadline), job.Deadline
 	if job.State.Final() {
@@ -179,6 +184,9 @@ func (p Presenter) sum(job *model.Job) api.Job {
 		if a.Live() && a.Launched {
 			shown.Stages[task.Stage].Running++
 		}
+		if state := a.State(); !a.Backup && (state == api.Failed || state == api.Lost) && !p.View.Deciding(task).Succeeded() {
+			shown.Stages[task.Stage].Failed++
+		}
 		if shown.WaitingFor == "" && guest.WaitingFor != "" {
 			shown.WaitingFor = fmt.Sprintf("%s (task %s)", guest.WaitingFor, job.Label(task))
 		}
@@ -219,11 +227,11 @@ func markCritical(job *model.Job, stages []api.StageStatus) {
 	}
 }
 
-// task shows a series of a job with stages or copies. It has no command or files, which are its job's.
+// task shows a series of a job with stages or copies. It has no command or files, which thousands would repeat.
 func (p Presenter) task(job *model.Job, a *model.Attempt) api.Job {
 	task, shown := job.Tasks[a.Task], p.series(a)
 	stage := job.Stages[task.Stage]
-	spec := job.Spec.Of(job.Spec.Graph()[task.Stage])
+	spec := job.SpecOf(task.Stage)
 	shown.Name, shown.Task, shown.SubmittedAt, shown.Prediction = job.Kind(task.Stage), taskOf(job, a), job.At, task.Prediction
 	shown.Spec = api.JobSpec{
 		Deadline: a.Deadline, Work: spec.Work, Duration: spec.Duration, Finish: a.Finish, OnLate: api.OnLateContinue, OnFail: spec.OnFail,

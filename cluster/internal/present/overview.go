@@ -29,10 +29,10 @@ func byAttention(a, b listed) int {
 	return cmp.Or(a.group-b.group, cmp.Compare(a.when, b.when), cmp.Compare(a.job.Order, b.job.Order))
 }
 
-// Overview counts the caller's jobs whose ID, name or tenant has some text in it, and returns those in a range.
+// Overview counts the caller's jobs whose ID, title or tenant has some text in it, and returns those in a range.
 // It sorts only as many as it must, so its cost is little more than one look at each.
 func (p Presenter) Overview(text string, offset, limit int) api.Overview {
-	o, text, wanted := api.Overview{Jobs: []api.Job{}}, strings.ToLower(text), offset+limit
+	o, text, wanted := api.Overview{Jobs: []api.Job{}}, strings.ToLower(strings.TrimSuffix(text, "…")), offset+limit
 	var first []listed
 	var cutoff *listed // none that comes after it is wanted
 	trim := func() {
@@ -42,7 +42,7 @@ func (p Presenter) Overview(text string, offset, limit int) api.Overview {
 		}
 	}
 	for job := range p.View.NewestJobs() {
-		if !p.Caller.Sees(job.Tenant) || text != "" && !strings.Contains(strings.ToLower(string(job.ID)+" "+job.Spec.Name+" "+job.Tenant), text) {
+		if !p.Caller.Sees(job.Tenant) || text != "" && !strings.Contains(searchText(job), text) {
 			continue
 		}
 		entry := p.count(&o, job)
@@ -58,6 +58,11 @@ func (p Presenter) Overview(text string, offset, limit int) api.Overview {
 		o.Jobs = append(o.Jobs, p.job(entry.job))
 	}
 	return o
+}
+
+func searchText(job *model.Job) string {
+	title := api.Job{Name: job.Spec.Name, Spec: job.Spec, Root: job.Stages[0].Root}.FullTitle()
+	return strings.ToLower(string(job.ID) + " " + title + " " + job.Tenant)
 }
 
 func (p Presenter) count(o *api.Overview, job *model.Job) listed {

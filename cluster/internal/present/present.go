@@ -60,20 +60,27 @@ func Decision(v scheduler.Verdict, took time.Duration) api.Decision {
 	}
 }
 
-// hide takes the values out of a job's environment, unless the caller could have set them. It
-// copies what it changes, which the job shares with the state.
+// hide takes out of a job what may be secret, unless the caller could have set it.
 func (p Presenter) hide(job *api.Job) {
-	if p.Caller.Owns(job.Tenant) {
-		return
-	}
-	job.Spec.Env = namesOf(job.Spec.Env)
-	job.Spec.Stages = slices.Clone(job.Spec.Stages)
-	for i := range job.Spec.Stages {
-		job.Spec.Stages[i].Env = namesOf(job.Spec.Stages[i].Env)
-	}
-	if job.Root != nil {
+	job.Spec = p.specFor(job.Tenant, job.Spec)
+	if job.Root != nil && !p.Caller.Owns(job.Tenant) {
 		job.Root = new(withNamesOnly(*job.Root))
 	}
+}
+
+// specFor does that to a spec. It copies what it changes, which the spec shares with the state.
+func (p Presenter) specFor(tenant string, spec api.JobSpec) api.JobSpec {
+	if p.Caller.Owns(tenant) {
+		return spec
+	}
+	spec.Env, spec.Stages = namesOf(spec.Env), slices.Clone(spec.Stages)
+	for i := range spec.Stages {
+		spec.Stages[i].Env = namesOf(spec.Stages[i].Env)
+	}
+	if spec.Notify != "" {
+		spec.Notify = api.Hidden
+	}
+	return spec
 }
 
 func namesOf(env map[string]string) map[string]string {

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,6 +16,7 @@ type Draft struct {
 	Job     *model.Job
 	Demands []model.Demand  // of each task's first attempt
 	bases   []history.Basis // of their work
+	proven  bool            // its runs alone say what it needs, whatever is declared
 }
 
 // Predict says what a task of a job's stage will take, from its tenant's other jobs.
@@ -25,11 +25,15 @@ type Predict func(job *model.Job, stage, vCPUs int) (api.Prediction, error)
 // NewDraft checks a spec, and works out what each of its tasks needs. It is apart from Step
 // because a large spec takes long, and needs only a view that is recent.
 func NewDraft(view *state.View, sub model.Submission, spec api.JobSpec, predict Predict) (Draft, error) {
+	return newDraft(view, sub, spec, false, predict)
+}
+
+func newDraft(view *state.View, sub model.Submission, spec api.JobSpec, proven bool, predict Predict) (Draft, error) {
 	spec, err := normalise(spec)
 	if err != nil {
 		return Draft{}, reject.Invalid("%w", err)
 	}
-	d := Draft{Job: &model.Job{Submission: sub, Spec: spec, Status: model.Status{Deadline: spec.Deadline}}}
+	d := Draft{Job: &model.Job{Submission: sub, Spec: spec, Status: model.Status{Deadline: spec.Deadline}}, proven: proven}
 	for _, st := range spec.Graph() {
 		if err := d.addStage(view, st, predict); err != nil {
 			if len(spec.Stages) > 0 {
@@ -65,12 +69,18 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 			return reject.Invalid("there is no command to run, and image %s has none of its own", spec.Image)
 		}
 	}
-	index := len(job.Stages)
+	if _, err := SecretsOf(view, job.Tenant, spec.Secrets); err != nil {
+		return err
+	}
+	if err := d.addData(view, spec.Data); err != nil {
+		return err
+	}
+	index, disks := len(job.Stages), job.Disks(spec.Data)
 	stage := model.Stage{Name: st.Name, After: d.indexes(st.After), Follows: d.indexes(st.Follows), First: len(job.Tasks), Tasks: st.Tasks, Root: root}
 	job.Stages = append(job.Stages, stage)
 
 	// Its input is taken to be as large as that of the stages before it, until it has been seen.
-	own := signatureOf(view.Identity(job.Tenant), spec, root)
+	own := signatureOf(view.Identity(job.Tenant), spec, root, disks)
 	lineage, handed := fmt.Sprint(own, st.Name, st.Tasks, st.After, st.Follows), api.Bytes(0)
 	for _, need := range stage.Needs() {
 		before := job.Stages[need]
@@ -86,11 +96,18 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 			task.ID = model.TaskID(job.ID, len(job.Tasks))
 			task.Signature, task.Identity = hash(lineage, " ", i), hash(identity, " ", i)
 		}
-		demand.Staged += min(handed, api.MaxFileBytes)
-		if len(stage.Needs()) > 0 {
-			demand.Staged = cmp.Or(lastInput(view, task), demand.Staged)
+		demand.Data, demand.Staged = disks, demand.Staged+min(handed, api.MaxFileBytes)
+		if last := lastInput(view, task); last > 0 && len(stage.Needs()) > 0 {
+			demand.Staged += last - demand.Input()
 		}
-		e, err := estimate(view, tenantRuns, spec, task, demand.Staged, predicted)
+		known := history.Task{
+			Work: spec.Work, Duration: spec.Duration, VCPUs: spec.CPUs, Input: demand.Input(),
+			Identical: runsOf(view, task.Signature), Same: runsOf(view, task.Identity), Tenant: tenantRuns,
+		}
+		if d.proven {
+			known = known.ByRunsAlone()
+		}
+		e, err := estimate(known, spec.BestEffort(), predicted)
 		if err != nil {
 			return err
 		}
@@ -98,6 +115,20 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 		demand.Work, demand.Typical = e.Work, e.Typical
 		demand.Wait, demand.TypicalWait = e.Wait+idleInBoot, e.TypicalWait
 		job.Tasks, d.Demands, d.bases = append(job.Tasks, task), append(d.Demands, demand), append(d.bases, e.Basis)
+	}
+	return nil
+}
+
+// addData gives the job the current version of each data set that it does not have yet.
+func (d *Draft) addData(view *state.View, mounts []api.DataMount) error {
+	for _, m := range mounts {
+		current := view.CurrentData(d.Job.Tenant, m.Name)
+		if current == nil {
+			return reject.Invalid("%w", noData(m.Name))
+		}
+		if !slices.Contains(d.Job.Data, current.DataSet) {
+			d.Job.Data = append(d.Job.Data, current.DataSet)
+		}
 	}
 	return nil
 }

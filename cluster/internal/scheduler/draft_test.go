@@ -12,9 +12,9 @@ func TestOnlyWhatBearsOnItsCostSetsAJobsSignature(t *testing.T) {
 	changed := func(change func(*api.JobSpec)) string {
 		other := spec
 		change(&other)
-		return signatureOf("acme", other, nil)
+		return signatureOf("acme", other, nil, nil)
 	}
-	signature := signatureOf("acme", spec, nil)
+	signature := signatureOf("acme", spec, nil, nil)
 	for what, test := range map[string]struct {
 		signature string
 		same      bool
@@ -24,8 +24,8 @@ func TestOnlyWhatBearsOnItsCostSetsAJobsSignature(t *testing.T) {
 		"retries":  {changed(func(s *api.JobSpec) { s.Retries = new(5) }), true},
 		"command":  {changed(func(s *api.JobSpec) { s.Command = []string{"sort", "-n"} }), false},
 		"work":     {changed(func(s *api.JobSpec) { s.Work = 61 }), false},
-		"tenant":   {signatureOf("other", spec, nil), false},
-		"image":    {signatureOf("acme", spec, &api.Root{}), false},
+		"tenant":   {signatureOf("other", spec, nil, nil), false},
+		"image":    {signatureOf("acme", spec, &api.Root{}, nil), false},
 	} {
 		if same := test.signature == signature; same != test.same {
 			t.Errorf("with another %s, the signature is the same: %t", what, same)

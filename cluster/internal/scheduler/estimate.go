@@ -19,22 +19,19 @@ type estimated struct {
 }
 
 // estimate goes by a task's own runs, and by its tenant's other jobs only if it must.
-func estimate(view *state.View, tenantRuns []history.Run, spec api.JobSpec, task model.Task, input api.Bytes, predict func() (api.Prediction, error)) (estimated, error) {
-	e := estimated{Estimate: history.Task{
-		Work: spec.Work, Duration: spec.Duration, VCPUs: spec.CPUs, Input: input,
-		Identical: runsOf(view, task.Signature), Same: runsOf(view, task.Identity), Tenant: tenantRuns,
-	}.Estimate()}
+func estimate(task history.Task, bestEffort bool, predict func() (api.Prediction, error)) (estimated, error) {
+	e := estimated{Estimate: task.Estimate()}
 	if e.Typical > 0 || e.Basis == history.AboveDeclared {
 		e.Typical = min(cmp.Or(e.Typical, e.Work), e.Work)
 		e.prediction = &api.Prediction{Typical: e.Typical, Bound: e.Work, Runs: e.Runs, Same: true}
 		return e, nil
 	}
-	if e.Basis != history.Unknown && !spec.BestEffort() {
+	if e.Basis != history.Unknown && !bestEffort {
 		return e, nil
 	}
 	p, err := predict()
 	switch {
-	case err != nil && spec.BestEffort(): // it would only have ordered the queue
+	case err != nil && bestEffort: // it would only have ordered the queue
 		return e, nil
 	case err != nil:
 		return e, err
@@ -47,7 +44,7 @@ func estimate(view *state.View, tenantRuns []history.Run, spec api.JobSpec, task
 	return e, nil
 }
 
-// lastInput is the size of what a task was handed in its latest run, or 0.
+// lastInput is the size of all that a task read in its latest run, or 0.
 func lastInput(view *state.View, task model.Task) api.Bytes {
 	runs := view.Histories.Get(task.Signature).Runs
 	if len(runs) == 0 {

@@ -18,7 +18,7 @@ import (
 func requestOf(a *model.Attempt) admission.Request {
 	r := admission.Request{
 		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Wait: a.WaitLeft(a.Wait), Typical: a.Typical, LastTry: a.Retries == 0,
-		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Network: a.Network,
+		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Data: a.Data, Network: a.Network,
 	}
 	if origin := a.Origin; origin != nil {
 		r.Origin = admission.Origin{Platform: origin.Platform, Done: origin.Usage.CPUTime, Size: origin.Size}
@@ -58,7 +58,7 @@ func (s *step) describe(id api.HostID) admission.Host {
 	h := admission.Host{
 		ID: id, CPUs: machine.CPUs, Capacity: model.Resources{CPU: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory},
 		Speed: host.Speed(), Costs: heard.Costs, Networks: machine.Networks, Platforms: machine.Platforms, ImageCache: machine.ImageCache, Images: heard.Images,
-		Reliability: s.reliability.Of(id), Promises: make([]admission.Promise, 0, len(attempts)),
+		Reliability: s.reliability.Of(id), Promises: make([]admission.Promise, 0, len(attempts)), Standing: slices.Clip(s.standing[id]),
 	}
 	for _, a := range attempts {
 		h.Add(s.now, promiseOf(a.Attempt, heard))

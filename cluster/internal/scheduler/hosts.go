@@ -100,9 +100,10 @@ func (s *step) putHost(host state.Host) {
 	s.hostChanged(host.ID)
 }
 
-// hostChanged has the queue, and the jobs of several tasks on a host, looked at again.
+// hostChanged has the queue, and the schedules and the jobs of several tasks on a host, looked at again.
 func (s *step) hostChanged(id api.HostID) {
 	s.callOffMovesAt(id)
+	s.reviewSchedulesAt(id)
 	s.queue.retryAll(s.now, &s.timers)
 	for _, a := range s.On(id).Attempts {
 		s.attemptChanged(s.now, a.Attempt)

@@ -18,10 +18,11 @@ type ImportImage api.Import
 
 func (e ImportImage) decide(s *step) (state.Image, error) {
 	image := state.Image{Tenant: s.caller.Subject, Name: e.Name, Root: e.Root, ImportedAt: s.now}
-	if !s.Images.Has(image.Key()) && len(slices.Collect(s.ImagesOf(image.Tenant))) >= api.MaxImages {
+	if !s.Images.Has(image.Key()) && len(slices.Collect(state.Of(&s.Images, image.Tenant))) >= api.MaxImages {
 		return image, reject.Invalid("there are %d images, which is the limit; remove one", api.MaxImages)
 	}
 	s.apply(image)
+	s.reviewSchedulesOf(image.Tenant, func(spec api.JobSpec) bool { return spec.Image == e.Name })
 	audit(s, "image.import", e.Name)
 	return image, nil
 }
@@ -35,6 +36,7 @@ func (e RemoveImage) decide(s *step) (state.Image, error) {
 		return image, noImage(e.Name)
 	}
 	s.apply(state.Delete{Table: state.Images, Key: image.Key()})
+	s.reviewSchedulesOf(image.Tenant, func(spec api.JobSpec) bool { return spec.Image == e.Name })
 	audit(s, "image.remove", e.Name)
 	return image, nil
 }

@@ -113,8 +113,19 @@ func (o jobOwner) countSuccess(job *model.Job, a *model.Attempt) {
 	case slices.ContainsFunc(counted.Done, func(d model.StageDone) bool { return d.At.IsZero() }):
 		o.setStatus(job, counted.Status)
 	default:
-		o.endJob(&counted, api.Succeeded, o.firstRemark(job), a.End.Exit)
+		o.succeed(&counted, a.End.Exit)
 	}
+}
+
+// succeed ends a job whose tasks have all succeeded.
+func (s *step) succeed(job *model.Job, exit *model.Exit) {
+	if job.Spec.Publish != "" {
+		if err := s.publish(job); err != nil {
+			s.endJob(job, api.Failed, "its outputs could not be published: "+err.Error(), nil)
+			return
+		}
+	}
+	s.endJob(job, api.Succeeded, s.firstRemark(job), exit)
 }
 
 // firstRemark is the first thing that a job's tasks had to say although they succeeded, such as that a log was cut off.
@@ -173,6 +184,10 @@ func (s *step) endJob(job *model.Job, outcome api.State, reason string, exit *mo
 	}
 	s.announce(job.Submission, api.EventFinished, strings.TrimSuffix(standing+": "+reason, ": "))
 	s.charge(job.Tenant, outcome, usage)
+	s.runEnded(s.Jobs.Get(job.ID))
+	for _, d := range job.Data {
+		s.dropUnusedVersions(job.Tenant, d.Name)
+	}
 }
 
 // watchDeadline sets a job's timer, if passing its deadline could still change anything.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission/history"
@@ -18,15 +19,23 @@ import (
 
 // signatureOf is equal for programs that should cost the same: all that may differ is when they are
 // due and what they are called. A tenant who declares other work is taken to know of a difference.
-// Images are compared by content.
-func signatureOf(tenant string, s api.JobSpec, root *api.Root) string {
+// Images and data sets are compared by content.
+func signatureOf(tenant string, s api.JobSpec, root *api.Root, disks []api.Blob) string {
 	if root != nil {
 		s.Image = fmt.Sprintf("%q", []string{string(root.Digest), fmt.Sprint(root.Config)})
 	}
 	s.Name, s.Deadline, s.Finish, s.OnLate, s.OnFail, s.Retries = tenant, time.Time{}, "", "", "", nil
-	s.Checkpoint = api.CheckpointAuto
-	text, _ := json.Marshal(s) // cannot fail for a valid spec
-	return hash(string(text))
+	s.Checkpoint, s.Notify, s.Data = api.CheckpointAuto, "", slices.Clone(s.Data)
+	for i, disk := range disks {
+		s.Data[i].Name = string(disk.Digest)
+	}
+	return hash(jsonOf(s))
+}
+
+// jsonOf is for values that were read from JSON, and so cannot fail to be written as that.
+func jsonOf[T api.JobSpec | api.ScheduleSpec | []api.File](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
 }
 
 // identityOf is equal for a stage of jobs that have the same name, or else the same image and command.
@@ -64,7 +73,7 @@ func runsOf(view *state.View, key string) (runs []history.Run) {
 func (s *step) learn(job *model.Job, a *model.Attempt, result Finish) {
 	task, usage := job.Tasks[a.Task], a.End.Usage
 	run := history.Run{
-		Work: s.Hosts.Get(a.Host).Work(usage.CPUTime), Wait: api.Seconds(usage.Idle(a.Size.VCPUs()).Seconds()), Input: a.Staged,
+		Work: s.Hosts.Get(a.Host).Work(usage.CPUTime), Wait: api.Seconds(usage.Idle(a.Size.VCPUs()).Seconds()), Input: a.Input(),
 		CutShort: !a.Succeeded(),
 	}
 	switch outcome := a.End.Outcome; {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -14,16 +15,8 @@ import (
 
 // overLimits says why a tenant may not have one more job or lease with these attempts, if it may not.
 func (s *step) overLimits(name string, attempts []*model.Attempt) string {
-	tenant, _ := s.Tenant(name)
-	quota, used := tenant.Quota, s.Used(name)
-	var more api.Share
-	var largest api.Bytes
-	for _, a := range attempts {
-		share := a.Share()
-		more.Work += share.Work
-		more.Memory += share.Memory
-		largest = max(largest, a.Size.Memory)
-	}
+	quota, used := s.Tenants.Get(name).Quota, s.Used(name)
+	largest := slices.MaxFunc(attempts, func(a, b *model.Attempt) int { return cmp.Compare(a.Size.Memory, b.Size.Memory) }).Size.Memory
 	switch {
 	case attempts[0].BestEffort() && s.Queue()+len(attempts) > api.MaxQueued:
 		return fmt.Sprintf("the queue has its limit of %d best-effort jobs", api.MaxQueued)
@@ -31,6 +24,22 @@ func (s *step) overLimits(name string, attempts []*model.Attempt) string {
 		return fmt.Sprintf("one guest of %s would pass tenant %s's quota of %s", largest, name, quota.Memory)
 	case quota.Queued > 0 && used.Queued >= quota.Queued:
 		return fmt.Sprintf("tenant %s has its quota of %s", name, english.Plural(quota.Queued, "queued job", ""))
+	}
+	return s.overQuota(name, used, shareOf(attempts))
+}
+
+func shareOf(attempts []*model.Attempt) (total api.Share) {
+	for _, a := range attempts {
+		total.Work += a.Share().Work
+		total.Memory += a.Share().Memory
+	}
+	return total
+}
+
+// overQuota says why a tenant may not reserve so much more, if it may not.
+func (s *step) overQuota(name string, used, more api.Share) string {
+	quota := s.Tenants.Get(name).Quota
+	switch {
 	case quota.Work > 0 && more.Work > 0 && used.Work+more.Work > quota.Work:
 		return fmt.Sprintf("tenant %s has %s of work reserved, and %s more would pass its quota of %s", name, used.Work, more.Work, quota.Work)
 	case quota.Memory > 0 && more.Memory > 0 && used.Memory+more.Memory > quota.Memory:

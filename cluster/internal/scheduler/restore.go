@@ -15,7 +15,7 @@ import (
 //
 // The snapshot says which jobs and images there are. But what has happened since cannot be undone: no job
 // may end or start twice, no tenant, token or host that was shut out may come back, and none that was let
-// in is shut out. So where the present knows of a job, host or token, its record stands.
+// in is shut out. So where the present knows of a job, host, token, schedule, data set or secret, its record stands.
 type Restore struct {
 	Present   *state.View
 	IsMissing func(tenant string, blob api.Blob) bool // from the store
@@ -55,6 +55,16 @@ func (e Restore) decide(s *step) (restored api.Restored, _ error) {
 			restored.Losses = append(restored.Losses, api.Loss{Kind: api.LossMissing, Tenant: image.Tenant, Image: image.Name})
 		}
 	}
+	for d := range s.DataSets.All() {
+		if slices.ContainsFunc(d.Pieces, func(f api.File) bool { return e.IsMissing(d.Tenant, f.Blob) }) {
+			restored.Losses = append(restored.Losses, api.Loss{Kind: api.LossMissing, Tenant: d.Tenant, Data: d.Name})
+		}
+	}
+	for sch := range s.Schedules.All() {
+		if slices.ContainsFunc(sch.Spec.Job.AllInputs(), func(f api.File) bool { return e.IsMissing(sch.Tenant, f.Blob) }) {
+			restored.Losses = append(restored.Losses, api.Loss{Kind: api.LossMissing, Tenant: sch.Tenant, Schedule: sch.Spec.Name})
+		}
+	}
 	audit(s, "cluster.restore", Summary(restored.Losses))
 	return restored, nil
 }
@@ -90,6 +100,8 @@ func (s *step) keepWhatHasHappened(present *state.View) {
 		switch op := op.(type) {
 		case state.Token, state.Host, state.Outage, state.Day, *state.AuditEntry:
 			s.apply(op)
+		case *state.Schedule, state.ScheduledRun, *state.DataSet, state.DataName, state.Secret, *state.Notification:
+			s.apply(op) // or a run could begin twice, or with a password that has been changed
 		case state.Tenant:
 			if !s.Tenants.Has(op.Name) {
 				s.apply(op)

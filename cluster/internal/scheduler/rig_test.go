@@ -37,7 +37,7 @@ type scriptedHost struct {
 const lostAfter = 30 * time.Second
 
 func newRig() *rig {
-	r := &rig{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), hosts: map[api.HostID]*scriptedHost{}, story: story{state: state.New()}}
+	r := &rig{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), hosts: map[api.HostID]*scriptedHost{}, story: story{state: state.New(), runs: map[api.JobID]string{}}}
 	r.elect(state.New().Freeze())
 	r.checkSilences()
 	return r
@@ -108,8 +108,22 @@ func (r *rig) withdraw(id api.HostID) {
 	r.report(id, agreed)
 }
 
+func unknown(*model.Job, int, int) (api.Prediction, error) {
+	return api.Prediction{}, api.ErrUnavailable
+}
+
+func (r *rig) schedule(update bool, sub model.Submission, spec api.ScheduleSpec) {
+	switch draft, err := NewScheduleDraft(r.scheduler.Current(), sub, spec, unknown); {
+	case err != nil:
+		r.story.say("error: %v", err)
+	case update:
+		r.story.verdict(decide(r, UpdateSchedule{draft}))
+	default:
+		r.story.verdict(decide(r, CreateSchedule{draft}))
+	}
+}
+
 func (r *rig) submit(sub model.Submission, spec api.JobSpec) {
-	unknown := func(*model.Job, int, int) (api.Prediction, error) { return api.Prediction{}, api.ErrUnavailable }
 	draft, err := NewDraft(r.scheduler.Current(), sub, spec, unknown)
 	if err != nil {
 		r.story.say("error: %v", err)
@@ -118,8 +132,16 @@ func (r *rig) submit(sub model.Submission, spec api.JobSpec) {
 	r.story.verdict(decide(r, Submit{Draft: draft}))
 }
 
+// idOf undoes the story's naming of runs.
+func (r *rig) idOf(name string) string {
+	for id, run := range r.story.runs {
+		name = strings.Replace(name, run, string(id), 1)
+	}
+	return name
+}
+
 func (r *rig) attempt(t *testing.T, name string) *model.Attempt {
-	series, number, _ := strings.Cut(name, "#")
+	series, number, _ := strings.Cut(r.idOf(name), "#")
 	all := r.scheduler.Current().Attempts.Get(api.JobID(series))
 	if len(all) == 0 {
 		t.Fatalf("there is no attempt at %s", series)

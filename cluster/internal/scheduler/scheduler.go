@@ -9,7 +9,7 @@
 package scheduler
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
@@ -17,7 +17,6 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/liveness"
 	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/cluster/internal/state"
-	"github.com/pacer-vm/pacer/internal/model"
 )
 
 // Config is a scheduler's settings.
@@ -49,6 +48,8 @@ type Scheduler struct {
 	timers       timers
 	retryAt      map[api.JobID]time.Time // see stages.Job.RetryAt
 	nextMoveLook map[api.HostID]time.Time
+	standing     map[api.HostID][]admission.Standing
+	unbooked     map[string]bool // the keys of the schedules that have a problem
 }
 
 // New returns a scheduler that carries on from a frozen view. It has heard from no host.
@@ -60,6 +61,7 @@ func New(now time.Time, view *state.View, config Config) *Scheduler {
 		config: config, state: view.Fork(), fleet: admission.NewFleet(config.HostOrder),
 		contacts: map[api.HostID]liveness.Contact{}, retryAt: map[api.JobID]time.Time{},
 		platforms: platforms{}, nextMoveLook: map[api.HostID]time.Time{},
+		standing: map[api.HostID][]admission.Standing{}, unbooked: map[string]bool{},
 	}
 	for host := range view.Hosts.All() {
 		s.storms.hostChanged(state.Host{}, host)
@@ -74,6 +76,13 @@ func New(now time.Time, view *state.View, config Config) *Scheduler {
 	}
 	for lease := range view.Leases.All() {
 		s.watchEnd(lease)
+	}
+	for sch := range view.Schedules.All() {
+		s.addStanding(sch)
+		s.watchSchedule(now, sch)
+		if slices.ContainsFunc(sch.Hosts(), func(id api.HostID) bool { return !view.Hosts.Get(id).InService() || view.Hosts.Get(id).Draining }) {
+			s.timers.hasten(Timer{Review, sch.Key()}, now)
+		}
 	}
 	s.storms.learnHabits(now, view)
 	return s
@@ -161,11 +170,6 @@ type Note struct{ Action, Target string }
 func (e Note) decide(s *step) (None, error) {
 	audit(s, e.Action, e.Target)
 	return None{}, nil
-}
-
-func (s *step) announce(of model.Submission, kind api.EventKind, detail string) {
-	id := fmt.Sprintf("%012d-000001", s.nextVersion()) // as long as those of format 3, which it must sort after
-	s.apply(&state.Event{ID: id, At: s.now, Kind: kind, Job: of.ID, Tenant: of.Tenant, Detail: detail})
 }
 
 // charge adds a job or a lease that has just ended to its tenant's usage.

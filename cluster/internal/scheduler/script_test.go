@@ -28,6 +28,8 @@ import (
 //	withdraw HOST                        it agrees to give up what it has been asked to
 //	quota [work=] [memory=] [queued=]    of the one tenant
 //	submit JOB [deadline=] [work=] ...   any lines below it are stages
+//	schedule NAME every= window= ...     as for submit; its runs are then called NAME-1, NAME-2 and so on
+//	update NAME every= window= ..., pause NAME, unpause NAME
 //	lease NAME rate= for=
 //	extend JOB deadline=, extend LEASE end=, cancel JOB, end LEASE
 //	start ATTEMPT [cpu=] [at-risk]       its host reports that its program is running, and has used so much
@@ -36,6 +38,7 @@ import (
 //	give-up ATTEMPT                      its own host finds that its move has failed
 //	finish ATTEMPT [outcome=] [cpu=] ... its host hands in a result
 //	wait DURATION
+//	halt DURATION                        the whole cluster is down for so long
 //	elect                                a new leader takes over, and has heard from nobody
 //	attempts JOB                         lists them
 //
@@ -52,7 +55,7 @@ func TestScripts(t *testing.T) {
 }
 
 func (r *rig) run(t *testing.T, c command, body string) {
-	host, job := api.HostID(c.subject()), api.JobID(c.subject())
+	host, job := api.HostID(c.subject()), api.JobID(r.idOf(c.subject()))
 	switch c.verb {
 	case "join":
 		cpus := c.count("cpus", 2)
@@ -87,6 +90,17 @@ func (r *rig) run(t *testing.T, c command, body string) {
 		decide(r, SetTenant{Name: api.DefaultTenant, Quota: api.Share{Work: c.cpu("work"), Memory: c.size("memory"), Queued: c.count("queued", 0)}})
 	case "submit":
 		r.submit(c.submission(), c.spec(r.now, body))
+	case "schedule", "update":
+		r.schedule(c.verb == "update", c.submission(), api.ScheduleSpec{
+			Name: c.subject(), Due: "@every " + c.text("every"), Window: api.Seconds(c.duration("window").Seconds()), Job: c.spec(r.now, body),
+		})
+	case "pause":
+		decide(r, PauseSchedule{Tenant: api.DefaultTenant, Name: c.subject()})
+	case "unpause":
+		r.story.verdict(decide(r, ResumeSchedule{Tenant: api.DefaultTenant, Name: c.subject()}))
+	case "halt":
+		r.now = r.now.Add(parse(t, time.ParseDuration, c.subject()))
+		r.elect(r.scheduler.Freeze())
 	case "lease":
 		spec := api.LeaseSpec{Terms: api.Terms{Rate: cmp.Or(c.rate("rate"), 1)}, End: r.now.Add(c.duration("for"))}
 		r.story.verdict(decide(r, CreateLease{Submission: c.submission(), Spec: spec}))
@@ -178,7 +192,7 @@ func (c command) submission() model.Submission {
 
 func (c command) spec(now time.Time, stages string) api.JobSpec {
 	spec := api.JobSpec{
-		Name: c.text("name"), Duration: api.Seconds(c.duration("duration").Seconds()), Memory: c.size("memory"), Retries: new(c.count("retries", 1)),
+		Name: c.text("name"), Duration: api.Seconds(c.duration("duration").Seconds()), CPUs: c.count("cpus", 0), Memory: c.size("memory"), Retries: new(c.count("retries", 1)),
 		OnLate: api.OnLate(c.text("on-late")), OnFail: api.OnFail(c.text("on-fail")),
 	}
 	if c.has("deadline") {

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ type story struct {
 	text  strings.Builder
 
 	lastMove model.Move
+	runs     map[api.JobID]string // what it calls those of schedules
 }
 
 func (s *story) say(format string, args ...any) {
@@ -30,7 +32,11 @@ func (s *story) say(format string, args ...any) {
 
 func (s *story) take() string {
 	defer s.text.Reset()
-	return s.text.String()
+	text := s.text.String()
+	for id, run := range s.runs {
+		text = strings.ReplaceAll(text, string(id), run)
+	}
+	return text
 }
 
 func clock(t time.Time) string { return t.Round(time.Second).Format(time.TimeOnly) }
@@ -39,6 +45,8 @@ func name(id model.AttemptID) string { return fmt.Sprintf("%s#%d", id.Series, id
 
 func (s *story) verdict(v Verdict) {
 	switch {
+	case v.Accepted && v.ID == "":
+		s.say("accepted: %s", v.Reason)
 	case v.Accepted:
 		s.say("accepted as %s", v.ID)
 	case v.Provisional:
@@ -66,8 +74,16 @@ func (s *story) tell(ops []state.Op) {
 			s.checkpoint(op)
 		case state.Host:
 			s.host(op)
+		case *state.Schedule:
+			s.schedule(op.Key(), op.ScheduleStatus)
+		case state.SetScheduleStatus:
+			s.schedule(op.Key, op.ScheduleStatus)
+		case state.ScheduledRun:
+			if op.Job != "" && op.State == "" {
+				s.runs[op.Job] = fmt.Sprintf("%s-%d", op.Schedule, len(s.runs)+1)
+			}
 		case *state.Event:
-			s.say("event for %s: %s", op.Job, strings.TrimSuffix(string(op.Kind)+", "+op.Detail, ", "))
+			s.say("event for %s: %s", cmp.Or(string(op.Job), op.Schedule), strings.TrimSuffix(string(op.Kind)+", "+op.Detail, ", "))
 		}
 		s.state.Apply(op)
 	}
@@ -148,6 +164,16 @@ func (s *story) reserve(a *model.Attempt, r model.Reservation) {
 func (s *story) status(job *model.Job, status model.Status) {
 	if status.State != job.State && !status.State.Final() {
 		s.say("job %s is %s", job.ID, status.State)
+	}
+}
+
+func (s *story) schedule(key string, status state.ScheduleStatus) {
+	_, name, _ := strings.Cut(key, "\x00")
+	switch before := cmp.Or(s.state.Schedules.Get(key), &state.Schedule{}); {
+	case status.Paused && !before.Paused:
+		s.say("%s is paused", name)
+	case before.Share() != status.Share() || !slices.Equal(before.Hosts(), status.Hosts()):
+		s.say("%s has room for %s on %s, next due at %s", name, status.Share().Work, status.Hosts(), clock(status.Next))
 	}
 }
 

@@ -77,25 +77,34 @@ func (e Submit) decide(s *step) (Verdict, error) {
 	if _, exists := s.Tenant(job.Tenant); !exists {
 		return Verdict{}, reject.NotFound("tenant", job.Tenant)
 	}
+	if err := s.useCurrentData(e.Draft); err != nil {
+		return Verdict{}, err
+	}
 	if v, excess := s.holdBack(job.Tenant, e.work(), e.Demands[0], e.Again); excess {
 		return v, nil
 	}
 	v, g := s.admit(e.Draft)
 	if !v.Accepted {
+		s.notifyRefusal(job, v)
 		return v, nil
 	}
+	s.accept(g, v.Placement)
+	audit(s, "job.submit", job.ID)
+	v.ID, v.Forecast = job.ID, job.Forecast
+	return v, nil
+}
+
+// accept stores a new job, as its graph has been planned.
+func (s *step) accept(g *graph, placement *api.Placement) {
+	job := g.job
 	job.Order, job.At = s.nextVersion(), s.now
 	job.State, job.Done = api.Queued, make([]model.StageDone, len(job.Stages))
 	if job.Steered() {
-		v.Forecast = s.forecast(g)
-		job.Placement, job.Forecast = v.Placement, v.Forecast
+		job.Placement, job.Forecast = placement, s.forecast(g)
 	}
 	s.apply(state.AddJob{Job: job})
 	s.carryOut(g)
 	s.watchDeadline(job)
-	audit(s, "job.submit", job.ID)
-	v.ID = job.ID
-	return v, nil
 }
 
 // Plan asks what Submit would decide, and reserves nothing.

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/pacer-vm/pacer/api"
@@ -28,7 +30,7 @@ func (e SetTenant) decide(s *step) (None, error) {
 	return None{}, nil
 }
 
-// RemoveTenant removes a tenant with its jobs, images and runs, and revokes its tokens. It answers with what it was.
+// RemoveTenant removes a tenant with all that is its, and revokes its tokens. It answers with what it was.
 type RemoveTenant struct{ Name string }
 
 func (e RemoveTenant) decide(s *step) (state.Tenant, error) {
@@ -82,11 +84,31 @@ func (s *step) erase(removal state.Removal) (usage []state.Day) {
 			ops, usage = append(ops, state.Delete{Table: state.Days, Key: day.Key()}), append(usage, day)
 		}
 	}
-	for image := range s.ImagesOf(name) {
-		ops = append(ops, state.Delete{Table: state.Images, Key: image.Key()})
+	for event := range s.EventsOf("") {
+		if event.Tenant == name {
+			ops = append(ops, state.Delete{Table: state.Events, Key: event.ID})
+		}
 	}
+	for _, sch := range slices.Collect(state.Of(&s.Schedules, name)) {
+		s.deleteSchedule(sch)
+	}
+	ops = slices.Concat(ops,
+		deletions(&s.Images, state.Images, name, state.Image.Key),
+		deletions(&s.DataNames, state.DataNames, name, state.DataName.Key),
+		deletions(&s.DataSets, state.DataSets, name, func(d *state.DataSet) string { return state.DataKey(d.DataSet) }),
+		deletions(&s.Secrets, state.Secrets, name, state.Secret.Key),
+		deletions(&s.Notifications, state.Notifications, name, (*state.Notification).Key),
+	)
 	s.apply(append(ops, state.Delete{Table: state.Tenants, Key: name}, removal)...)
 	return usage
+}
+
+// deletions returns those of all a tenant's records in a table.
+func deletions[Record any](table *state.Table[string, Record], name state.TableName, tenant string, key func(Record) string) (ops []state.Op) {
+	for record := range state.Of(table, tenant) {
+		ops = append(ops, state.Delete{Table: name, Key: key(record)})
+	}
+	return ops
 }
 
 // CreateToken stores a token whose secret has a hash.

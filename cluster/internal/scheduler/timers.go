@@ -12,7 +12,7 @@ import (
 // and passes it to Step, so time passing costs nothing unless something is due.
 type Timer struct {
 	Kind TimerKind
-	ID   string // of the job, the lease or the host that it is about
+	ID   string // of the job, the lease or the host that it is about, or the key of the schedule
 }
 
 // TimerKind is what is due. Those that are due together come in this order.
@@ -23,6 +23,8 @@ const (
 	JobDeadline TimerKind = iota
 	LeaseEnd
 	LostHost // a lost host's attempts that could not be tried again have had their time
+	Review   // a schedule's room is looked at
+	OpenRun  // its next run may start
 	Steer    // a job of several tasks is looked at afresh
 	Release  // its tasks whose inputs are all there are let go; Steer does that too
 	Dispatch // the attempts that have no host are offered one
@@ -37,6 +39,10 @@ func (t Timer) decide(s *step) (None, error) {
 		s.passEnd(s.Leases.Get(id))
 	case LostHost:
 		s.giveUpOn(s.Hosts.Get(api.HostID(t.ID)))
+	case Review:
+		s.review(s.Schedules.Get(t.ID))
+	case OpenRun:
+		s.openRun(s.Schedules.Get(t.ID))
 	case Steer:
 		s.steer(s.Jobs.Get(id))
 	case Release:

@@ -19,11 +19,14 @@ type indexes struct {
 	queue       int
 	ended       Table[string, Ended] // by tenant, and then the earliest first
 	undeleted   Table[string, *Checkpoint]
+	dataReaders Table[string, *model.Job] // by tenant: the unfinished jobs that have data sets
+	bookings    Table[string, time.Time]  // by host and schedule: when that next needs its CPU
 }
 
 func (x *indexes) forkIndexes() indexes {
 	return indexes{
 		x.byOrder.fork(), x.byKey.fork(), x.placed.fork(), x.eventsByJob.fork(), x.tallies.fork(), x.queue, x.ended.fork(), x.undeleted.fork(),
+		x.dataReaders.fork(), x.bookings.fork(),
 	}
 }
 
@@ -50,10 +53,25 @@ func (e Ended) key() string { return e.At.Format("20060102150405.000000000") + s
 
 // tally adds up what a tenant has.
 type tally struct {
-	work               int64 // in milliseconds, which unlike floats add and subtract exactly
-	memory             api.Bytes
+	used, booked       amount // the second by its schedules alone
 	queued, unfinished int
 	endedWeight        int
+
+	schedules, notifications int
+}
+
+type amount struct {
+	work   int64 // in milliseconds, which unlike floats add and subtract exactly
+	memory api.Bytes
+}
+
+func (a *amount) add(share api.Share, sign int) {
+	a.work += int64(sign) * int64(share.Work*1000)
+	a.memory += api.Bytes(sign) * share.Memory
+}
+
+func (a amount) share(queued int) api.Share {
+	return api.Share{Work: api.CPUTime(a.work) / 1000, Memory: a.memory, Queued: queued}
 }
 
 func (s *State) recount(tenant string, change func(*tally)) {
@@ -70,12 +88,20 @@ func (s *State) recount(tenant string, change func(*tally)) {
 func (s *State) indexJob(before, after *model.Job) {
 	if before != nil {
 		s.indexSubmission(before.Submission, before.State, func() Ended { return endOf(before) }, -1)
+		s.indexReader(before, -1)
 	}
 	if after != nil {
 		s.indexSubmission(after.Submission, after.State, func() Ended { return endOf(after) }, +1)
+		s.indexReader(after, +1)
 		s.byOrder.put(after.Order, after)
 	} else if before != nil {
 		s.byOrder.delete(before.Order)
+	}
+}
+
+func (s *State) indexReader(job *model.Job, sign int) {
+	if len(job.Data) > 0 && !job.State.Final() {
+		include(&s.dataReaders, keyOf(job.Tenant, string(job.ID)), job, sign)
 	}
 }
 
@@ -160,11 +186,7 @@ func (s *State) countAttempt(a *model.Attempt, sign int) {
 	if a.Waiting() || a.Held && a.BestEffort() {
 		s.queue += sign
 	}
-	share := a.Share()
-	s.recount(a.Tenant, func(t *tally) {
-		t.work += int64(sign) * int64(share.Work*1000)
-		t.memory += api.Bytes(sign) * share.Memory
-	})
+	s.recount(a.Tenant, func(t *tally) { t.used.add(a.Share(), sign) })
 }
 
 // place puts an attempt on a host or, if a is nil, takes it off.

@@ -102,6 +102,13 @@ const (
 	Events      TableName = "events"
 	Days        TableName = "days"
 	Audit       TableName = "audit"
+
+	Schedules     TableName = "schedules" // with their runs
+	ScheduledRuns TableName = "scheduled_runs"
+	DataSets      TableName = "data_sets"
+	DataNames     TableName = "data_names"
+	Secrets       TableName = "secrets"
+	Notifications TableName = "notifications"
 )
 
 // Delete deletes a record, if it is there.
@@ -132,6 +139,18 @@ func (op Delete) apply(s *State) {
 		s.Days.delete(op.Key)
 	case Audit:
 		s.Audit.delete(op.Key)
+	case Schedules:
+		s.deleteSchedule(op.Key)
+	case ScheduledRuns:
+		s.ScheduledRuns.delete(op.Key)
+	case DataSets:
+		s.DataSets.delete(op.Key)
+	case DataNames:
+		s.DataNames.delete(op.Key)
+	case Secrets:
+		s.Secrets.delete(op.Key)
+	case Notifications:
+		s.deleteNotification(op.Key)
 	}
 }
 

@@ -125,7 +125,7 @@ func (v *View) Tenant(name string) (Tenant, bool) {
 // Used returns what counts against a tenant's quota.
 func (v *View) Used(tenant string) api.Share {
 	t := v.tallies.Get(tenant)
-	return api.Share{Work: api.CPUTime(t.work) / 1000, Memory: t.memory, Queued: t.queued}
+	return t.used.share(t.queued)
 }
 
 // Unfinished returns how many of a tenant's jobs and leases have not ended.
@@ -141,9 +141,6 @@ func (v *View) Identity(tenant string) string {
 
 // Image returns a tenant's image.
 func (v *View) Image(tenant, name string) (Image, bool) { return v.Images.Find(keyOf(tenant, name)) }
-
-// ImagesOf yields a tenant's images, by name.
-func (v *View) ImagesOf(tenant string) iter.Seq[Image] { return Prefixed(&v.Images, keyOf(tenant, "")) }
 
 // EventsOf yields a job's events, in order.
 func (v *View) EventsOf(job api.JobID) iter.Seq[*Event] {
@@ -201,6 +198,16 @@ func (v *View) VisitBlobs(visit func(tenant string, blob api.Blob)) {
 	}
 	for image := range v.Images.All() {
 		visit(image.Tenant, image.Root.Blob)
+	}
+	for sch := range v.Schedules.All() {
+		for _, file := range sch.Spec.Job.AllInputs() {
+			visit(sch.Tenant, file.Blob)
+		}
+	}
+	for d := range v.DataSets.All() {
+		for _, piece := range d.Pieces {
+			visit(d.Tenant, piece.Blob)
+		}
 	}
 	for c := range v.Checkpoints.All() {
 		for i := 0; i < len(c.Blobs) && !c.Obsolete; i++ {

@@ -168,14 +168,15 @@ func (o Outage) Key() string { return o.Down.Format("20060102150405 ") + o.Host 
 
 func (o Outage) apply(s *State) { s.Outages.put(o.Key(), o) }
 
-// Event is news of a job.
+// Event is news of a job, or with none of a schedule.
 type Event struct {
-	ID     string        `json:"id"`
-	At     time.Time     `json:"at"`
-	Kind   api.EventKind `json:"kind"`
-	Job    api.JobID     `json:"job"`
-	Tenant string        `json:"tenant"`
-	Detail string        `json:"detail,omitempty"`
+	ID       string        `json:"id"`
+	At       time.Time     `json:"at"`
+	Kind     api.EventKind `json:"kind"`
+	Job      api.JobID     `json:"job"`
+	Schedule string        `json:"schedule,omitempty"`
+	Tenant   string        `json:"tenant"`
+	Detail   string        `json:"detail,omitempty"`
 }
 
 func (e *Event) jobKey() string { return keyOf(string(e.Job), e.ID) }

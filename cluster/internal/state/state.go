@@ -24,6 +24,13 @@ type View struct {
 	Attempts    Table[api.JobID, []*model.Attempt] // by series, and then by number
 	Checkpoints Table[string, *Checkpoint]
 
+	Schedules     Table[string, *Schedule]
+	ScheduledRuns Table[string, ScheduledRun]
+	DataSets      Table[string, *DataSet]
+	DataNames     Table[string, DataName]
+	Secrets       Table[string, Secret]
+	Notifications Table[string, *Notification]
+
 	Hosts     Table[api.HostID, Host]
 	Tokens    Table[string, Token]
 	Tenants   Table[string, Tenant]
@@ -53,6 +60,8 @@ func (v *View) Fork() *State {
 	return &State{View{
 		Version: v.Version, Restoring: slices.Clip(v.Restoring),
 		Jobs: v.Jobs.fork(), Leases: v.Leases.fork(), Attempts: v.Attempts.fork(), Checkpoints: v.Checkpoints.fork(),
+		Schedules: v.Schedules.fork(), ScheduledRuns: v.ScheduledRuns.fork(), DataSets: v.DataSets.fork(), DataNames: v.DataNames.fork(),
+		Secrets: v.Secrets.fork(), Notifications: v.Notifications.fork(),
 		Hosts: v.Hosts.fork(), Tokens: v.Tokens.fork(), Tenants: v.Tenants.fork(), Removals: v.Removals.fork(),
 		Images: v.Images.fork(), Histories: v.Histories.fork(), Runs: v.Runs.fork(), Outages: v.Outages.fork(),
 		Events: v.Events.fork(), Days: v.Days.fork(), Audit: v.Audit.fork(),
@@ -105,6 +114,8 @@ func (v *View) Ops() iter.Seq[Op] {
 			each(attempts, func(a *model.Attempt) bool { return yield(PutAttempt{a}) }) &&
 			puts(&v.Checkpoints, yield) && puts(&v.Hosts, yield) && puts(&v.Tokens, yield) && puts(&v.Tenants, yield) && puts(&v.Removals, yield) &&
 			puts(&v.Images, yield) && puts(&v.Histories, yield) && puts(&v.Runs, yield) && puts(&v.Outages, yield) &&
+			puts(&v.Schedules, yield) && puts(&v.ScheduledRuns, yield) && puts(&v.DataSets, yield) && puts(&v.DataNames, yield) &&
+			puts(&v.Secrets, yield) && puts(&v.Notifications, yield) &&
 			puts(&v.Events, yield) && puts(&v.Days, yield) && puts(&v.Audit, yield) &&
 			each(slices.Values(v.Restoring), func(data []byte) bool { return yield(RestorePart{Data: data}) })
 	}

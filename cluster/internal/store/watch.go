@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pacer-vm/pacer/api"
@@ -55,8 +56,19 @@ func (s *Store) notify(before *state.View, b Batch) {
 			}
 		}
 	}
+	wakeBooked := func(schedule string) {
+		for _, sch := range []*state.Schedule{before.Schedules.Get(schedule), b.Result.Schedules.Get(schedule)} {
+			for _, host := range cmp.Or(sch, &state.Schedule{}).Hosts() {
+				wake(Topic{Host: host})
+			}
+		}
+	}
 	for _, op := range b.Ops {
 		switch op := op.(type) {
+		case *state.Schedule:
+			wakeBooked(op.Key())
+		case state.SetScheduleStatus:
+			wakeBooked(op.Key)
 		case state.SetStatus:
 			wake(Topic{Job: op.Job})
 		case state.PutLease:
@@ -71,6 +83,9 @@ func (s *Store) notify(before *state.View, b Batch) {
 		case state.Delete:
 			if op.Table == state.Attempts {
 				wakeHosts(model.AttemptID{Series: api.JobID(op.Key), Number: 1})
+			}
+			if op.Table == state.Schedules {
+				wakeBooked(op.Key)
 			}
 		case *state.Event:
 			wake(Topic{Events: true})

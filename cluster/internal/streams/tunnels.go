@@ -9,24 +9,24 @@ import (
 	"github.com/pacer-vm/pacer/api"
 )
 
-// Tunnels are where the two hosts of a move meet. The zero value is ready for use.
+// Tunnels are where two callers meet, to talk through the leader: the hosts of a move, or a tenant and a host. The zero value is ready for use.
 type Tunnels struct {
 	mu      sync.Mutex
-	waiting map[uint64]*tunnelEnd // by move
+	waiting map[uint64]*tunnelEnd // by what it is for
 }
 
-// tunnelEnd is a host that is waiting for the other.
+// tunnelEnd is a caller that is waiting for the other.
 type tunnelEnd struct {
-	host api.HostID
+	host api.HostID    // empty for a tenant
 	met  chan struct{} // closed once from and to are set
 	from io.ReadCloser
 	to   io.WriteCloser
 }
 
-// Meet waits for the other host of a move. It returns what that one writes, and where to write to it. The caller must close both.
-func (ts *Tunnels) Meet(ctx context.Context, move uint64, host api.HostID) (from io.ReadCloser, to io.WriteCloser, err error) {
+// Meet waits for the other caller that gives a number. It returns what that one writes, and where to write to it. The caller must close both.
+func (ts *Tunnels) Meet(ctx context.Context, number uint64, host api.HostID) (from io.ReadCloser, to io.WriteCloser, err error) {
 	own := &tunnelEnd{host: host, met: make(chan struct{})}
-	ts.arrive(move, own)
+	ts.arrive(number, own)
 	select {
 	case <-own.met:
 	case <-ctx.Done():
@@ -36,24 +36,24 @@ func (ts *Tunnels) Meet(ctx context.Context, move uint64, host api.HostID) (from
 	if own.from != nil {
 		return own.from, own.to, nil
 	}
-	if ts.waiting[move] == own {
-		delete(ts.waiting, move)
+	if ts.waiting[number] == own {
+		delete(ts.waiting, number)
 	}
-	return nil, nil, fmt.Errorf("the other host has not come: %w", api.ErrUnavailable)
+	return nil, nil, fmt.Errorf("the host has not called back: %w", api.ErrUnavailable)
 }
 
-func (ts *Tunnels) arrive(move uint64, own *tunnelEnd) {
+func (ts *Tunnels) arrive(number uint64, own *tunnelEnd) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if ts.waiting == nil {
 		ts.waiting = map[uint64]*tunnelEnd{}
 	}
-	other := ts.waiting[move]
+	other := ts.waiting[number]
 	if other == nil || other.host == own.host {
-		ts.waiting[move] = own
+		ts.waiting[number] = own
 		return
 	}
-	delete(ts.waiting, move)
+	delete(ts.waiting, number)
 	own.from, other.to = io.Pipe()
 	other.from, own.to = io.Pipe()
 	close(own.met)

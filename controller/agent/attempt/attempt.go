@@ -29,6 +29,9 @@ import (
 type Servers interface {
 	guestlink.ConsoleServer
 	Input(ctx context.Context, id api.JobID, blob api.Blob, w io.Writer) error
+	DataPieces(ctx context.Context, id api.JobID, disk api.Digest) ([]api.File, error)
+	Secrets(ctx context.Context, id api.JobID) (agentapi.Secrets, error)
+	AnswerExec(ctx context.Context, call agentapi.ExecCall) (io.ReadWriteCloser, error)
 	AppendLog(ctx context.Context, id agentapi.AttemptID, stream api.Stream, offset int64, data []byte) (int64, error)
 	Store(ctx context.Context, id api.JobID, content *io.SectionReader) (api.Blob, error)
 	Finish(ctx context.Context, r agentapi.Result) error
@@ -76,9 +79,11 @@ type Attempt struct {
 	dir  string
 	log  *slog.Logger
 
-	polls      chan chan<- struct{}         // asks for a sample, and says where to announce it
-	wantsCurve chan chan<- controller.Curve // asks the control loop, which owns the controller
-	wake       wait.Signal                  // current has changed
+	polls      chan chan<- struct{}             // asks for a sample, and says where to announce it
+	wantsCurve chan chan<- controller.Curve     // asks the control loop, which owns the controller
+	execs      chan uint64                      // the sessions of tenants who want to run a command
+	secrets    atomic.Pointer[agentapi.Secrets] // nil until they have been fetched
+	wake       wait.Signal                      // current has changed
 
 	agentCtx   context.Context // ends when the agent will wait no longer for its attempts
 	activeCtx  context.Context // ends when the state is no longer Active
@@ -110,6 +115,7 @@ func New(ctx context.Context, env *Env, r storage.Record) *Attempt {
 		ID: r.AttemptID, env: env, name: name, dir: storage.AttemptDir(env.Dir, name),
 		log:   env.Log.With("job", r.Job, "attempt", r.Number),
 		polls: make(chan chan<- struct{}, 1), wantsCurve: make(chan chan<- controller.Curve, 1), wake: wait.NewSignal(),
+		execs:    make(chan uint64, 8),
 		agentCtx: ctx, current: newSnapshot(r, initialState(r, guestRuns)), interrupt: func(error) {},
 	}
 	t.activeCtx, t.deactivate = context.WithCancel(ctx)

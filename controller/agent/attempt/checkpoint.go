@@ -112,6 +112,10 @@ func (v *supervisor) checkpoint(ctx context.Context, paid func(api.CPUTime)) {
 // takeCheckpoint returns the index, and the cost apart from QEMU's CPU time. A pause costs what the guest could have done in it.
 func (v *supervisor) takeCheckpoint(ctx context.Context, previous packs.Index) (taken checkpoints, err error) {
 	files := storage.CheckpointFiles(v.Snapshot().Assignment)
+	secrets, err := v.fetchSecrets(ctx)
+	if err != nil {
+		return taken, err
+	}
 	v.fixLimits()
 	pause, err := v.env.Libvirtd.Snapshot(ctx, v.name, files)
 	if err != nil {
@@ -130,7 +134,7 @@ func (v *supervisor) takeCheckpoint(ctx context.Context, previous packs.Index) (
 	}
 	var written packs.Written
 	taken.cost += cpuTimeOf(func() {
-		written, err = packs.Write(ctx, dir, files, previous, func(content *io.SectionReader) (blob api.Blob, err error) {
+		written, err = packs.Write(ctx, dir, files, previous, secrets.CheckpointKey, func(content *io.SectionReader) (blob api.Blob, err error) {
 			err = persist(ctx, func(ctx context.Context) (err error) {
 				blob, err = v.env.Servers.Store(ctx, v.ID.Job, content)
 				return err
@@ -184,7 +188,11 @@ func unrestored(number int, why error) error {
 // fetchCheckpoint writes the files that the attempt is resumed from.
 func (t *Attempt) fetchCheckpoint(dir string) error {
 	a := t.Snapshot().Assignment
-	err := storage.ReadCheckpoint(dir, a, func(blob api.Blob, to *os.File) error {
+	secrets, err := t.fetchSecrets(t.activeCtx)
+	if err != nil {
+		return err
+	}
+	err = storage.ReadCheckpoint(dir, a, secrets.CheckpointKey, func(blob api.Blob, to *os.File) error {
 		return retry.WhileTransient(t.activeCtx, func() error { return t.env.Servers.Input(t.activeCtx, t.ID.Job, blob, io.NewOffsetWriter(to, 0)) })
 	})
 	// A host that is short of disk is no fault of the checkpoint's.

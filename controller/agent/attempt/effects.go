@@ -61,6 +61,7 @@ func (t *Attempt) Run() {
 		var shipping sync.WaitGroup
 		defer shipping.Wait()
 		shipping.Go(func() { t.shipLiveLogs(t.activeCtx) })
+		shipping.Go(func() { t.serveExecs(t.activeCtx) })
 	}
 
 	for {
@@ -89,7 +90,7 @@ func (t *Attempt) perform(ctx context.Context, e effect) error {
 	case idle:
 		t.idle(ctx)
 	case prefetch:
-		t.prefetchImage(ctx)
+		t.prefetch(ctx)
 		t.idle(ctx)
 	case stage:
 		return t.stage(ctx)

@@ -1,10 +1,13 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"os"
 	"time"
 
 	"github.com/pacer-vm/pacer/api"
@@ -20,28 +23,65 @@ import (
 // A download goes by activeCtx and not by its effect's context. So an attempt that gains
 // or loses its memory in the middle of one does not have to begin it again.
 
-// prefetchImage gets the image ahead of the attempt's turn. If that fails, stage
+// prefetch gets the image and the data sets ahead of the attempt's turn. If that fails, stage
 // tries again and says why.
-func (t *Attempt) prefetchImage(ctx context.Context) {
+func (t *Attempt) prefetch(ctx context.Context) {
 	s := t.Snapshot()
-	if s.Root == nil {
+	if s.Root == nil && len(s.Data) == 0 {
 		return
 	}
 	t.storeIfDirty()
-	_ = retry.WhileTransient(ctx, func() error { return t.fetchImage(t.env.Clock.ToLocal(s.Reservation.Start)) })
+	needed := t.env.Clock.ToLocal(s.Reservation.Start)
+	if s.Root != nil {
+		_ = retry.WhileTransient(ctx, func() error { return t.fetchImage(needed) })
+	}
+	for _, disk := range s.Data {
+		_ = retry.WhileTransient(ctx, func() error { return t.fetchData(disk, needed) })
+	}
 }
 
 // fetchImage gets the attempt's image into the cache, for use at a time.
 func (t *Attempt) fetchImage(needed time.Time) error {
 	image := t.Snapshot().Root.Blob
-	return t.env.Images.Fetch(t.activeCtx, image, needed, func(w io.Writer) error {
+	return t.cache(image, needed, func(file *os.File) error { return t.env.Servers.Input(t.activeCtx, t.ID.Job, image, file) })
+}
+
+// fetchData does that for the disk of one of its data sets.
+func (t *Attempt) fetchData(disk api.Blob, needed time.Time) error {
+	return t.cache(disk, needed, func(file *os.File) error {
+		pieces, err := t.env.Servers.DataPieces(t.activeCtx, t.ID.Job, disk.Digest)
+		if err != nil {
+			return err
+		}
+		return storage.WriteData(t.activeCtx, file, pieces, func(ctx context.Context, piece api.Blob, w io.Writer) error {
+			return t.env.Servers.Input(ctx, t.ID.Job, piece, w)
+		})
+	})
+}
+
+func (t *Attempt) cache(blob api.Blob, needed time.Time, download func(*os.File) error) error {
+	return t.env.Images.Fetch(t.activeCtx, blob, needed, func(file *os.File) error {
 		began := time.Now()
-		err := t.env.Servers.Input(t.activeCtx, t.ID.Job, image, w)
+		err := download(file)
 		if err == nil {
-			t.env.Costs.ObserveStaging(image.Size, time.Since(began))
+			t.env.Costs.ObserveStaging(blob.Size, time.Since(began))
 		}
 		return err
 	})
+}
+
+// fetchSecrets gets any that the attempt has, unless that is done.
+func (t *Attempt) fetchSecrets(ctx context.Context) (agentapi.Secrets, error) {
+	if known := t.secrets.Load(); known != nil || len(t.Snapshot().Spec.Secrets) == 0 {
+		return *cmp.Or(known, &agentapi.Secrets{}), nil
+	}
+	secrets, err := t.env.Servers.Secrets(ctx, t.ID.Job)
+	if retry.Status(err) == http.StatusUnprocessableEntity {
+		return secrets, stoppedBecause(err.Error())
+	} else if err == nil {
+		t.secrets.Store(&secrets)
+	}
+	return secrets, err
 }
 
 // stage makes the guest's disks, and sees that libvirtd is there to start it. It waits out
@@ -80,6 +120,11 @@ func (t *Attempt) makeDisks() error {
 		return fmt.Errorf("making its disks: %w", err)
 	}
 	assignment := t.Snapshot().Assignment
+	if !assignment.Origin.Pending { // or they are not yet this host's to know
+		if _, err := t.fetchSecrets(t.activeCtx); err != nil {
+			return err
+		}
+	}
 	began := time.Now()
 	guest, err := storage.MakeDisks(t.activeCtx, dir, t.name, assignment, storage.Sources{
 		GuestBinary: t.env.GuestBinary,
@@ -87,6 +132,11 @@ func (t *Attempt) makeDisks() error {
 		Image: func(path string) error {
 			err := t.env.Images.Link(assignment.Root.Digest, path, func() error { return t.fetchImage(time.Now()) })
 			began = time.Now() // the image's download is measured on its own
+			return err
+		},
+		Data: func(disk api.Blob, path string) error {
+			err := t.env.Images.Link(disk.Digest, path, func() error { return t.fetchData(disk, time.Now()) })
+			began = time.Now()
 			return err
 		},
 	})

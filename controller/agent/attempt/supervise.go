@@ -43,10 +43,11 @@ type supervisor struct {
 	exitedAt    time.Time
 	usage       api.Usage // when the program ended
 
-	stopAskedAt  time.Time   // when the guest was last asked to stop
-	hold         *hold       // nil unless the state is Holding
-	boostedUntil time.Time   // until when it has CPU to obey an order, whatever the controller says
-	liftTimer    *time.Timer // for the end of its quota
+	secretsSentAt time.Time
+	stopAskedAt   time.Time   // when the guest was last asked to stop
+	hold          *hold       // nil unless the state is Holding
+	boostedUntil  time.Time   // until when it has CPU to obey an order, whatever the controller says
+	liftTimer     *time.Timer // for the end of its quota
 
 	background     background
 	limitsFixed    atomic.Bool // see fixLimits
@@ -176,10 +177,28 @@ func (v *supervisor) step(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	v.sendSecrets(ctx)
 	v.askToStop()
 	v.actuate()
 	v.storeIfDirty()
 	return nil
+}
+
+// sendSecrets sends them every second until the program has started. After a restart the agent must first fetch them again.
+func (v *supervisor) sendSecrets(ctx context.Context) {
+	s := v.Snapshot()
+	if len(s.Spec.Secrets) == 0 || !s.StartedAt.IsZero() || time.Since(v.secretsSentAt) < time.Second {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	secrets, _ := v.fetchSecrets(ctx) // with none the guest is in the end given up on, as one that did not boot
+	var order protocol.Order
+	for _, variable := range secrets.Env {
+		order.Secrets = append(order.Secrets, []byte(variable))
+	}
+	v.link.Send(order)
+	v.secretsSentAt = time.Now()
 }
 
 // askToStop asks every second, since a guest that is still booting may not hear.

@@ -19,6 +19,7 @@ type host struct {
 	dir   string
 	blobs map[api.Digest][]byte
 	last  Written
+	key   Key
 }
 
 const name = "memory"
@@ -35,7 +36,7 @@ func (h *host) check(err error) {
 }
 
 func (h *host) write() Written {
-	written, err := Write(h.Context(), h.dir, []string{name}, h.last.Index, func(content *io.SectionReader) (api.Blob, error) {
+	written, err := Write(h.Context(), h.dir, []string{name}, h.last.Index, h.key, func(content *io.SectionReader) (api.Blob, error) {
 		var stored bytes.Buffer
 		blob, err := api.CopyBlob(&stored, content)
 		h.blobs[blob.Digest] = stored.Bytes()
@@ -49,7 +50,7 @@ func (h *host) write() Written {
 // read fetches only what the last checkpoint says that it needs.
 func (h *host) read(limits map[string]api.Bytes) ([]byte, error) {
 	dir := h.TempDir()
-	err := Read(dir, h.last.Manifest, limits, func(blob api.Blob, to *os.File) error {
+	err := Read(dir, h.last.Manifest, limits, h.key, func(blob api.Blob, to *os.File) error {
 		if blob != h.last.Manifest && !slices.Contains(h.last.Packs, blob) {
 			return os.ErrNotExist
 		}
@@ -143,6 +144,18 @@ func TestAPieceMustLieWithinItsFileAndNameAPack(t *testing.T) {
 		m := manifest{Version: manifestVersion, Packs: make([]api.Blob, 1), Files: []file{{Name: name, Size: 100, Pieces: []piece{p}}}}
 		if m.check(map[string]api.Bytes{name: 100}) == nil {
 			t.Errorf("%+v passes", p)
+		}
+	}
+}
+
+func TestAKeyLeavesNothingInClear(t *testing.T) {
+	content := noise(1, 1<<20) // which compression leaves as it is
+	for _, key := range []Key{nil, noise(2, 32)} {
+		h := newHost(t)
+		h.key = key
+		pack := h.blobs[h.roundTrip(content).Packs[0].Digest]
+		if inClear := bytes.Contains(pack, content[1000:1032]); inClear != (key == nil) {
+			t.Errorf("with the key %x, its content is in clear: %t", key, inClear)
 		}
 	}
 }

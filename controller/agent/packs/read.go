@@ -15,8 +15,8 @@ import (
 
 // Read writes a checkpoint's files in a directory. Another host may have made it, so it must have just
 // the files that are named in limits, and none larger than that says.
-func Read(dir string, blob api.Blob, limits map[string]api.Bytes, fetch Fetch) error {
-	r := reader{fetch: fetch}
+func Read(dir string, blob api.Blob, limits map[string]api.Bytes, key Key, fetch Fetch) error {
+	r := reader{key: key, fetch: fetch}
 	defer r.close()
 	if err := r.open(dir); err != nil {
 		return err
@@ -69,6 +69,7 @@ func (m manifest) check(limits map[string]api.Bytes) error {
 
 // reader is one call of Read.
 type reader struct {
+	key           Key
 	fetch         Fetch
 	packed, plain *os.File // the latest blob
 	files         []*os.File
@@ -96,7 +97,11 @@ func (r *reader) unpack(blob api.Blob, limit api.Bytes) error {
 	if err := r.fetch(blob, r.packed); err != nil {
 		return err
 	}
-	content, err := zstd.NewReader(io.NewSectionReader(r.packed, 0, int64(blob.Size)), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(16<<20))
+	compressed, err := r.key.decrypting(io.NewSectionReader(r.packed, 0, int64(blob.Size)))
+	if err != nil {
+		return err
+	}
+	content, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(16<<20))
 	if err != nil {
 		return err
 	}

@@ -51,6 +51,7 @@ type Written struct {
 
 // writer is one call of Write.
 type writer struct {
+	key      Key
 	store    Store
 	previous Index
 	written  Written
@@ -65,7 +66,7 @@ type writer struct {
 }
 
 // Write stores some files of a directory, but for the chunks that the previous checkpoint has.
-func Write(ctx context.Context, dir string, names []string, previous Index, store Store) (Written, error) {
+func Write(ctx context.Context, dir string, names []string, previous Index, key Key, store Store) (Written, error) {
 	spool, err := tempFile(dir)
 	if err != nil {
 		return Written{}, err
@@ -76,7 +77,7 @@ func Write(ctx context.Context, dir string, names []string, previous Index, stor
 		return Written{}, err
 	}
 	w := writer{
-		store: store, previous: previous, written: Written{Index: Index{}},
+		key: key, store: store, previous: previous, written: Written{Index: Index{}},
 		number: map[*pack]int{}, used: map[*pack]int64{}, spool: spool, compressor: compressor,
 	}
 	m := manifest{Version: manifestVersion}
@@ -178,7 +179,9 @@ func (w *writer) place(chunk []byte) (where place, err error) {
 func (w *writer) addToPack(chunk []byte) (place, error) {
 	if w.filling == nil {
 		w.filling = new(pack)
-		w.compressor.Reset(w.spool)
+		if err := w.beginBlob(); err != nil {
+			return place{pack: w.filling}, err
+		}
 	}
 	where := place{w.filling, w.filling.size}
 	w.filling.size += int64(len(chunk))
@@ -198,11 +201,19 @@ func (w *writer) storePack() (err error) {
 }
 
 func (w *writer) storeManifest(m manifest) (err error) {
-	w.compressor.Reset(w.spool)
+	if err := w.beginBlob(); err != nil {
+		return err
+	}
 	if err := json.NewEncoder(w.compressor).Encode(m); err != nil {
 		return err
 	}
 	w.written.Manifest, err = w.storeSpool()
+	return err
+}
+
+func (w *writer) beginBlob() error {
+	to, err := w.key.encrypting(w.spool)
+	w.compressor.Reset(to)
 	return err
 }
 

@@ -44,7 +44,7 @@ func OutboxUsed(dir string) (bool, error) {
 }
 
 // ReadCheckpoint writes the files of an attempt's checkpoint over the disks that MakeDisks has made.
-func ReadCheckpoint(dir string, a agentapi.Assignment, fetch packs.Fetch) error {
+func ReadCheckpoint(dir string, a agentapi.Assignment, key packs.Key, fetch packs.Fetch) error {
 	scratch, err := os.Stat(filepath.Join(dir, ScratchFile))
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func ReadCheckpoint(dir string, a agentapi.Assignment, fetch packs.Fetch) error 
 	if a.OwnKernel() {
 		limits[SeedFile], limits[overlayFile] = MaxSeed, 2*(api.MaxDiskBytes+a.Spec.ScratchSize())
 	}
-	if err := packs.Read(dir, a.Origin.Manifest, limits, fetch); err != nil || !a.OwnKernel() {
+	if err := packs.Read(dir, a.Origin.Manifest, limits, key, fetch); err != nil || !a.OwnKernel() {
 		return err
 	}
 	file, overlay, err := OpenWhole(filepath.Join(dir, overlayFile))

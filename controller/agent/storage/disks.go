@@ -39,7 +39,8 @@ var LaunchLimits = hypervisor.Limits{Shares: 1000}
 type Sources struct {
 	GuestBinary string // the path of pacer-guest
 	Input       func(api.Blob, io.Writer) error
-	Image       func(path string) error // puts the image there
+	Image       func(path string) error                // puts the image there
+	Data        func(disk api.Blob, path string) error // and likewise the disk of a data set
 }
 
 // MakeDisks writes a guest's disks in dir, and returns the guest that uses them. A guest that is carried on
@@ -47,7 +48,7 @@ type Sources struct {
 func MakeDisks(ctx context.Context, dir, name string, a agentapi.Assignment, from Sources) (hypervisor.Spec, error) {
 	spec := hypervisor.Spec{
 		Name: name, Identity: string(a.Job), Platform: a.Origin.Platform, CPUs: a.Spec.CPUs, Memory: a.Spec.Memory, Limits: LaunchLimits, Network: a.Spec.Network, Tenant: a.Tenant,
-		Ports: []string{protocol.ControlPort, protocol.LogPort}, OwnKernel: a.OwnKernel(), MayReboot: a.OwnKernel() && a.Lease != nil,
+		Ports: []string{protocol.ControlPort, protocol.LogPort, protocol.ExecPort}, OwnKernel: a.OwnKernel(), MayReboot: a.OwnKernel() && a.Lease != nil,
 	}
 	if a.Root != nil {
 		root, err := makeRoot(ctx, dir, a, from)
@@ -55,6 +56,13 @@ func MakeDisks(ctx context.Context, dir, name string, a agentapi.Assignment, fro
 			return spec, err
 		}
 		spec.Disks = root
+	}
+	for i, disk := range a.Data {
+		file := fmt.Sprint("data", i)
+		if err := from.Data(disk, filepath.Join(dir, file)); err != nil {
+			return spec, fmt.Errorf("fetching data set %s: %w", a.Spec.Data[i].Name, err)
+		}
+		spec.Disks = append(spec.Disks, hypervisor.Disk{File: file, Serial: fmt.Sprint(protocol.DataDisk, i), ReadOnly: true})
 	}
 	var inputs []vmimages.Input
 	for _, f := range a.Spec.Inputs {
@@ -133,6 +141,10 @@ func taskOf(a agentapi.Assignment) protocol.Task {
 		Command: image.Argv(spec), Env: slices.Clone(image.Env), Outputs: spec.Outputs,
 		ProgressInput: spec.Progress.Input(), ProgressRegex: spec.Progress.Regex(),
 		Network: spec.Network != "", Lease: a.Lease != nil, Stdin: spec.Stdin != "", CopyLinks: isPartitioned(spec),
+		Secrets: len(spec.Secrets) > 0,
+	}
+	for _, m := range spec.Data {
+		task.Data = append(task.Data, m.Target())
 	}
 	if a.Root != nil && !a.OwnKernel() {
 		task.Container = &protocol.Container{User: image.User, WorkingDir: image.WorkingDir, StopSignal: image.StopSignal}

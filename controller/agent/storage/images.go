@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -22,7 +21,7 @@ import (
 
 var errNoRoom = errors.New("the image cache is full of images that are needed sooner")
 
-// ImageCache is the host's copies of images. A file has its digest for a name
+// ImageCache is the host's copies of images, and the disks of data sets. A file has its digest for a name
 // only once that has been verified. A guest gets a hard link, so an image can be
 // evicted from under it.
 type ImageCache struct {
@@ -62,8 +61,8 @@ func (c *ImageCache) path(digest api.Digest) string {
 }
 
 // Fetch returns when an image that is needed at a time is here. download must
-// fail unless it has written that very blob.
-func (c *ImageCache) Fetch(ctx context.Context, image api.Blob, needed time.Time, download func(io.Writer) error) error {
+// fail unless it has written the very content that the digest names.
+func (c *ImageCache) Fetch(ctx context.Context, image api.Blob, needed time.Time, download func(*os.File) error) error {
 	for {
 		entry, arriving, err := c.claim(image, needed)
 		switch {
@@ -100,10 +99,10 @@ func (c *ImageCache) claim(image api.Blob, needed time.Time) (*cachedImage, <-ch
 	return c.entries[image.Digest], nil, nil
 }
 
-func (c *ImageCache) fill(digest api.Digest, entry *cachedImage, download func(io.Writer) error) error {
+func (c *ImageCache) fill(digest api.Digest, entry *cachedImage, download func(*os.File) error) error {
 	file, err := renameio.NewPendingFile(c.path(digest), renameio.WithTempDir(c.dir), renameio.WithStaticPermissions(0o400))
 	if err == nil {
-		if err = download(file); err == nil {
+		if err = download(file.File); err == nil {
 			err = file.CloseAtomicallyReplace()
 		}
 		err = errors.Join(err, file.Cleanup())

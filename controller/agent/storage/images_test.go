@@ -27,7 +27,7 @@ func TestFetchingAheadEvictsNothingThatIsNeededSooner(t *testing.T) {
 	cache := newCache(t)
 	soon, late := imageOf("a", 600*api.KiB), imageOf("b", 600*api.KiB)
 	fetch := func(image api.Blob, in time.Duration) error {
-		return cache.Fetch(t.Context(), image, time.Now().Add(in), func(io.Writer) error { return nil })
+		return cache.Fetch(t.Context(), image, time.Now().Add(in), func(*os.File) error { return nil })
 	}
 	if first, second := fetch(soon, time.Minute), fetch(late, time.Hour); first != nil || !errors.Is(second, errNoRoom) {
 		t.Errorf("got %v, and then %v", first, second)
@@ -40,7 +40,7 @@ func TestFetchingAheadEvictsNothingThatIsNeededSooner(t *testing.T) {
 func TestAFetchThatFailsLeavesNothing(t *testing.T) {
 	cache := newCache(t)
 	damaged := errors.New("damaged")
-	err := cache.Fetch(t.Context(), imageOf("a", api.KiB), time.Now(), func(w io.Writer) error {
+	err := cache.Fetch(t.Context(), imageOf("a", api.KiB), time.Now(), func(w *os.File) error {
 		_, _ = io.WriteString(w, "other")
 		return damaged
 	})

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/pacer-vm/pacer/vmimages"
 )
 
 const isolatedMark = "PACER_ISOLATED"
@@ -20,6 +22,9 @@ func Isolated[T testing.TB](t T, body func(T)) {
 		Run(t, "ip", "link", "set", "lo", "up")
 		body(t)
 		return
+	}
+	if err := vmimages.FetchKernel(t.Context(), vmimages.CacheDir()); err != nil { // while there is still a network
+		t.Fatal(err)
 	}
 	itself := "^" + regexp.QuoteMeta(t.Name()) + "$"
 	args := []string{"-test.run=^$", "-test.bench=" + itself, "-test.benchtime=1x"}

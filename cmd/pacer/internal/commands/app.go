@@ -74,7 +74,8 @@ func (s *session) app() *cli.App {
 		Name:  "pacer",
 		Usage: "run jobs in virtual machines, and finish them on time",
 		Commands: []*cli.Command{
-			s.runCommand(), s.planCommand(), s.jobCommand(), s.topCommand(), s.eventsCommand(), s.leaseCommand(), s.imageCommand(), s.hostCommand(),
+			s.runCommand(), s.planCommand(), s.jobCommand(), s.scheduleCommand(), s.topCommand(), s.eventsCommand(), s.leaseCommand(),
+			s.imageCommand(), s.dataCommand(), s.secretCommand(), s.notifyCommand(), s.hostCommand(),
 			s.clusterCommand(), s.tenantCommand(), s.tokenCommand(), s.auditCommand(), s.historyCommand(), s.simulateCommand(),
 			s.devCommand(), s.serverCommand(), s.agentCommand(), s.doctorCommand(), s.completionCommand(), s.versionCommand(),
 		},

@@ -11,8 +11,23 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// commandArgs is the ArgsUsage of commands whose arguments are a tenant's own.
+// commandArgs ends the ArgsUsage of commands whose last arguments are a tenant's own.
 const commandArgs = "-- COMMAND..."
+
+// operandsOf returns the names of a command's own arguments, and whether a tenant's follow them.
+func operandsOf(c *cli.Command) (names []string, takesCommand bool) {
+	if c == nil {
+		return nil, false
+	}
+	own, takesCommand := strings.CutSuffix(c.ArgsUsage, commandArgs)
+	return strings.Fields(own), takesCommand
+}
+
+// commandOf returns the tenant's.
+func commandOf(c *cli.Context) []string {
+	names, _ := operandsOf(c.Command)
+	return c.Args().Slice()[len(names):]
+}
 
 func jsonFlag() cli.Flag {
 	return switchFlag("json", "print one JSON value on stdout, and nothing else there")
@@ -27,7 +42,7 @@ func (s *session) addCommon(commands []*cli.Command) {
 		s.addCommon(c.Subcommands)
 		if c.Subcommands != nil {
 			c.Action = s.needsSubcommand
-		} else if c.ArgsUsage != commandArgs {
+		} else {
 			c.Before = chain(countArguments, c.Before)
 		}
 	}
@@ -78,10 +93,12 @@ func (s *session) needsSubcommand(c *cli.Context) error {
 
 // countArguments holds a command to its ArgsUsage, where [] marks the optional.
 func countArguments(c *cli.Context) error {
-	names := strings.Fields(c.Command.ArgsUsage)
+	names, takesCommand := operandsOf(c.Command)
 	n := c.NArg()
 	switch {
-	case n > len(names):
+	case takesCommand && len(names) > 0 && c.Args().First() == "":
+		return usageError(c, fmt.Errorf("%s is missing", names[0]))
+	case n > len(names) && !takesCommand:
 		return usageError(c, fmt.Errorf("did not expect %q", c.Args().Get(len(names))))
 	case n < len(names) && !strings.HasPrefix(names[n], "["):
 		return usageError(c, fmt.Errorf("%s is missing", names[n]))
@@ -101,8 +118,15 @@ func arrange(commands []*cli.Command, args []string) (arranged []string, json bo
 		name, isFlag := strings.CutPrefix(arg, "-")
 		name = strings.TrimPrefix(name, "-")
 		sub := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(arg) })
+		names, takesCommand := operandsOf(command)
 		switch {
-		case arg == "--" || !isFlag && command != nil && command.ArgsUsage == commandArgs:
+		case takesCommand && (arg == "--" || !isFlag && len(operands) == len(names)):
+			missing := make([]string, len(names)-len(operands))
+			if arg == "--" {
+				i++
+			}
+			return slices.Concat(arranged, []string{"--"}, operands, missing, args[i:]), json
+		case arg == "--":
 			return slices.Concat(arranged, operands, args[i:]), json
 		case isFlag:
 			if value, given := strings.CutPrefix(name, "json="); given {

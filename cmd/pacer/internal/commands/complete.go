@@ -67,8 +67,9 @@ func offers(command *cli.Command, before []string, last string) (all []offer) {
 	for i := 0; i < len(before); i++ {
 		word := before[i]
 		isFlag := strings.HasPrefix(word, "-")
+		names, takesCommand := operandsOf(command)
 		switch sub := command.Command(word); {
-		case word == "--" || !isFlag && command.ArgsUsage == commandArgs:
+		case word == "--" || !isFlag && takesCommand && operands == len(names):
 			return []offer{offerFiles}
 		case isFlag && takesValue(command, strings.TrimLeft(word, "-")):
 			i++
@@ -86,9 +87,9 @@ func offers(command *cli.Command, before []string, last string) (all []offer) {
 	if flag, _, hasValue := strings.Cut(last, "="); hasValue && strings.HasPrefix(flag, "-") {
 		return flagOffers(command, flag, flag+"=")
 	}
-	names := strings.Fields(command.ArgsUsage)
+	names, takesCommand := operandsOf(command)
 	switch {
-	case strings.HasPrefix(last, "-") || command.ArgsUsage == commandArgs && last == "":
+	case strings.HasPrefix(last, "-") || takesCommand && operands == len(names) && last == "":
 		for _, flag := range command.VisibleFlags() {
 			all = append(all, offer{"--" + flag.Names()[0], strings.ReplaceAll(usageOf(flag), "`", "")})
 		}

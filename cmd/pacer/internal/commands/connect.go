@@ -33,6 +33,11 @@ func ask[T any](s *session, call func(*cli.Context, *api.Client) (T, error), pla
 	})
 }
 
+// askByName is ask for a call that takes the command's one argument.
+func askByName[T any](s *session, call func(*api.Client, context.Context, string) (T, error), plain func(T)) cli.ActionFunc {
+	return ask(s, func(c *cli.Context, client *api.Client) (T, error) { return call(client, c.Context, c.Args().First()) }, plain)
+}
+
 // list is ask for a call that takes no arguments.
 func list[T any](s *session, call func(*api.Client, context.Context) (T, error), plain func(T)) cli.ActionFunc {
 	return ask(s, func(c *cli.Context, client *api.Client) (T, error) { return call(client, c.Context) }, plain)

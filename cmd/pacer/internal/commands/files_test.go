@@ -83,5 +83,5 @@ func TestARefusedInputIsBlamedForItsOwnFault(t *testing.T) {
 	must(t, os.Symlink("moved", "dangling"))
 	fails(t, "run --input huge -- true", `input "huge" takes 65 GiB; the limit is 64 GiB`)
 	fails(t, "run --input dangling -- true", "input dangling is a link to moved, which leads to nothing")
-	fails(t, "run --input= --output= --cpus 99999999999999999999 -- true", "the path of an input is empty", "--output: the name is empty", "is out of range")
+	fails(t, "run --input= --output= --cpus 99999999999999999999 -- true", "the path of the input is empty", "--output: the name is empty", "is out of range")
 }

@@ -21,10 +21,7 @@ func (s *session) imageCommand() *cli.Command {
 				"reference, or a qcow2 or raw cloud image. A container image is converted in $TMPDIR.",
 		},
 		{Name: "list", Usage: "list images", Action: list(s, (*api.Client).Images, s.Images)},
-		{Name: "remove", Usage: "remove an image; jobs that have it keep it", ArgsUsage: "NAME", Action: ask(s,
-			func(c *cli.Context, client *api.Client) (api.Image, error) {
-				return client.RemoveImage(c.Context, c.Args().First())
-			},
+		{Name: "remove", Usage: "remove an image; jobs that have it keep it", ArgsUsage: "NAME", Action: askByName(s, (*api.Client).RemoveImage,
 			func(image api.Image) { s.Line("removed %s", image.Name) },
 		)},
 	}}

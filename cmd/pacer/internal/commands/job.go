@@ -26,6 +26,14 @@ func (s *session) jobCommand() *cli.Command {
 			Flags: []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true}, taskFlag(),
 				&cli.IntFlag{Name: "attempt", Usage: "start with attempt `N`, from 1", DefaultText: "the last"}},
 		},
+		{
+			Name: "exec", Usage: "run a command, or a shell, in a running job's guest", ArgsUsage: "ID " + commandArgs, Action: withJobOrTask(s.exec),
+			Description: "It runs beside the program, in its directory, and exits with the command's own code.", Flags: []cli.Flag{taskFlag()},
+		},
+		{
+			Name: "rerun", Usage: "submit a job that has ended again, with any flags changed", ArgsUsage: "ID " + commandArgs, Action: withJob(s.rerun),
+			Description: "It has as long as the first had, unless --deadline is given.\n\n" + exitCodesHelp, Flags: runFlags(),
+		},
 		{Name: "wait", Usage: "wait for a job to end", ArgsUsage: "ID", Description: exitCodesHelp, Action: withJob(s.waitForJob)},
 		{Name: "cancel", Usage: "stop a job", ArgsUsage: "ID", Action: withJob(s.cancelJob)},
 		{

@@ -18,8 +18,8 @@ import (
 var draftedAt = time.Date(2030, 1, 30, 12, 0, 0, 0, time.UTC)
 
 func draftFrom(ctx context.Context, stdin io.Reader, args ...string) (d *jobfile.Draft, err error) {
-	app := cli.App{Flags: specFlags(), Reader: stdin, DisableSliceFlagSeparator: true, Action: func(c *cli.Context) error {
-		d, err = (&session{began: draftedAt}).readDraft(c)
+	app := cli.App{Flags: specFlags(false), Reader: stdin, DisableSliceFlagSeparator: true, Action: func(c *cli.Context) error {
+		d, err = (&session{began: draftedAt}).readJob(c, nil)
 		return err
 	}}
 	err = app.RunContext(ctx, append([]string{"pacer"}, args...))

@@ -133,7 +133,7 @@ func isUp(lease api.Lease) bool {
 func (s *session) awaitLease(ctx context.Context, client *api.Client, lease api.Lease, wanted func(api.Lease) bool) (api.Lease, error) {
 	defer s.ClearStatus()
 	for id := lease.ID; !lease.State.Final() && !wanted(lease); {
-		s.SetStatus(render.LeaseState(lease))
+		s.SetStatus(lease.Standing())
 		time.Sleep(pollInterval)
 		latest, err := api.Retry(ctx, remote.LongRetryWindow, func() (api.Lease, error) { return client.Lease(ctx, id) })
 		if err != nil {

@@ -25,16 +25,20 @@ func (s *session) runCommand() *cli.Command {
 		Name: "run", Usage: "submit a job, follow it and fetch its outputs", ArgsUsage: commandArgs,
 		Description: "For example:\n  pacer run --deadline 06:00 --work 40m --input data --output data.bz2 -- bzip2 data\n\n" +
 			exitCodesHelp + "\nCtrl-C cancels the job. A hang-up or SIGTERM leaves it running.",
-		Flags:  append(specFlags(), switchFlag("detach", "print the job's ID and return")),
+		Flags:  runFlags(),
 		Action: s.withDraft(s.run),
 	}
+}
+
+func runFlags() []cli.Flag {
+	return append(specFlags(false), switchFlag("detach", "print the job's ID and return"))
 }
 
 func (s *session) planCommand() *cli.Command {
 	return &cli.Command{
 		Name: "plan", Usage: "ask whether a job would be accepted, and reserve nothing", ArgsUsage: commandArgs,
 		Description: "Exits 0 if it would be, and 75 if not.",
-		Flags:       specFlags(),
+		Flags:       specFlags(false),
 		Action:      s.withDraft(s.plan),
 	}
 }
@@ -42,12 +46,12 @@ func (s *session) planCommand() *cli.Command {
 // withDraft checks the job before it looks for a cluster.
 func (s *session) withDraft(action func(*cli.Context, *api.Client, *jobfile.Draft) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		d, err := s.readDraft(c)
+		d, err := s.readJob(c, nil)
 		if err != nil {
 			return err
 		}
 		return connected(func(c *cli.Context, client *api.Client) error {
-			if err := s.addStdin(c, d); err != nil {
+			if err := cmp.Or(s.addStdin(c, d), d.Validate()); err != nil {
 				return err
 			}
 			return action(c, client, d)
@@ -78,9 +82,30 @@ func (s *session) refused(d api.Decision, printf func(string, ...any)) error {
 }
 
 func (s *session) run(c *cli.Context, client *api.Client, d *jobfile.Draft) error {
+	return s.submit(c, client, d, client.Submit)
+}
+
+// rerun gives a job as long as it had the first time, unless it is given a deadline.
+func (s *session) rerun(c *cli.Context, client *api.Client, job api.Job) error {
+	if job.Deadline != nil {
+		job.Spec.Deadline = s.began.Add(job.Deadline.Sub(job.SubmittedAt))
+	}
+	d, err := s.readJob(c, &job.Spec)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(s.addStdin(c, d), d.Validate()); err != nil {
+		return err
+	}
+	return s.submit(c, client, d, func(ctx context.Context, key string, spec api.JobSpec) (api.Answer, error) {
+		return client.Rerun(ctx, key, job.ID, spec)
+	})
+}
+
+func (s *session) submit(c *cli.Context, client *api.Client, d *jobfile.Draft, send func(ctx context.Context, key string, spec api.JobSpec) (api.Answer, error)) error {
 	ctx := c.Context
 	defer ignoreSIGPIPE()()
-	if (d.Image != "" || len(d.Stages) > 0) && len(d.AllInputs()) > 0 { // a mistyped name should not cost an upload
+	if namesMore := d.Image != "" || d.Notify != "" || len(d.Stages)+len(d.Data)+len(d.Secrets) > 0; namesMore && len(d.Sources()) > 0 { // a mistyped name should not cost an upload
 		if _, err := remote.Retry(ctx, func() (api.Decision, error) { return client.Plan(ctx, d.JobSpec) }); err != nil {
 			return err
 		}
@@ -90,7 +115,7 @@ func (s *session) run(c *cli.Context, client *api.Client, d *jobfile.Draft) erro
 	}
 	// Ctrl-C does not cut this short, or there could be a job that nobody knows of.
 	key := rand.Text()
-	reply, err := remote.Retry(ctx, func() (api.Answer, error) { return client.Submit(context.WithoutCancel(ctx), key, d.JobSpec) })
+	reply, err := remote.Retry(ctx, func() (api.Answer, error) { return send(context.WithoutCancel(ctx), key, d.JobSpec) })
 	if err != nil {
 		return err
 	}

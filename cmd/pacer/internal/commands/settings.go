@@ -41,6 +41,7 @@ func serverFlags() []cli.Flag {
 		option("retention", "keep a job, its logs and its files for `DURATION` after its end", "7d"),
 		option("lost-after", "place a host's jobs again when it has been silent for `DURATION`", "1m"),
 		option("broker", "turn `on|off` the broker, which holds a tenant that floods the cluster to a fair share", "on"),
+		&cli.StringSliceFlag{Name: "allow-notify", Usage: "let tenants have notifications posted to `URL`, and below it", EnvVars: envVars("allow-notify")},
 	}
 }
 
@@ -106,7 +107,7 @@ func (s *session) logger() *slog.Logger { return slog.New(slog.NewTextHandler(s.
 
 func (s *session) serverConfig(c *cli.Context) (cluster.Config, error) {
 	dir, err := filepath.Abs(c.String("data-dir"))
-	config := cluster.Config{Dir: dir, Log: s.logger()}
+	config := cluster.Config{Dir: dir, Log: s.logger(), AllowNotify: listed(c, "allow-notify")}
 	err = errors.Join(err,
 		parsed(c, "listen", &config.Listen, parseAddress),
 		parsed(c, "advertise", &config.Advertise, parseAddress),
@@ -131,10 +132,7 @@ func (s *session) serverConfig(c *cli.Context) (cluster.Config, error) {
 
 func (s *session) agentConfig(c *cli.Context) (agent.Config, error) {
 	dir, err := filepath.Abs(c.String("data-dir"))
-	config := agent.Config{Dir: dir, Log: s.logger(), Name: c.String("name"), CPUSet: c.String("cpuset")}
-	for _, names := range c.StringSlice("allow-network") {
-		config.Networks = append(config.Networks, strings.Split(names, ",")...)
-	}
+	config := agent.Config{Dir: dir, Log: s.logger(), Name: c.String("name"), CPUSet: c.String("cpuset"), Networks: listed(c, "allow-network")}
 	err = errors.Join(err,
 		parsed(c, "join", &config.Join, readJoinToken),
 		parsed(c, "metrics", &config.Metrics, parseAddress),
@@ -143,6 +141,14 @@ func (s *session) agentConfig(c *cli.Context) (agent.Config, error) {
 		parsed(c, "image-cache", &config.ImageCache, api.ParseBytes),
 	)
 	return config, err
+}
+
+// listed returns a flag's values, of which each may be several with commas between.
+func listed(c *cli.Context, name string) (all []string) {
+	for _, values := range c.StringSlice(name) {
+		all = append(all, strings.Split(values, ",")...)
+	}
+	return all
 }
 
 // readJoinToken takes a file too, since a command line is there for every user to read.

@@ -38,8 +38,9 @@ func writeReportPage(path string, rows [][]string, r simulator.Report) error {
 		l.Name = name
 		return l
 	}
-	chart := func(title string, top float64, label func(float64) string, lines ...plot.Line) plot.Chart {
-		return plot.Chart{Title: title, To: days(r.Until), Top: top, Lines: lines, YLabel: label, XLabel: func(day float64) string { return fmt.Sprintf("day %.4g", day) }}
+	chart := func(title string, top float64, y plot.Axis, lines ...plot.Line) plot.Chart {
+		x := plot.Axis{Label: func(day float64) string { return fmt.Sprintf("day %.4g", day) }, Step: plot.Number.Step}
+		return plot.Chart{Title: title, To: days(r.Until), Top: top, Lines: lines, X: x, Y: y}
 	}
 	var lost api.CPUTime
 	var page bytes.Buffer

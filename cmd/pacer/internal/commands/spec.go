@@ -11,19 +11,22 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cmd/pacer/internal/jobfile"
 )
 
-// specFlags are the flags that run and plan share.
-func specFlags() []cli.Flag {
+// specFlags are the flags that describe a job, or else a schedule.
+func specFlags(ofSchedule bool) []cli.Flag {
 	flags := []cli.Flag{&cli.StringFlag{
 		Name: "file", Aliases: []string{"f"}, Usage: "read the job from a YAML or JSON `FILE`, or - for stdin; flags override it",
 	}, switchFlag("stdin", "read stdin to its end and give it to the program; a file redirected with < is given anyway")}
 	for _, s := range jobfile.Settings(time.Time{}) {
-		if !s.IsList() {
-			flags = append(flags, &cli.StringFlag{Name: s.Name, Usage: s.Usage, DefaultText: s.Default})
-		} else {
+		switch {
+		case s.Timing && !ofSchedule, s.Name == "deadline" && ofSchedule:
+		case s.IsList():
 			flags = append(flags, &cli.StringSliceFlag{Name: s.Name, Usage: s.Usage, KeepSpace: true})
+		default:
+			flags = append(flags, &cli.StringFlag{Name: s.Name, Usage: s.Usage, DefaultText: s.Default})
 		}
 	}
 	return flags
@@ -43,22 +46,20 @@ func flagValues(c *cli.Context) jobfile.Flags {
 	return flags
 }
 
-// readDraft turns the command line, and the file that it names, into a valid job.
-func (s *session) readDraft(c *cli.Context) (*jobfile.Draft, error) {
-	d := jobfile.New()
-	flags := flagValues(c)
+// readDraft turns the command line, and the file that it names, into a draft. Without a file it changes an earlier job, unless that is nil.
+func (s *session) readDraft(c *cli.Context, earlier *api.JobSpec) (*jobfile.Draft, error) {
+	d, flags := jobfile.New(), flagValues(c)
 	var faults []error
 	if c.IsSet("file") {
 		faults = append(faults, s.applyJobFile(c, d, flags))
+	} else if earlier != nil {
+		d = jobfile.From(*earlier, flags)
 	}
 	faults = append(faults, d.ApplyFlags(flags, s.began))
-	if c.Args().Present() {
-		d.Command = c.Args().Slice()
-	} else if !c.IsSet("file") && !c.IsSet("image") && !c.IsSet("entrypoint") {
+	if command := commandOf(c); len(command) > 0 {
+		d.Command = command
+	} else if earlier == nil && !c.IsSet("file") && !c.IsSet("image") && !c.IsSet("entrypoint") {
 		faults = append(faults, usageError(c, errors.New("there is no command to run: give one after --")))
-	}
-	if d.BestEffort() && slices.ContainsFunc(d.Command, isDeadlineFlag) {
-		s.Say("the job is best-effort: --deadline goes before the command, and after it is the program's own")
 	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
@@ -66,11 +67,33 @@ func (s *session) readDraft(c *cli.Context) (*jobfile.Draft, error) {
 	for _, message := range d.Skipped {
 		s.Say("%s", message)
 	}
-	err := d.Validate()
-	if err != nil && c.IsSet("file") {
-		err = fmt.Errorf("%s: %w", jobFileName(c), err)
+	return d, nil
+}
+
+// readJob is readDraft for one valid job.
+func (s *session) readJob(c *cli.Context, earlier *api.JobSpec) (*jobfile.Draft, error) {
+	d, err := s.readDraft(c, earlier)
+	if err != nil {
+		return nil, err
 	}
-	return d, err
+	if d.Timing != (jobfile.Timing{}) {
+		s.Say("this runs the job once; `pacer schedule create` books the runs that its file gives")
+	}
+	if d.Timing.Window > 0 && d.BestEffort() {
+		d.Deadline = s.began.Add(d.Timing.Window.Duration())
+	}
+	if d.BestEffort() && slices.ContainsFunc(d.Command, isDeadlineFlag) {
+		s.Say("the job is best-effort: --deadline goes before the command, and after it is the program's own")
+	}
+	return d, inJobFile(c, d.Validate())
+}
+
+// inJobFile adds to an error the name of any job file.
+func inJobFile(c *cli.Context, err error) error {
+	if err != nil && c.IsSet("file") {
+		return fmt.Errorf("%s: %w", jobFileName(c), err)
+	}
+	return err
 }
 
 func isDeadlineFlag(word string) bool {

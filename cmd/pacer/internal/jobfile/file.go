@@ -67,7 +67,7 @@ func appendTo(list *[]string) func(yamlfile.Value) error {
 // applied, so it may name a file or a variable that is not there.
 func (s Setting) field(d *Draft, dir string, flagged []string) yamlfile.Field {
 	keys := []string{s.Name}
-	if s.shape == nameList || s.shape == pathList {
+	if s.shape == nameList || s.shape == pathList || s.Name == "secret" {
 		keys = []string{s.Name + "s", s.Name}
 	}
 	set := func(text string) (err error) {
@@ -88,6 +88,8 @@ func (s Setting) field(d *Draft, dir string, flagged []string) yamlfile.Field {
 			return v.WithText(set)
 		case pairList:
 			return eachPair(v, set)
+		case namedList:
+			return eachNamed(v, s.separator, set)
 		default:
 			return v.EachText(set)
 		}
@@ -123,6 +125,23 @@ func eachPair(v yamlfile.Value, use func(string) error) error {
 		}
 		return value.WithText(func(text string) error { return use(key.Text + "=" + text) })
 	})
+}
+
+// eachNamed passes on each name, with any value after a separator. An item of a list may be a mapping too.
+func eachNamed(v yamlfile.Value, separator string, use func(string) error) (err error) {
+	for _, item := range v.Items() {
+		if item.Kind != yamlfile.Mapping {
+			err = errors.Join(err, item.WithText(use))
+			continue
+		}
+		err = errors.Join(err, item.Pairs(func(name, value yamlfile.Value) error {
+			if value.Kind == yamlfile.Null {
+				return name.WithText(use)
+			}
+			return value.WithText(func(text string) error { return use(name.Text + separator + text) })
+		}))
+	}
+	return err
 }
 
 func variableName(pair string) string {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pacer-vm/pacer/api"
@@ -29,7 +30,7 @@ type Source struct {
 // Sources returns one for each input of the job and of its stages.
 func (d *Draft) Sources() (all []Source) {
 	for i, source := range d.sources {
-		source.File = &d.Inputs[i]
+		source.File = &d.Inputs[len(d.Inputs)-len(d.sources)+i]
 		all = append(all, source)
 	}
 	for _, stage := range d.stages {
@@ -43,15 +44,38 @@ func (d *Draft) SetStdin(content io.ReaderAt, size api.Bytes) error {
 	if size > api.MaxFileBytes {
 		return fmt.Errorf("stdin is larger than the limit of %s for all inputs together", api.MaxFileBytes)
 	}
+	d.Inputs = slices.DeleteFunc(d.Inputs, func(f api.File) bool { return f.Name == d.Stdin }) // an earlier run's
 	d.Stdin = stdinName
 	d.addInput(api.File{Name: stdinName, Blob: api.Blob{Digest: PendingDigest, Size: size}}, Source{Path: "stdin", Content: content})
-	return d.Validate()
+	return nil
 }
 
 // addInputs adds a file, or what is below a directory, under its base name. A link
 // that is named itself is always followed.
 func (d *Draft) addInputs(source string) error {
-	if err := checkInput(source); err != nil {
+	return d.addTree("input", source, api.MaxFiles)
+}
+
+// DataSources returns one for each file of a data set at a path: what is in a directory, or else a file under its base name.
+// It also says what it has left out.
+func DataSources(source string) (sources []Source, skipped []string, _ error) {
+	var d Draft
+	if err := d.addTree("file", source, api.MaxDataFiles); err != nil {
+		return nil, nil, err
+	}
+	for _, source := range d.Sources() {
+		if _, below, inDirectory := strings.Cut(source.File.Name, "/"); inDirectory {
+			source.File.Name = below
+		} else if source.File.Directory { // the whole of it is empty
+			continue
+		}
+		sources = append(sources, source)
+	}
+	return sources, d.Skipped, nil
+}
+
+func (d *Draft) addTree(kind, source string, limit int) error {
+	if err := checkSource(kind, source); err != nil {
 		return err
 	}
 	absolute, err := filepath.Abs(source)
@@ -62,11 +86,11 @@ func (d *Draft) addInputs(source string) error {
 	for e, err := range (protocol.Tree{Roots: map[string]string{name: source}}).Walk(name) {
 		switch {
 		case errors.Is(err, protocol.ErrSpecial):
-			d.Skipped = append(d.Skipped, fmt.Sprintf("input %s is left out: %v", e.Path, err))
+			d.Skipped = append(d.Skipped, fmt.Sprintf("%s %s is left out: %v", kind, e.Path, err))
 		case err != nil:
-			return fmt.Errorf("input %s: %w", e.Path, err)
-		case len(d.Inputs) == api.MaxFiles:
-			return fmt.Errorf("the inputs are more than %d files; pack them into one", api.MaxFiles)
+			return fmt.Errorf("%s %s: %w", kind, e.Path, err)
+		case len(d.Inputs) == limit:
+			return fmt.Errorf("there are more than %d files to send; pack them into fewer", limit)
 		default:
 			d.addInput(inputOf(e), sourceOf(e))
 		}
@@ -74,20 +98,20 @@ func (d *Draft) addInputs(source string) error {
 	return nil
 }
 
-// checkInput says why a path that the user has named cannot be sent.
-func checkInput(source string) error {
+// checkSource says why a path that the user has named cannot be sent.
+func checkSource(kind, source string) error {
 	if source == "" {
-		return errors.New("the path of an input is empty")
+		return fmt.Errorf("the path of the %s is empty", kind)
 	}
 	info, err := os.Stat(source)
 	target, linkErr := os.Readlink(filepath.Clean(source))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && linkErr == nil:
-		return fmt.Errorf("input %s is a link to %s, which leads to nothing", source, target)
+		return fmt.Errorf("%s %s is a link to %s, which leads to nothing", kind, source, target)
 	case err != nil:
-		return fmt.Errorf("input %s: %w", source, errors.Unwrap(err))
+		return fmt.Errorf("%s %s: %w", kind, source, errors.Unwrap(err))
 	case !info.Mode().IsRegular() && !info.IsDir():
-		return fmt.Errorf("input %s is neither a file nor a directory; to send a stream, pipe it in and add --stdin", source)
+		return fmt.Errorf("%s %s is neither a file nor a directory; to send a job a stream, pipe it in and add --stdin", kind, source)
 	}
 	return nil
 }

@@ -17,18 +17,23 @@ type Setting struct {
 	Name, Usage string
 	Default     string // as help gives it
 
-	shape shape
-	apply func(d *Draft, text string) error
+	// Timing marks one that only a schedule has.
+	Timing bool
+
+	shape     shape
+	separator string // in a namedList
+	apply     func(d *Draft, text string) error
 }
 
 // shape is how many values a setting takes, and how a file writes them.
 type shape int
 
 const (
-	oneValue shape = iota
-	nameList       // a list, under the flag's name or its plural
-	pathList       // likewise, and relative to the file
-	pairList       // a mapping, or a list of K=V
+	oneValue  shape = iota
+	nameList        // a list, under the flag's name or its plural
+	pathList        // likewise, and relative to the file
+	pairList        // a mapping, or a list of K=V
+	namedList       // names, each of which may have a value after a separator or in a mapping
 )
 
 // IsList reports whether the setting takes several values.
@@ -40,6 +45,12 @@ func Settings(now time.Time) []Setting {
 	return []Setting{
 		{Name: "deadline", Usage: "finish by `TIME`: 90s, 06:00 or RFC 3339; without one the job is best-effort",
 			apply: parseInto(parseDeadline, func(d *Draft) *time.Time { return &d.Deadline })},
+		{Name: "due", Usage: "have each run done by `CRON`: five fields, such as \"0 6 * * mon-fri\", or \"@every 90s\"", Timing: true,
+			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Timing.Due })},
+		{Name: "tz", Usage: "read --due in the time `ZONE`, such as Europe/Berlin", Default: "this machine's", Timing: true,
+			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Timing.Zone })},
+		{Name: "window", Usage: "let a run start this `DURATION` before it is due", Timing: true,
+			apply: parseInto(parseSeconds, func(d *Draft) *api.Seconds { return &d.Timing.Window })},
 		{Name: "duration", Usage: "the most wall time the program takes on an idle host, as a `DURATION`: 20m", Default: "learnt from its earlier runs",
 			apply: parseInto(parseSeconds, func(d *Draft) *api.Seconds { return &d.Duration })},
 		{Name: "work", Usage: "the most CPU time the program needs, as a `DURATION`: 20s, 3h", Default: "its duration on every vCPU, or what earlier runs show",
@@ -63,10 +74,17 @@ func Settings(now time.Time) []Setting {
 		{Name: "network", Usage: "connect the guest to the libvirt network `NAME`, if the operator allows it", Default: "no network",
 			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Network })},
 		{Name: "env", Usage: "set `K=V` in the program's environment; K alone passes on yours", shape: pairList, apply: (*Draft).setEnv},
+		{Name: "secret", Usage: "set a variable to the secret `NAME[=VAR]`: the one of its name, or VAR", shape: namedList, separator: "=", apply: (*Draft).addSecret},
+		{Name: "data", Usage: "give the program the data set `NAME[:PATH]`, read-only, in its working directory or at PATH", shape: namedList, separator: ":",
+			apply: (*Draft).addData},
 		{Name: "input", Usage: "put the file or directory at `PATH` in the job's working directory", shape: pathList,
 			apply: (*Draft).addInputs},
 		{Name: "output", Usage: "bring the file or directory `NAME` back from there", shape: nameList,
 			apply: (*Draft).addOutput},
+		{Name: "publish", Usage: "make its outputs a new version of the data set `NAME`, if it succeeds",
+			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Publish })},
+		{Name: "notify", Usage: "post to `URL` when it is at risk, late, failed or refused, and when it ends",
+			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Notify })},
 		{Name: "progress", Usage: "follow `SOURCE`: input:NAME or regex:EXPR", Default: "lines of DONE/TOTAL in $PACER_PROGRESS",
 			apply: parseInto(verbatim, func(d *Draft) *api.ProgressSource { return &d.Progress })},
 		{Name: "retries", Usage: "start a task again up to `N` times if its guest is lost, or with --on-fail retry if it fails", Default: strconv.Itoa(api.DefaultRetries),
@@ -91,6 +109,9 @@ func (s Setting) set(d *Draft, label, text string) error {
 	if trial.Progress.Input() != "" { // it cannot be validated without the inputs
 		trial.Progress = ""
 	}
+	if trial.Publish != "" { // nor that without outputs
+		trial.Outputs = []string{"any"}
+	}
 	if err := trial.Validate(); err != nil {
 		return err
 	}
@@ -110,6 +131,22 @@ func (d *Draft) addOutput(name string) error {
 		return errors.New("the name is empty")
 	}
 	d.Outputs = append(d.Outputs, path.Clean(name))
+	return nil
+}
+
+func (d *Draft) addSecret(text string) error {
+	name, variable, _ := strings.Cut(text, "=")
+	d.Secrets = append(d.Secrets, api.SecretRef{Name: strings.TrimSpace(name), Variable: strings.TrimSpace(variable)})
+	return nil
+}
+
+func (d *Draft) addData(text string) error {
+	name, place, _ := strings.Cut(text, ":")
+	mount := api.DataMount{Name: strings.TrimSpace(name)}
+	if place := strings.TrimSpace(place); place != "" {
+		mount.Path = path.Clean(place)
+	}
+	d.Data = append(d.Data, mount)
 	return nil
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // jobWideSettings are those that a stage cannot have for itself.
-var jobWideSettings = []string{"deadline", "finish", "on-late", "on-fail", "checkpoint"}
+var jobWideSettings = []string{"deadline", "finish", "on-late", "on-fail", "checkpoint", "publish", "notify", "due", "tz", "window"}
 
 // readStages takes a mapping from each stage's name to its keys, or a list of stages that each have a name.
 func (d *Draft) readStages(v yamlfile.Value, dir string, settings []Setting) error {
@@ -62,7 +62,7 @@ func (d *Draft) readStage(name string, v yamlfile.Value, dir string, settings []
 	d.Stages = append(d.Stages, api.Stage{
 		Name: s.Name, After: after, Follows: follows, Tasks: s.Tasks, Command: s.Command, Env: s.Env, Image: s.Image, Entrypoint: s.Entrypoint,
 		Scratch: s.Scratch, Network: s.Network, Work: s.Work, Duration: s.Duration, CPUs: s.CPUs, Memory: s.Memory, Retries: s.Retries,
-		Inputs: s.Inputs, Outputs: s.Outputs, Parts: parts, Progress: s.Progress,
+		Secrets: s.Secrets, Data: s.Data, Inputs: s.Inputs, Outputs: s.Outputs, Parts: parts, Progress: s.Progress,
 	})
 	return nil
 }

@@ -18,7 +18,7 @@ func (c *Console) Hosts(hosts []api.Host) {
 	for _, h := range hosts {
 		rows = append(rows, []string{
 			string(h.ID), h.Name, string(h.State), string(h.Accelerator), strconv.Itoa(h.Jobs),
-			fmt.Sprintf("%.2f of %.2f", float64(h.Reserved), float64(h.Capacity)), h.Delivered.String(),
+			fmt.Sprintf("%.2f of %.2f", float64(h.Reserved), float64(h.ForSale)), h.Delivered.String(),
 			fmt.Sprintf("%s of %s", h.ReservedMemory, h.Memory), h.Costs.Boot.String(), reliabilityOf(h),
 			cmp.Or(strings.Join(h.Networks, ","), "-"),
 		})
@@ -35,7 +35,7 @@ func (c *Console) Hosts(hosts []api.Host) {
 func (c *Console) Host(h api.Host) {
 	rows := [][]string{
 		{"id", string(h.ID)}, {"name", h.Name}, {"state", describeHostState(h)},
-		{"cpus", fmt.Sprintf("%d (%s); %s reserved of %s for sale; %s delivered", h.CPUs, h.Accelerator, h.Reserved, h.Capacity, h.Delivered)},
+		{"cpus", fmt.Sprintf("%d (%s); %s reserved of %s for sale; %s delivered", h.CPUs, h.Accelerator, h.Reserved, h.ForSale, h.Delivered)},
 		{"speed", fmt.Sprintf("%.2f times that of the reference host", h.Speed)},
 		{"memory", fmt.Sprintf("%s reserved of %s", h.ReservedMemory, h.Memory)},
 		{"a start takes", fmt.Sprintf("%s of CPU, and files move at %s a second", h.Costs.Boot, h.Costs.Staging)},

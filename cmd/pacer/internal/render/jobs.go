@@ -95,10 +95,15 @@ func jobRows(job api.Job) [][]string {
 	if job.Task != nil {
 		add("task", fmt.Sprintf("%s of job %s", job.Task, job.Task.Job))
 	}
+	add("schedule", job.Schedule)
 	add("command", job.CommandLine())
 	if job.Root != nil {
 		add("image", fmt.Sprintf("%s (%.19s)", job.Spec.Image, job.Root.Digest))
 	}
+	for _, d := range job.Data {
+		add("data", fmt.Sprintf("%s, version %d (%s)", d.Name, d.Version, d.Size))
+	}
+	add("publishes", job.Spec.Publish)
 	add("network", strings.TrimSpace(job.Spec.Network+" "+job.Address))
 	add("state", job.Standing())
 	add("reason", job.Reason)
@@ -187,7 +192,7 @@ func (c *Console) Overview(o api.Overview, hosts []api.Host) {
 		if h.State == api.HostReady {
 			ready++
 			reserved += h.Reserved
-			capacity += h.Capacity
+			capacity += h.ForSale
 		}
 	}
 	now := time.Now()
@@ -205,5 +210,5 @@ func (c *Console) Overview(o api.Overview, hosts []api.Host) {
 
 // Event prints one as a line.
 func (c *Console) Event(e api.Event) {
-	c.Line("%s", strings.TrimSpace(fmt.Sprintf("%s  %s  %s  %-8s  %s", e.ID, e.At.Local().Format(time.DateTime), e.Job, e.Kind, e.Detail)))
+	c.Line("%s", strings.TrimSpace(fmt.Sprintf("%s  %s  %s  %-8s  %s", e.ID, e.At.Local().Format(time.DateTime), cmp.Or(string(e.Job), e.Schedule), e.Kind, e.Detail)))
 }

@@ -15,7 +15,7 @@ func (c *Console) Leases(leases []api.Lease) {
 	rows := [][]string{{"ID", "STATE", "START", "END", "CPUS", "MEMORY", "ADDRESS", "IMAGE", "NAME"}}
 	for _, l := range leases {
 		rows = append(rows, []string{
-			string(l.ID), LeaseState(l), shortTime(&l.Start, now), shortTime(&l.End, now), fmt.Sprint(float64(l.Rate)),
+			string(l.ID), l.Standing(), shortTime(&l.Start, now), shortTime(&l.End, now), fmt.Sprint(float64(l.Rate)),
 			l.Memory.String(), cmp.Or(l.Address, "-"), cmp.Or(l.Image, "-"), l.Name,
 		})
 	}
@@ -25,29 +25,16 @@ func (c *Console) Leases(leases []api.Lease) {
 // Lease prints all that is known of one.
 func (c *Console) Lease(l api.Lease) {
 	rows := [][]string{
-		{"id", string(l.ID)}, {"name", l.Name}, {"tenant", l.Tenant}, {"state", LeaseState(l)}, {"reason", l.Reason},
+		{"id", string(l.ID)}, {"name", l.Name}, {"tenant", l.Tenant}, {"state", l.Standing()}, {"reason", l.Reason},
 		{"start", FullTime(l.Start)}, {"end", FullTime(l.End)}, {"size", fmt.Sprintf("%s and %s", l.Rate, l.Memory)}, {"image", l.Image},
 		{"host", string(l.Host)}, {"address", l.Address}, {"cpu used", l.CPUTime.String()}, {"checkpoints", l.Checkpoint.String()},
 	}
 	c.Table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
 }
 
-// LeaseState is a lease's state, in words that suit a lease better than a job's.
-func LeaseState(lease api.Lease) string {
-	switch {
-	case lease.State == api.Succeeded:
-		return "ended"
-	case lease.State == api.Queued:
-		return "booked"
-	case !lease.State.Final() && time.Now().After(lease.End):
-		return "shutting down"
-	}
-	return string(lease.State)
-}
-
 // LeaseSummary describes a lease in one line.
 func LeaseSummary(lease api.Lease) string {
-	text := fmt.Sprintf("lease %s: %s", lease.ID, LeaseState(lease))
+	text := fmt.Sprintf("lease %s: %s", lease.ID, lease.Standing())
 	if lease.Address != "" {
 		text += " at " + lease.Address
 	}

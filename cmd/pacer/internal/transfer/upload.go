@@ -6,8 +6,6 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cmd/pacer/internal/jobfile"
 	"github.com/pacer-vm/pacer/cmd/pacer/internal/remote"
@@ -47,22 +45,13 @@ func (m Mover) storeAll(doing string, sources []jobfile.Source, to store) error 
 	}
 	meter := m.Console.Meter(doing, total)
 	defer meter.Stop()
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(maxParallel)
-	for _, source := range sources {
-		if failed.Err() != nil {
-			break
+	return inParallel(context.Background(), sources, func(_ int, source jobfile.Source) (err error) {
+		source.File.Blob, err = to.putSource(source, meter)
+		if err != nil {
+			return fmt.Errorf("input %s: %w", source.Path, err)
 		}
-		group.Go(func() error {
-			blob, err := to.putSource(source, meter)
-			if err != nil {
-				return fmt.Errorf("input %s: %w", source.Path, err)
-			}
-			source.File.Blob = blob
-			return nil
-		})
-	}
-	return group.Wait()
+		return nil
+	})
 }
 
 func (s store) putSource(source jobfile.Source, meter *render.Meter) (api.Blob, error) {

@@ -1,0 +1,48 @@
+package leader
+
+import (
+	"context"
+
+	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/access"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
+	"github.com/pacer-vm/pacer/cluster/internal/scheduler"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
+	"github.com/pacer-vm/pacer/internal/agentapi"
+	"github.com/pacer-vm/pacer/internal/model"
+)
+
+// SetSecret seals a value, so that neither the scheduler nor the log sees it.
+func (l *Leader) SetSecret(ctx context.Context, v api.SecretValue) (state.Secret, error) {
+	if err := v.Validate(); err != nil {
+		return state.Secret{}, reject.Invalid("%w", err)
+	}
+	tenant := access.Caller(ctx).Subject
+	return Decide(ctx, l, scheduler.SetSecret{Tenant: tenant, Name: v.Name, Sealed: l.Keyring.Seal(tenant, v.Name, v.Value), Size: api.Bytes(len(v.Value))})
+}
+
+// SecretsFor returns what only an attempt's own host may know. One that carries a guest on needs no values.
+func (l *Leader) SecretsFor(a *model.Attempt) (agentapi.Secrets, error) {
+	view := l.Store.View()
+	job := view.Jobs.Get(a.Owner)
+	if job == nil {
+		return agentapi.Secrets{}, reject.NotFound("job", a.Owner)
+	}
+	given := agentapi.Secrets{CheckpointKey: l.Keyring.CheckpointKey(a.Tenant, string(job.ID))}
+	if a.Origin != nil || !a.StartedAt.IsZero() {
+		return given, nil
+	}
+	refs := job.SpecOf(job.Tasks[a.Task].Stage).Secrets
+	secrets, err := scheduler.SecretsOf(view, a.Tenant, refs)
+	if err != nil {
+		return given, err
+	}
+	for i, secret := range secrets {
+		value, err := l.Keyring.Open(a.Tenant, secret.Name, secret.Sealed)
+		if err != nil {
+			return given, reject.Invalid("secret %s cannot be read: %w", secret.Name, err)
+		}
+		given.Env = append(given.Env, refs[i].Target()+"="+value)
+	}
+	return given, nil
+}
