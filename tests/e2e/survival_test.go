@@ -122,7 +122,9 @@ func TestADrainMovesAJobAndALeaseAlive(t *testing.T) {
 		user.pacer(0, "host drain b")
 		lease := user.lease("lease create --end 20m --cpus 0.3 --network lab")
 		user.typeOnConsole(lease.ID, "kept=$((6*7)); echo on disk >file; sync; echo set $kept", "set 42")
-		id := user.detach("--deadline 20m --work 60s --retries 0 --output lines --output clock", counter(80)...)
+		sum, program := user.pushSample("obs"), counter(80)
+		program[2] += "; (cd obs; " + sumSample + ") >sum"
+		id := user.detach("--deadline 20m --work 60s --retries 0 --data obs --output lines --output clock --output sum", program...)
 		user.untilRunning(id)
 
 		user.pacer(0, "host drain a")
@@ -141,6 +143,7 @@ func TestADrainMovesAJobAndALeaseAlive(t *testing.T) {
 		}
 		job := user.job(0, "job wait "+id)
 		user.wantCounted(job, 80)
+		user.wantText(user.read("sum"), sum)
 		if attempts := user.attempts(id); len(attempts) != 2 || *attempts[0].End != "moved" || attempts[1].MovedFrom != attempts[0].Host {
 			t.Errorf("want one move: %+v", attempts)
 		}

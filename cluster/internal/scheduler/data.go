@@ -26,8 +26,14 @@ func (e PushData) decide(s *step) (api.DataSet, error) {
 	return d, err
 }
 
-// publish makes the outputs of a job that has succeeded a version of its data set.
+// publish makes the outputs of a job that has succeeded a version of its data set. A run that
+// is so late that the next has overtaken it does not put its older result in place of that one's.
 func (s *step) publish(job *model.Job) error {
+	if current := s.CurrentData(job.Tenant, job.Spec.Publish); current != nil && job.Schedule != "" {
+		if by := s.Jobs.Get(current.Job); by != nil && by.Schedule == job.Schedule && by.Spec.Deadline.After(job.Spec.Deadline) {
+			return fmt.Errorf("a later run, %s, has published its own", by.ID)
+		}
+	}
 	push := api.DataPush{Name: job.Spec.Publish, Pieces: s.Outputs(job)}
 	if err := push.Validate(); err != nil {
 		return err

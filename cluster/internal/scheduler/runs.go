@@ -14,6 +14,7 @@ import (
 	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/model"
 	"github.com/pacer-vm/pacer/internal/recurrence"
+	"github.com/pacer-vm/pacer/internal/times"
 )
 
 // A run becomes a job when its window opens. The step that adds the job also moves its schedule on to the
@@ -44,34 +45,32 @@ func (s *step) openRun(sch *state.Schedule) {
 	if s.awaitHosts(Timer{OpenRun, sch.Key()}) {
 		return
 	}
-	due, booked := sch.Next, sch
+	due := sch.Next
 	rule, err := recurrence.Parse(sch.Spec.Due, sch.Spec.Zone, sch.Anchor)
 	if err != nil { // this server does not know its zone
 		s.announceSchedule(sch, api.EventRefused, due, "it is paused: "+err.Error())
 		s.setScheduleStatus(sch, state.ScheduleStatus{Paused: true, Last: sch.Last, Live: sch.Live})
 		return
 	}
-	missed, next := !due.After(s.now), rule.After(due)
-	if missed {
-		next = rule.After(s.now)
-	}
+	next := rule.After(times.Later(due, s.now))
 	status := sch.MovedOn(next, rule.From(next, admission.KnownRuns))
 	status.Last = due
 	status.Live = slices.DeleteFunc(slices.Clone(status.Live), func(id api.JobID) bool { // a restore may have ended one
 		return !s.Jobs.Has(id) || s.Jobs.Get(id).State.Final()
 	})
-	sch = s.setScheduleStatus(sch, status)
+	s.beginOrSkip(s.setScheduleStatus(sch, status), due, sch.Rooms)
+}
 
-	d, err := draftRun(s.View, sch, due)
-	switch {
-	case missed:
+func (s *step) beginOrSkip(sch *state.Schedule, due time.Time, rooms []state.Room) {
+	switch d, err := draftRun(s.View, sch, due); {
+	case !due.After(s.now):
 		s.skipRun(sch, due, "the cluster was down for this run, and for any other that was due by "+s.now.Format(time.RFC3339))
 	case len(sch.Live) >= maxLiveRuns:
 		s.skipRun(sch, due, fmt.Sprintf("its earlier runs %s and %s have not ended", sch.Live[0], sch.Live[1]))
 	case err != nil:
 		s.skipRun(sch, due, err.Error())
 	case !s.Jobs.Has(d.Job.ID): // or it was begun after the snapshot that the schedule comes from
-		s.beginRun(sch, d, booked.Rooms)
+		s.beginRun(sch, d, rooms)
 	}
 }
 

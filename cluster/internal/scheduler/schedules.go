@@ -99,7 +99,8 @@ func (e ResumeSchedule) decide(s *step) (Verdict, error) {
 	return s.admitSchedule(sch, "schedule.resume")
 }
 
-// admitSchedule stores a schedule if its coming runs fit. If some run's window is open already, that one is begun if it fits too.
+// admitSchedule stores a schedule if its coming runs fit. If some run's window is open already, that one is begun
+// if it fits too, or if the schedule was in force, whose tenant is then counting on it.
 func (s *step) admitSchedule(sch state.Schedule, action string) (Verdict, error) {
 	rule, err := recurrence.Parse(sch.Spec.Due, sch.Spec.Zone, sch.Anchor)
 	if err != nil {
@@ -128,9 +129,15 @@ func (s *step) admitSchedule(sch state.Schedule, action string) (Verdict, error)
 		s.reserveAround(b)
 		v.Reason, v.Assumes = acceptanceOf(&sch), d.assumes()
 	}
-	s.putSchedule(&sch)
+	before := s.Schedules.Get(sch.Key())
+	s.apply(&sch)
+	s.scheduleChanged(before, &sch)
 	audit(s, action, sch.Spec.Name)
-	if !sch.Paused && present.Before(sch.Next) {
+	switch {
+	case sch.Paused || !present.Before(sch.Next):
+	case before != nil && !before.Paused:
+		s.beginOrSkip(&sch, present, nil)
+	default:
 		s.beginIfItFits(&sch, present)
 	}
 	return v, nil
@@ -171,11 +178,6 @@ func (e RemoveSchedule) decide(s *step) (*state.Schedule, error) {
 	return sch, nil
 }
 
-func (s *step) putSchedule(sch *state.Schedule) {
-	before := s.Schedules.Get(sch.Key())
-	s.apply(sch)
-	s.scheduleChanged(before, sch)
-}
 
 // setScheduleStatus returns the schedule as it then is.
 func (s *step) setScheduleStatus(sch *state.Schedule, status state.ScheduleStatus) *state.Schedule {

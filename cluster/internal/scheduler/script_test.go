@@ -195,6 +195,9 @@ func (c command) spec(now time.Time, stages string) api.JobSpec {
 		Name: c.text("name"), Duration: api.Seconds(c.duration("duration").Seconds()), CPUs: c.count("cpus", 0), Memory: c.size("memory"), Retries: new(c.count("retries", 1)),
 		OnLate: api.OnLate(c.text("on-late")), OnFail: api.OnFail(c.text("on-fail")),
 	}
+	if c.has("publish") {
+		spec.Publish, spec.Outputs = c.text("publish"), []string{"result"}
+	}
 	if c.has("deadline") {
 		spec.Deadline = now.Add(c.duration("deadline"))
 	}
