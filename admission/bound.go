@@ -107,8 +107,12 @@ func (s *search) tightBound(m *member, now time.Time) float64 {
 	}
 	w := &s.fleet.scratch
 	w.demands = m.appendDemands(w.demands[:0], instantOf(now))
+	var booked []demand
+	if len(m.Standing) > 0 {
+		booked = m.standingDemands(span{now, m.lastEnd(times.Later(now, s.Deadline))})
+	}
 	bySlack := func(from float64) float64 {
-		w.slack = w.slack.rebuild(w.demands, from, float64(m.Capacity.CPU), m.margin)
+		w.slack = w.slack.rebuild(append(w.demands, booked...), from, float64(m.Capacity.CPU), m.margin)
 		return w.slack.earliest(n.work, n.limit)
 	}
 	shared := func(from float64) float64 {

@@ -19,6 +19,9 @@ const OfferLifetime = 30 * time.Second
 // without a limit a fleet with many of those would be planned host by host.
 const offerHosts = 48
 
+// An offer that has to be searched for is found to within this part of the time until then, since each try plans a host.
+const offerPrecision = 200
+
 // bestOffer returns the earliest whole second that one of the most promising hosts offers, or
 // nil. No host's offer comes more than early before its bound on the deadline. The offer
 // function need look only within the span that it is given, both ends included.
@@ -73,10 +76,7 @@ func (h *Host) earliestDeadline(now time.Time, p Promise, within span) (time.Tim
 	}
 
 	// The answer is no later than running alone once everyone else has gone.
-	empty := then
-	for i := range h.Promises {
-		empty = times.Later(empty, h.Promises[i].Reservation.End)
-	}
+	empty := h.lastEnd(then)
 	for _, c := range h.overruns {
 		empty = times.Later(empty, c.until)
 	}
@@ -92,6 +92,15 @@ func (h *Host) earliestDeadline(now time.Time, p Promise, within span) (time.Tim
 	case fits(first): // the caller's bound is usually exact
 		return first, true
 	}
-	nth := func(n int) time.Time { return first.Add(time.Duration(n) * time.Second) }
-	return nth(sort.Search(int(last.Sub(first)/time.Second), func(n int) bool { return fits(nth(n)) })), true
+	step := max(time.Second, (first.Sub(now) / offerPrecision).Truncate(time.Second))
+	nth := func(n int) time.Time { return times.Earlier(last, first.Add(time.Duration(n)*step)) }
+	return nth(sort.Search(int((last.Sub(first)+step-1)/step), func(n int) bool { return fits(nth(n)) })), true
+}
+
+// lastEnd is when h's last promise ends, or now if that is later.
+func (h *Host) lastEnd(now time.Time) time.Time {
+	for i := range h.Promises {
+		now = times.Later(now, h.Promises[i].Reservation.End)
+	}
+	return now
 }

@@ -83,6 +83,23 @@ func (h *Host) standingWork(during span) (total api.CPUTime) {
 	return total
 }
 
+// standingDemands returns one for each step of each run during a span, in seconds from its start.
+func (h *Host) standingDemands(during span) (demands []demand) {
+	now := instantOf(during.from)
+	for i := range h.Standing {
+		s := &h.Standing[i]
+		repeats, _ := s.during(during)
+		for _, by := range repeats {
+			for _, step := range s.Reservation.Steps {
+				d := demand{from: positive(now.to(step.From.Add(by))), until: now.to(step.Until.Add(by)), limit: float64(step.Rate)}
+				d.work = d.limit * (d.until - d.from)
+				demands = append(demands, d)
+			}
+		}
+	}
+	return demands
+}
+
 // inEveryRun returns the least that is free at each moment of a window, in all the runs that are checked.
 //
 // Those of a frequent schedule are soon over, and would miss a nightly one. So for the rest of a week it must fit

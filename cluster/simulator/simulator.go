@@ -29,7 +29,7 @@ type Scenario struct {
 	Jobs   []Job       // at least one, in order of submission
 	// Schedules are booked on the first day.
 	Schedules []Daily
-	// Quiet has hosts report only when something changes, so that months pass quickly. It needs Coarse.
+	// Quiet has hosts report only when something changes, and makes no counter-offers, so that months pass quickly. It needs Coarse.
 	Quiet bool
 
 	// Stragglers is the chance that an attempt costs two to six times what it should.
@@ -137,7 +137,7 @@ func (s *Scenario) newCluster(until time.Time) *cluster {
 		set.heartbeat = 5 * time.Second
 	}
 	if s.Quiet {
-		set.heartbeat = 0
+		set.heartbeat, set.config.NoOffers = 0, true
 	}
 	if s.FixedSplit {
 		set.dropped = []scheduler.TimerKind{scheduler.Steer}

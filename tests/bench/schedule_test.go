@@ -21,10 +21,10 @@ import (
 
 // BenchmarkBookedAhead plays the same daily work as schedules, and as jobs that are submitted as their windows open.
 func BenchmarkBookedAhead(b *testing.B) {
-	const hosts, cpus, days, oneOffCost = 12, 8, 60, api.CPUTime(3600)
+	const hosts, cpus, days, oneOffCost = 4, 8, 60, api.CPUTime(7200)
 	const offered = 1.5 * hosts * cpus
 	dailies := simulator.Dailies(1, 200, days, 0.1*hosts*cpus)
-	t := table{{"The runs are", "On time", "Refused or skipped", "Late", "Reserved, over used", "One-off work on time"}}
+	t := table{{"The runs are", "On time", "Refused or skipped", "Late", "Reserved, over used", "One-off work on time, of that offered"}}
 	for _, booked := range []bool{true, false} {
 		const length = (days + 1) * 24 * time.Hour
 		s := simulator.Scenario{Seed: 1, Hosts: hosts, CPUs: cpus, Boot: simulatedBoot, Coarse: true, Quiet: true}
@@ -63,7 +63,7 @@ func BenchmarkBookedAhead(b *testing.B) {
 			all, reserved, used = all+1, reserved+o.Reserved, used+o.Used
 		}
 		t.add(map[bool]string{true: "Booked as schedules", false: "Submitted as their windows open"}[booked], outOf(all-refused-late, all, 2),
-			fmt.Sprint(refused), fmt.Sprint(late), fmt.Sprintf("%.2f", reserved/used), percent(float64(oneOff/api.Rate(hosts*cpus).For(length)), 1))
+			fmt.Sprint(refused), fmt.Sprint(late), fmt.Sprintf("%.2f", reserved/used), percent(float64(oneOff/api.Rate(offered).For(length)), 1))
 	}
 	publish(b, "booked-ahead", t, 2)
 }

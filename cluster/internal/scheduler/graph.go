@@ -124,6 +124,9 @@ func (s *step) fit(g *graph) (d admission.Decision) {
 	t := g.task(0)
 	var plan admission.Plan
 	switch hostState := s.stateOf(t.Host); {
+	case t.Host == "" && s.config.NoOffers:
+		t.Deadline = g.Deadline
+		plan, _ = s.refresh().Fits(s.now, t.Request)
 	case t.Host == "":
 		t.Deadline = g.Deadline
 		plan = s.refresh().Admit(s.now, t.Request)

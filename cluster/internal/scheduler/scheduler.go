@@ -25,6 +25,8 @@ type Config struct {
 	LostAfter time.Duration
 	// NoBroker lets a storm of submissions have all that fits.
 	NoBroker bool
+	// NoOffers refuses with no reason and no counter-offer, which are most of the cost of a simulated crowd.
+	NoOffers bool
 	// HostOrder is that in which hosts are tried. Nil means by reliability, and then by load.
 	HostOrder admission.HostOrder
 	// Turn says when a best-effort attempt is first in the queue. Nil means [admission.NewWaiter].
