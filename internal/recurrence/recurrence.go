@@ -42,7 +42,7 @@ func Parse(due, zone string, anchor time.Time) (Rule, error) {
 	}
 	parsed, err := cron.ParseStandard(strings.Join(words, " "))
 	if err != nil {
-		return Rule{}, fmt.Errorf("%.60q is not when runs are due: %.100s; %s", due, err, hint)
+		return Rule{}, fmt.Errorf("%.60q is not when runs are due: %.100s; %s", due, err.Error(), hint)
 	}
 	r := Rule{fields: parsed.(*cron.SpecSchedule), zone: location}
 	if r.After(anchor).IsZero() {

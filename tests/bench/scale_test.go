@@ -13,7 +13,8 @@ import (
 )
 
 // randomJob is due in one to six hours, and needs a share of each vCPU until then.
-func randomJob(n, cpus int, least, most float64) api.JobSpec {
+func randomJob(n, cpus int, least float64) api.JobSpec {
+	const most = 0.9
 	rng := rand.New(rand.NewPCG(uint64(n), uint64(cpus)))
 	due, share := time.Hour+time.Duration(rng.Int64N(int64(5*time.Hour))), least+(most-least)*rng.Float64()
 	return api.JobSpec{Command: []string{"model", fmt.Sprint(n)}, CPUs: cpus, Deadline: time.Now().Add(due), Work: api.Rate(share * float64(cpus)).For(due)}
@@ -32,14 +33,14 @@ func BenchmarkScale(b *testing.B) {
 				return api.Retry(b.Context(), time.Minute, func() (api.Answer, error) { return client.Submit(b.Context(), key, spec) })
 			}
 			hammer(b, jobs, func(_, n int) error {
-				return accepted(submit(randomJob(n, 1, 0.4, 0.9)))
+				return accepted(submit(randomJob(n, 1, 0.4)))
 			})
 
 			took := map[bool][]time.Duration{}
 			for n := jobs; n < jobs+1500; n++ {
-				spec := randomJob(n, 1, 0.4, 0.9)
+				spec := randomJob(n, 1, 0.4)
 				if n%3 == 0 {
-					spec = randomJob(n, 16, 0.7, 0.9)
+					spec = randomJob(n, 16, 0.7)
 				}
 				answer, err := submit(spec)
 				check(b, err)

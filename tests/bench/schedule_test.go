@@ -85,12 +85,12 @@ func BenchmarkManySchedules(b *testing.B) {
 				booking[n] = api.Seconds(answer.Took).Duration()
 				return accepted(api.Answer{Decision: answer.Decision}, err)
 			})
-			hammer(b, jobs, func(_, n int) error { return accepted(client.Submit(b.Context(), "", randomJob(n, 1, 0.4, 0.9))) })
+			hammer(b, jobs, func(_, n int) error { return accepted(client.Submit(b.Context(), "", randomJob(n, 1, 0.4))) })
 			took := map[bool][]time.Duration{}
 			for n := jobs; n < jobs+1500; n++ {
-				spec := randomJob(n, 1, 0.4, 0.9)
+				spec := randomJob(n, 1, 0.4)
 				if n%3 == 0 {
-					spec = randomJob(n, 16, 0.8, 0.9)
+					spec = randomJob(n, 16, 0.8)
 				}
 				answer, err := client.Submit(b.Context(), "", spec)
 				check(b, err)

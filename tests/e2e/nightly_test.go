@@ -40,7 +40,8 @@ func TestTheStoryOfAForecast(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Minute)
 	defer cancel()
 	story := exec.CommandContext(ctx, "../../examples/forecast/story.sh", hook.URL)
-	story.Env = append(user.command("").Env, "PATH="+filepath.Dir(rig.Binary(t, "pacer"))+":"+os.Getenv("PATH"))
+	story.Env = user.command("").Env
+	story.Env = append(story.Env, "PATH="+filepath.Dir(rig.Binary(t, "pacer"))+":"+os.Getenv("PATH"))
 	told, err := story.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, told)

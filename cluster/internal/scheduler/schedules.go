@@ -178,7 +178,6 @@ func (e RemoveSchedule) decide(s *step) (*state.Schedule, error) {
 	return sch, nil
 }
 
-
 // setScheduleStatus returns the schedule as it then is.
 func (s *step) setScheduleStatus(sch *state.Schedule, status state.ScheduleStatus) *state.Schedule {
 	if !reflect.DeepEqual(sch.ScheduleStatus, status) {

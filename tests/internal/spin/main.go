@@ -41,7 +41,6 @@ func main() {
 	for i := range memory {
 		memory[i] = rand.Uint64()
 	}
-	defer runtime.KeepAlive(memory)
 
 	// Each argument is the units of one phase. The phases are equal in progress.
 	next := time.Now().Add(*every)
@@ -58,6 +57,7 @@ func main() {
 			work()
 		}
 	}
+	runtime.KeepAlive(memory)
 	fmt.Println(state)
 }
 
