@@ -34,6 +34,7 @@ type Request struct {
 	Image     Image           // zero for none
 	Data      []api.Blob      // the disks of its data sets, which a host caches as it does images
 	Network   string
+	Require   api.Labels
 	Lease     Lease // zero for a job
 
 	Checkpoints api.CPUTime // the allowance for them
@@ -78,6 +79,7 @@ type Reservations = map[api.JobID]model.Reservation
 type Decision struct {
 	Accepted bool
 	Reason   string
+	Shortage api.Shortage // of a refusal
 	// EarliestDeadline is a refusal's counter-offer, or nil if no deadline would help. A
 	// lease would have to start at EarliestStart.
 	EarliestDeadline, EarliestStart *time.Time

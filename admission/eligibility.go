@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,6 +15,7 @@ type requirement int
 // The requirements, in the order that they are checked.
 const (
 	needsPlatform requirement = iota
+	needsLabels
 	needsNetwork
 	needsVCPUs
 	needsRate
@@ -29,6 +29,8 @@ func (h *Host) firstUnmet(r *Request) requirement {
 	switch {
 	case r.resumes() && !h.Platforms.Include(r.Origin.Platform):
 		return needsPlatform
+	case len(r.Require) > 0 && !h.Labels.Include(r.Require):
+		return needsLabels
 	case r.Network != "" && !slices.Contains(h.Networks, r.Network):
 		return needsNetwork
 	case h.CPUs < r.Size.VCPUs():
@@ -46,10 +48,16 @@ func (h *Host) firstUnmet(r *Request) requirement {
 // canRun reports whether h could run r if it were idle.
 func (h *Host) canRun(r *Request) bool { return h.firstUnmet(r) == allMet }
 
-// CheckRunnable returns an error if no host could ever run r. It describes the hosts that came closest.
-func (f *Fleet) CheckRunnable(r *Request) error {
+// Unrunnable says why no host could ever run a request.
+type Unrunnable struct {
+	Reason   string
+	Shortage api.Shortage
+}
+
+// CheckRunnable returns nil unless no host could ever run r. It then describes the hosts that came closest.
+func (f *Fleet) CheckRunnable(r *Request) *Unrunnable {
 	if f.Len() == 0 {
-		return errors.New("no host is ready; `pacer host list` shows those that have joined")
+		return &Unrunnable{"no host is ready; `pacer host list` shows those that have joined", api.ShortOfHosts}
 	}
 	var (
 		furthest requirement
@@ -62,7 +70,7 @@ func (f *Fleet) CheckRunnable(r *Request) error {
 		unmet := m.firstUnmet(r)
 		furthest = max(furthest, unmet)
 		switch unmet {
-		case needsPlatform, needsNetwork:
+		case needsPlatform, needsLabels, needsNetwork:
 		case needsVCPUs:
 			cpus = max(cpus, m.CPUs)
 		case needsRate:
@@ -75,14 +83,54 @@ func (f *Fleet) CheckRunnable(r *Request) error {
 			return nil
 		}
 	}
-	return [...]error{
-		needsPlatform:   fmt.Errorf("no host that is ready has %s", r.Origin.Platform),
-		needsNetwork:    fmt.Errorf("no host allows the network %q; pacer host list shows those that are allowed", r.Network),
-		needsVCPUs:      fmt.Errorf("no host can give a guest %d vCPUs; the most is %d", r.Size.VCPUs(), cpus),
-		needsRate:       fmt.Errorf("no host has %s for sale; the most is %s", r.Lease.Rate, rate),
-		needsFootprint:  fmt.Errorf("no host can give a guest %s; the most is %s", namedAmounts(r.Size), amounts(size)),
-		needsImageCache: fmt.Errorf("no host has room for %s of images and data sets; the largest cache is %s", r.cacheSize(), cache),
-	}[furthest]
+	unrunnable := func(shortage api.Shortage, format string, args ...any) *Unrunnable { // any is for fmt
+		return &Unrunnable{fmt.Sprintf(format, args...), shortage}
+	}
+	switch furthest {
+	case needsPlatform:
+		return unrunnable(api.ShortOfHosts, "no host that is ready has %s", r.Origin.Platform)
+	case needsLabels:
+		return unrunnable(api.ShortOfLabel, "no host that is ready has %s; pacer host list shows their labels", f.unmetLabels(r.Require))
+	case needsNetwork:
+		return unrunnable(api.ShortOfNetwork, "no host%s allows the network %q; pacer host list shows those that are allowed", r.whichHosts(), r.Network)
+	case needsVCPUs:
+		return unrunnable(api.ShortOfCPU, "no host%s can give a guest %d vCPUs; the most is %d", r.whichHosts(), r.Size.VCPUs(), cpus)
+	case needsRate:
+		return unrunnable(api.ShortOfCPU, "no host%s has %s for sale; the most is %s", r.whichHosts(), r.Lease.Rate, rate)
+	case needsFootprint:
+		switch firstBeyond(r.Size, size).Name {
+		case api.ShortOfMemory:
+			return unrunnable(api.ShortOfMemory, "no host%s can give a guest %s of memory; the most is %s", r.whichHosts(), r.Size.Memory, size.Memory)
+		case api.ShortOfDisk:
+			return unrunnable(api.ShortOfDisk, "no host%s can give a guest %s of disk for its scratch space, inputs and outputs; the most is %s", r.whichHosts(), r.Size.Disk, size.Disk)
+		default:
+			return unrunnable(api.ShortOfDisk, "no host%s has both %s of memory and %s of disk", r.whichHosts(), r.Size.Memory, r.Size.Disk)
+		}
+	default:
+		return unrunnable(api.ShortOfImageCache, "no host%s has room for %s of images and data sets; the largest cache is %s", r.whichHosts(), r.cacheSize(), cache)
+	}
+}
+
+// whichHosts follows the word "host" in a refusal that is only about those with some labels.
+func (r *Request) whichHosts() string {
+	if len(r.Require) == 0 {
+		return ""
+	}
+	return " with " + r.Require.String()
+}
+
+// unmetLabels names those that no host has, or all of them if it is only together that none has them.
+func (f *Fleet) unmetLabels(required api.Labels) string {
+	unmet := api.Labels{}
+	for key, value := range required {
+		if !slices.ContainsFunc(f.order, func(m *member) bool { return m.Labels.Include(api.Labels{key: value}) }) {
+			unmet[key] = value
+		}
+	}
+	if len(unmet) == 0 {
+		return "all of " + required.String()
+	}
+	return unmet.String()
 }
 
 // CheckDeadline returns an error if no job can have a deadline.

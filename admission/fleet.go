@@ -190,8 +190,8 @@ func (f *Fleet) Admit(now time.Time, r Request) Plan {
 		plan.Reason = acceptance(now, &r, plan.Reservation)
 		return plan
 	}
-	if err := f.CheckRunnable(&r); err != nil {
-		return Plan{Decision: Decision{Reason: err.Error()}}
+	if why := f.CheckRunnable(&r); why != nil {
+		return Plan{Decision: Decision{Reason: why.Reason, Shortage: why.Shortage}}
 	}
 	if r.leased() {
 		return f.search(now, r).refuseLease()

@@ -1,7 +1,7 @@
 package admission
 
 import (
-	"strings"
+	"cmp"
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/internal/model"
@@ -29,20 +29,38 @@ func (h *Host) GuestLimit(size model.Resources) int {
 	return limit
 }
 
-// namedAmounts shows r's held resources as in "256 MiB of memory".
-func namedAmounts(r model.Resources) string {
-	var parts []string
-	for _, a := range r.Amounts() {
-		parts = append(parts, a.Size.String()+" of "+a.Name)
+// lacking returns the first held resource of which h cannot give a guest its size throughout a span, if there is one.
+// During maintenance it is the host itself that is lacking.
+func (h *Host) lacking(during span, size model.Resources) model.Amount {
+	if h.Maintenance.Overlaps(during.from, during.until) {
+		return model.Amount{Name: api.ShortOfHosts}
 	}
-	return strings.Join(parts, " and ")
+	return firstBeyond(size, h.timeline(during).least(during).Sub(overhead))
 }
 
-// amounts shows r's held resources as in "256 MiB".
-func amounts(r model.Resources) string {
-	var parts []string
-	for _, a := range r.Amounts() {
-		parts = append(parts, a.Size.String())
+// firstBeyond returns the first held resource of which a size has more than a limit, if there is one.
+func firstBeyond(size, limit model.Resources) model.Amount {
+	for i, a := range size.Amounts() {
+		if a.Size > limit.Amounts()[i].Size {
+			return a
+		}
 	}
-	return strings.Join(parts, " and ")
+	return model.Amount{}
+}
+
+// Of the default scratch space only a part is reserved, or a small host could take few jobs.
+const defaultScratchReserved = 128 * api.MiB
+
+// DiskToWrite returns the disk space to reserve for what a program writes, of which its outputs are a second
+// copy. Without a scratch size that goes by the most that it has been seen to write.
+func DiskToWrite(spec api.JobSpec, seen api.Bytes) api.Bytes {
+	const logs, tablesPart = 128 * api.MiB, 32 // a guest's disk also has its logs, and its file system's tables
+	total := max(defaultScratchReserved, min(api.DefaultScratch, seen+seen/4))
+	if spec.Scratch > 0 {
+		total = spec.Scratch + spec.Scratch/tablesPart + logs
+	}
+	if len(spec.Outputs) > 0 {
+		total += cmp.Or(spec.Scratch, defaultScratchReserved)
+	}
+	return total
 }

@@ -29,12 +29,14 @@ type Host struct {
 	Speed     float64         // the work that it does in a CPU-second, over the reference host's; 0 for 1
 	Costs     api.Costs
 	Networks  []string
+	Labels    api.Labels
 	Platforms api.Platforms
 	// Images are those in its cache, with the disks of data sets, each with what a boot from it last cost, or 0.
 	Images     map[api.Digest]api.CPUTime
 	ImageCache api.Bytes
 
 	Reliability reliability.Estimate
+	Maintenance api.Maintenance // during which it has nothing for sale
 
 	Promises   []Promise // whose reservations have not ended
 	Standing   []Standing

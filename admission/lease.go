@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -65,14 +66,26 @@ func (s *search) acceptLease() (Plan, bool) {
 
 func (s *search) refuseLease() Plan {
 	if err := s.checkTerm(s.now); err != nil {
-		return Plan{Decision: Decision{Reason: err.Error()}}
+		return Plan{Decision: Decision{Reason: err.Error(), Shortage: api.ShortOfTime}}
 	}
 	term := s.term(s.now)
-	refusal := Decision{
-		Reason: fmt.Sprintf("no host has %s and %s free for the whole %s", s.Lease.Rate, amounts(s.Size), api.FormatDuration(term.length())),
+	refusal := Decision{Shortage: api.ShortOfCPU}
+	for m := range s.hosts { // the least busy
+		refusal.Shortage = cmp.Or(m.current(s.now).lacking(term, s.Size).Name, api.ShortOfCPU)
+		break
+	}
+	switch size := s.Size.Memory.String(); refusal.Shortage {
+	case api.ShortOfHosts:
+		refusal.Reason = "no host that has room is free of maintenance for the whole " + api.FormatDuration(term.length())
+	case api.ShortOfDisk:
+		size = s.Size.Disk.String() + " of disk"
+		fallthrough
+	default:
+		refusal.Reason = fmt.Sprintf("no host has %s and %s free for the whole %s", s.Lease.Rate, size, api.FormatDuration(term.length()))
 	}
 	if soonest := s.quickest(func(*member) time.Duration { return 0 }); !s.now.Add(soonest).Before(term.until) {
 		refusal.Reason = fmt.Sprintf("it would end before its guest could start, which takes %s", api.FormatDuration(soonest))
+		refusal.Shortage = api.ShortOfTime
 	}
 	refusal.EarliestStart = s.bestOffer(term.length()+api.ShutdownTime, func(m *member, within span) (time.Time, bool) {
 		return m.current(s.now).earliestStart(s.now, s.Request, within)
@@ -96,7 +109,7 @@ func (h *Host) fitLease(now time.Time, p Promise) Reservations {
 func (h *Host) earliestStart(now time.Time, r Request, within span) (time.Time, bool) {
 	term, then := r.term(now), now.Add(OfferLifetime)
 	first := times.Later(term.from, then.Add(h.fetchTime(new(r.during(term)))))
-	starts := []time.Time{first}
+	starts := []time.Time{first, times.Later(first, h.Maintenance.Until)}
 	for _, q := range h.Promises {
 		starts = append(starts, times.Later(first, q.Reservation.End))
 	}
@@ -127,13 +140,13 @@ func ExtendLease(now time.Time, h Host, p Promise, end time.Time) Plan {
 		return others.fit(now, new(p.during(span{p.Reservation.Start, end})))
 	}
 	if changes := fit(end); changes != nil {
-		reason := fmt.Sprintf("%s and %s are reserved", p.Lease.Rate, amounts(p.Size))
+		reason := fmt.Sprintf("%s and %s are reserved", p.Lease.Rate, p.Size.Memory)
 		return Plan{Decision{Accepted: true, Reason: reason, Host: h.ID, Reservation: new(changes[p.Job])}, changes}
 	}
 	present := p.term(now).until
 	seconds := sort.Search(int(end.Sub(present)/time.Second), func(n int) bool { return fit(present.Add(time.Duration(n+1)*time.Second)) == nil })
 	return Plan{Decision: Decision{Reason: fmt.Sprintf("its host does not have %s and %s free until then; it could end %s later than it does",
-		p.Lease.Rate, amounts(p.Size), api.FormatDuration(time.Duration(seconds)*time.Second))}}
+		p.Lease.Rate, p.Size.Memory, api.FormatDuration(time.Duration(seconds)*time.Second))}}
 }
 
 // Shorten returns a lease's reservation once the lease is to end now.

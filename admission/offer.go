@@ -97,8 +97,9 @@ func (h *Host) earliestDeadline(now time.Time, p Promise, within span) (time.Tim
 	return nth(sort.Search(int((last.Sub(first)+step-1)/step), func(n int) bool { return fits(nth(n)) })), true
 }
 
-// lastEnd is when h's last promise ends, or now if that is later.
+// lastEnd is when h's last promise or its maintenance ends, or now if that is later.
 func (h *Host) lastEnd(now time.Time) time.Time {
+	now = times.Later(now, h.Maintenance.Until)
 	for i := range h.Promises {
 		now = times.Later(now, h.Promises[i].Reservation.End)
 	}

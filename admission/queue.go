@@ -72,6 +72,7 @@ type shape struct {
 	size       model.Resources
 	cached     api.Bytes
 	network    string
+	labels     string
 	platform   api.Platform
 	endsInTime bool // before the kept host is needed
 }
@@ -84,7 +85,7 @@ func (b *Backfill) shape(now time.Time, r *Request) shape {
 	if b.worstCase {
 		length = max(length, r.Work.At(r.Size.CPU))
 	}
-	return shape{r.Size, r.cacheSize(), r.Network, r.Origin.Platform, length <= b.until.Sub(now)}
+	return shape{r.Size, r.cacheSize(), r.Network, r.Require.String(), r.Origin.Platform, length <= b.until.Sub(now)}
 }
 
 // KnownNotToFit reports whether a request like r has found no room in this pass. It does not read the fleet.

@@ -51,9 +51,12 @@ func (s *Standing) during(within span) (repeats []time.Duration, restFrom time.T
 	return s.Repeats[first:max(first, end)], r.End.Add(s.Repeats[last])
 }
 
-// unbooked returns what h's schedules leave of it during a span.
+// unbooked returns what h's schedules and its maintenance leave of it during a span.
 func (h *Host) unbooked(during span) *timeline {
 	t := newTimeline(during.from, h.Capacity, len(h.Promises))
+	if m := h.Maintenance; !m.IsZero() {
+		t.take(span{m.From, m.Until}, h.Capacity)
+	}
 	for i := range h.Standing {
 		s := &h.Standing[i]
 		if !s.Reservation.Start.Before(during.until) {

@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/pacer-vm/pacer/internal/rest"
@@ -38,6 +40,8 @@ type Outage struct {
 	Host string    `json:"host" maxLength:"255" doc:"Its name, or its ID."`
 	Down time.Time `json:"down"`
 	Up   time.Time `json:"up,omitzero" required:"false"`
+
+	Imported bool `json:"imported,omitempty" readOnly:"true" doc:"It comes from a log, and this cluster did not see it."`
 }
 
 // Prediction is the work that a job is expected to take. Its bound is reserved. A job
@@ -73,4 +77,18 @@ type Imported struct {
 // ImportHistory adds records, and leaves out those that the cluster has already.
 func (c *Client) ImportHistory(ctx context.Context, h History) (Imported, error) {
 	return rest.Post[Imported](ctx, c.rest, "/v1/history", nil, h)
+}
+
+// Outages returns those on record of a host, or with "" of all, the earliest first.
+func (c *Client) Outages(ctx context.Context, host string) ([]Outage, error) {
+	return rest.Call[[]Outage](ctx, c.rest, rest.Get("/v1/outages?host="+url.QueryEscape(host)))
+}
+
+// RemoveOutages removes the imported outage of a host that began at a time, or with the zero time all that were imported. It returns them.
+func (c *Client) RemoveOutages(ctx context.Context, host string, down time.Time) ([]Outage, error) {
+	query := url.Values{"host": {host}}
+	if !down.IsZero() {
+		query.Set("down", down.Format(time.RFC3339))
+	}
+	return rest.Call[[]Outage](ctx, c.rest, rest.Request{Method: http.MethodDelete, Path: "/v1/outages?" + query.Encode()})
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"time"
 
@@ -44,9 +45,33 @@ type Machine struct {
 	Benchmark   float64     `json:"benchmark,omitempty" doc:"How many rounds of a fixed test its guests do in a CPU-second."`
 	Capacity    Rate        `json:"capacity_cpus" doc:"The CPU for sale: the host keeps some back."`
 	Memory      Bytes       `json:"memory_bytes" doc:"The memory for sale."`
+	Disk        Bytes       `json:"disk_bytes,omitempty" doc:"The disk space that it offers, of which its image cache is a part."`
+	Labels      Labels      `json:"labels,omitempty"`
 	ImageCache  Bytes       `json:"image_cache_bytes,omitempty" doc:"The room for images."`
 	Networks    []string    `json:"networks,omitempty" doc:"Those that its guests may join."`
 	Platforms   Platforms   `json:"platforms,omitzero" required:"false"`
+}
+
+// GuestDisk is the disk space that is for sale. An agent that does not say what it has sets no limit.
+func (m Machine) GuestDisk() Bytes {
+	if m.Disk == 0 {
+		return math.MaxInt64 / 2
+	}
+	return m.Disk - m.ImageCache
+}
+
+// Maintenance is a time for which a host is to be drained.
+type Maintenance struct {
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
+}
+
+// IsZero reports whether none is booked.
+func (m Maintenance) IsZero() bool { return m.Until.IsZero() }
+
+// Overlaps reports whether any of m is between two times.
+func (m Maintenance) Overlaps(from, until time.Time) bool {
+	return from.Before(m.Until) && until.After(m.From)
 }
 
 // Costs are what a host measures that it takes to start a job.
@@ -76,7 +101,10 @@ type Host struct {
 	ForSale        Rate  `json:"for_sale_cpus" doc:"What can be promised now: its capacity, or less while other processes take CPU."`
 	Reserved       Rate  `json:"reserved_cpus"`
 	ReservedMemory Bytes `json:"reserved_memory_bytes"`
+	ReservedDisk   Bytes `json:"reserved_disk_bytes,omitempty"`
 	Jobs           int   `json:"jobs"`
+
+	Maintenance Maintenance `json:"maintenance,omitzero" required:"false" doc:"A window that is booked, or under way."`
 
 	HeardAt    time.Time   `json:"heard_at,omitzero" required:"false" doc:"Its last report to the present leader."`
 	EmptyAt    time.Time   `json:"empty_at,omitzero" required:"false" doc:"When a draining host's last reservation ends."`
@@ -119,7 +147,12 @@ func (c *Client) DrainHost(ctx context.Context, host HostID) (Host, error) {
 	return rest.Call[Host](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/drain"})
 }
 
-// ResumeHost undoes DrainHost.
+// BookMaintenance has a host drained during a window, and no promise made across that.
+func (c *Client) BookMaintenance(ctx context.Context, host HostID, window Maintenance) (Host, error) {
+	return rest.Post[Host](ctx, c.rest, itemPath("hosts", host)+"/maintenance", nil, window)
+}
+
+// ResumeHost undoes DrainHost and BookMaintenance.
 func (c *Client) ResumeHost(ctx context.Context, host HostID) (Host, error) {
 	return rest.Call[Host](ctx, c.rest, rest.Request{Method: http.MethodPost, Path: itemPath("hosts", host) + "/resume"})
 }

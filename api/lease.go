@@ -32,6 +32,7 @@ type LeaseSpec struct {
 	Image   string `json:"image,omitempty"`
 	Scratch Bytes  `json:"scratch_bytes,omitempty"`
 	Network string `json:"network,omitempty"`
+	Require Labels `json:"require,omitempty" doc:"The labels that its host must have."`
 
 	Checkpoint Checkpointing `json:"checkpoint,omitempty" doc:"auto (default), off, or the time between two checkpoints, such as 30m."`
 }
@@ -56,7 +57,7 @@ func (s LeaseSpec) WithDefaults() LeaseSpec {
 func (s LeaseSpec) Guest() JobSpec {
 	return JobSpec{
 		Name: s.Name, Deadline: s.End, CPUs: int(math.Ceil(float64(s.Rate / VCPUYield))), Retries: new(MaxRetries),
-		Memory: s.Memory, Image: s.Image, Scratch: s.Scratch, Network: s.Network, Checkpoint: s.Checkpoint,
+		Memory: s.Memory, Image: s.Image, Scratch: s.Scratch, Network: s.Network, Require: s.Require, Checkpoint: s.Checkpoint,
 	}.WithDefaults()
 }
 

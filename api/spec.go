@@ -69,8 +69,9 @@ type JobSpec struct {
 
 	Image      string  `json:"image,omitempty" doc:"The name of an imported image. Without one the guest has busybox."`
 	Entrypoint *string `json:"entrypoint,omitempty" doc:"Replaces the image's entrypoint and command. Empty means none."`
-	Scratch    Bytes   `json:"scratch_bytes,omitempty" doc:"How much the program may write. 8 GiB by default."`
+	Scratch    Bytes   `json:"scratch_bytes,omitempty" doc:"How much the program may write, which is reserved. By default it may write up to 8 GiB, as far as its host has room."`
 	Network    string  `json:"network,omitempty" doc:"A libvirt network that the operator has allowed. None by default."`
+	Require    Labels  `json:"require,omitempty" doc:"The labels that its host must have."`
 
 	Deadline time.Time `json:"deadline,omitzero" required:"false" doc:"Without one the job is best-effort."`
 	Work     CPUTime   `json:"work_seconds,omitempty" doc:"The most CPU time that the program needs. Without it, that is predicted from the tenant's earlier jobs."`

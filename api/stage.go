@@ -22,7 +22,7 @@ const (
 const OnlyStage = "task"
 
 // Stage is some tasks that run the same program. What it leaves out is as its job has it,
-// and its variables, secrets, data sets and inputs add to the job's.
+// and its variables, requirements, secrets, data sets and inputs add to the job's.
 type Stage struct {
 	Name    string   `json:"name"`
 	After   []string `json:"after,omitempty" doc:"Stages whose every task comes first. Each task gets its own parts of their outputs, and all the rest, as STAGE/INDEX/NAME."`
@@ -35,6 +35,7 @@ type Stage struct {
 	Entrypoint *string           `json:"entrypoint,omitempty"`
 	Scratch    Bytes             `json:"scratch_bytes,omitempty"`
 	Network    string            `json:"network,omitempty"`
+	Require    Labels            `json:"require,omitempty"`
 
 	Work     CPUTime `json:"work_seconds,omitempty" doc:"Of each task."`
 	Duration Seconds `json:"duration_seconds,omitempty" doc:"Of each task."`
@@ -71,11 +72,7 @@ func (s JobSpec) Graph() []Stage {
 
 // Of returns what each task of a stage runs, without what earlier stages hand it.
 func (s JobSpec) Of(st Stage) JobSpec {
-	if len(st.Env) > 0 {
-		env := maps.Collect(maps.All(s.Env))
-		maps.Copy(env, st.Env)
-		s.Env = env
-	}
+	s.Env, s.Require = merged(s.Env, st.Env), merged(s.Require, st.Require)
 	if len(st.Command) > 0 {
 		s.Command = st.Command
 	}
@@ -86,6 +83,16 @@ func (s JobSpec) Of(st Stage) JobSpec {
 	s.Memory, s.Scratch, s.Progress = cmp.Or(st.Memory, s.Memory), cmp.Or(st.Scratch, s.Scratch), cmp.Or(st.Progress, s.Progress)
 	s.Inputs, s.Outputs, s.Tasks, s.Stages = slices.Concat(s.Inputs, st.Inputs), st.Outputs, 0, nil
 	return s
+}
+
+// merged returns the job's entries with a stage's over them.
+func merged(job, stage map[string]string) map[string]string {
+	if len(stage) == 0 {
+		return job
+	}
+	both := maps.Collect(maps.All(job))
+	maps.Copy(both, stage)
+	return both
 }
 
 // AllInputs returns the job's inputs and those of its stages.

@@ -19,11 +19,19 @@ const (
 	MaxTokens  = 100_000
 )
 
-// Share is an amount of what tenants have quotas on. In a quota, zero is no limit.
+// Quotas of storage.
+const (
+	DefaultStorage       = 100 * GiB
+	NoStorageLimit Bytes = -1
+)
+
+// Share is an amount of what tenants have quotas on. In a quota, zero is no limit, or for storage the default.
 type Share struct {
 	Work   CPUTime `json:"work_seconds" required:"false" minimum:"0" doc:"Reserved by unfinished jobs and leases."`
 	Memory Bytes   `json:"memory_bytes" required:"false" minimum:"0" doc:"Of leases, of unfinished jobs that have a deadline, and of best-effort tasks that have a host."`
 	Queued int     `json:"queued_jobs" required:"false" minimum:"0"`
+
+	Storage Bytes `json:"storage_bytes,omitempty" minimum:"-1" doc:"Of inputs, outputs, logs, images, data sets and checkpoints. A quota of 0 is the default of 100 GiB, and -1 is no limit."`
 }
 
 // Tenant owns jobs, leases, images and blobs, and sees no other's.
@@ -67,14 +75,22 @@ type TenantUsage struct {
 	Late      int       `json:"late" doc:"Those that succeeded after it."`
 	Failed    int       `json:"failed" doc:"Those that failed or were lost."`
 	CPUTime   CPUTime   `json:"cpu_seconds" doc:"Of their programs' last attempts."`
+
+	MemoryGiBHours float64 `json:"memory_gib_hours" doc:"The memory of all their guests, for as long as each ran."`
+	StorageGiBDays float64 `json:"storage_gib_days" doc:"The most that it had stored on each day, added up."`
 }
 
 // Add counts more in u.
 func (u *TenantUsage) Add(more TenantUsage) {
 	u.Jobs, u.OnTime, u.Late, u.Failed, u.CPUTime = u.Jobs+more.Jobs, u.OnTime+more.OnTime, u.Late+more.Late, u.Failed+more.Failed, u.CPUTime+more.CPUTime
+	u.MemoryGiBHours, u.StorageGiBDays = u.MemoryGiBHours+more.MemoryGiBHours, u.StorageGiBDays+more.StorageGiBDays
 }
 
 // Usage returns that of each tenant that the caller may see, from one day to another, both included.
 func (c *Client) Usage(ctx context.Context, from, to time.Time) ([]TenantUsage, error) {
-	return rest.Call[[]TenantUsage](ctx, c.rest, rest.Get(fmt.Sprintf("/v1/usage?from=%s&to=%s", from.Format(time.DateOnly), to.Format(time.DateOnly))))
+	return rest.Call[[]TenantUsage](ctx, c.rest, rest.Get("/v1/usage"+period(from, to)))
+}
+
+func period(from, to time.Time) string {
+	return "?from=" + from.Format(time.DateOnly) + "&to=" + to.Format(time.DateOnly)
 }

@@ -114,9 +114,9 @@ func (s JobSpec) validateGuest() error {
 	case len(s.Network) > MaxNameBytes:
 		return fmt.Errorf("the network's name is %d bytes long; the limit is %d", len(s.Network), MaxNameBytes)
 	case s.Image != "":
-		return ValidateImageName(s.Image)
+		return cmp.Or(ValidateImageName(s.Image), s.Require.Validate())
 	}
-	return nil
+	return s.Require.Validate()
 }
 
 func (s JobSpec) validateFiles() error {

@@ -81,7 +81,7 @@ func TestOutputsArePartitionedAndAJobOutlivesARestartBetweenStages(t *testing.T)
 	if job.State != api.Succeeded || !*job.OnTime || job.Attempts != 4 || namesOf(job.Outputs) != "reduce/0/sum reduce/1/sum " || log.String() != "0 map1 " || err != nil {
 		t.Errorf("%+v, with the log %q: %v", job, &log, err)
 	}
-	if tenants, _ := c.Tenants(t.Context()); len(c.List()) != 1 || tenants[0].Used != (api.Share{}) {
+	if tenants, _ := c.Tenants(t.Context()); len(c.List()) != 1 || tenants[0].Used != (api.Share{Storage: 20}) {
 		t.Errorf("there are %d jobs, and the tenant is %+v", len(c.List()), tenants[0])
 	}
 	if again := c.Accept(mapReduce()); again.Forecast.Expected.Sub(again.SubmittedAt) > job.Forecast.Expected.Sub(job.SubmittedAt)/2 {

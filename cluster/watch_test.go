@@ -59,8 +59,12 @@ func TestEventsAndUsageOutlastTheLeaderAndAreOnlyTheirTenants(t *testing.T) {
 	}
 
 	yesterday, today := time.Now().UTC().AddDate(0, 0, -1), time.Now().UTC()
-	if usage, err := c.Usage(t.Context(), yesterday, today); err != nil || len(usage) != 1 || usage[0] != (api.TenantUsage{Tenant: "default", Jobs: 2, OnTime: 1, Late: 1, CPUTime: 4}) {
-		t.Error(usage, err)
+	usage, err := c.Usage(t.Context(), yesterday, today)
+	if err != nil || len(usage) != 1 {
+		t.Fatal(usage, err)
+	}
+	if got := usage[0]; got.MemoryGiBHours <= 0 || got != (api.TenantUsage{Tenant: "default", Jobs: 2, OnTime: 1, Late: 1, CPUTime: 4, MemoryGiBHours: got.MemoryGiBHours}) {
+		t.Error(got)
 	}
 	before, _ := c.Usage(t.Context(), yesterday.AddDate(0, 0, -9), yesterday.AddDate(0, 0, -1))
 	usage, _ := ann.Usage(t.Context(), yesterday, today)

@@ -29,6 +29,9 @@ func (h *Libvirt) Dir(name string) (string, error) {
 	return dir, makeSearchable(dir)
 }
 
+// GuestsDir is the directory that has each guest's.
+func (h *Libvirt) GuestsDir() string { return h.daemon.local(h.guestDir("")) }
+
 // ImageDir is a place for images that outlasts the guests. It is on the file
 // system that has their directories, so that a guest can be given a hard link.
 func (h *Libvirt) ImageDir() string {
@@ -45,7 +48,7 @@ func makeSearchable(dir string) error {
 
 // stored lists the guests that have a directory.
 func (h *Libvirt) stored() ([]string, error) {
-	entries, err := os.ReadDir(h.daemon.local(h.guestDir("")))
+	entries, err := os.ReadDir(h.GuestsDir())
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name()
@@ -59,7 +62,7 @@ type bootFiles struct{ kernel, initramfs, cmdline string }
 // names, which differ between builds, since a guest that was saved under an
 // older build needs its own.
 func (h *Libvirt) installBoot() error {
-	err := cmp.Or(makeSearchable(h.daemon.local(h.storage())), makeSearchable(h.daemon.local(h.guestDir(""))))
+	err := cmp.Or(makeSearchable(h.daemon.local(h.storage())), makeSearchable(h.GuestsDir()))
 	install := func(source string) string {
 		path := filepath.Join(h.storage(), filepath.Base(source))
 		if _, statErr := os.Stat(h.daemon.local(path)); err == nil && errors.Is(statErr, fs.ErrNotExist) {

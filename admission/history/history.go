@@ -15,6 +15,7 @@ type Run struct {
 	Wait     api.Seconds // the part of its span in which it did no work
 	Input    api.Bytes
 	Declared api.CPUTime // its work, or 0
+	Disk     api.Bytes   // the most that it had written
 	CutShort bool        // it failed or was killed, so a whole run takes at least this much
 }
 

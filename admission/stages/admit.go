@@ -111,8 +111,8 @@ func (j *Job) Admit(now time.Time, f *admission.Fleet) (admission.Decision, admi
 	tasks := 0
 	for i := range j.Stages {
 		s := &j.Stages[i]
-		if err := f.CheckRunnable(&s.Tasks[0].Request); err != nil {
-			return admission.Decision{Reason: j.about(i) + err.Error()}, nil
+		if why := f.CheckRunnable(&s.Tasks[0].Request); why != nil {
+			return admission.Decision{Reason: j.about(i) + why.Reason, Shortage: why.Shortage}, nil
 		}
 		tasks += len(s.Tasks)
 	}
@@ -121,11 +121,12 @@ func (j *Job) Admit(now time.Time, f *admission.Fleet) (admission.Decision, admi
 		return admission.Decision{Accepted: true, Reason: fmt.Sprintf("the %d tasks of a best-effort job run on what is left", tasks)}, nil
 	}
 	if err := admission.CheckDeadline(now, j.Deadline); err != nil {
-		return admission.Decision{Reason: err.Error(), EarliestDeadline: j.offer(now, f, tasks)}, nil
+		return admission.Decision{Reason: err.Error(), Shortage: api.ShortOfTime, EarliestDeadline: j.offer(now, f, tasks)}, nil
 	}
 	placed, changes, failed := j.place(now, now, f)
 	if failed != nil {
-		return admission.Decision{Reason: j.shortage(now, f, failed), EarliestDeadline: j.offer(now, f, tasks)}, nil
+		reason, shortage := j.shortage(now, f, failed)
+		return admission.Decision{Reason: reason, Shortage: shortage, EarliestDeadline: j.offer(now, f, tasks)}, nil
 	}
 	j.adopt(placed, changes)
 	j.Release()

@@ -16,7 +16,7 @@ func (j *Job) about(stage int) string {
 	return "stage " + j.Stages[stage].Name + ": "
 }
 
-func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string {
+func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) (string, api.Shortage) {
 	left := j.Deadline.Sub(now)
 	what := fmt.Sprintf("%s of work cannot finish in %s", j.work(), api.FormatDuration(left))
 	if timings, total := j.model(now, f, atWorst); total > left {
@@ -30,10 +30,11 @@ func (j *Job) shortage(now time.Time, f *admission.Fleet, failed *misfit) string
 		if path != nil {
 			what += " (" + strings.Join(path, ", ") + ")"
 		}
-		return what
+		return what, api.ShortOfTime
 	}
 	return fmt.Sprintf("%s; %sonly %d of its %d tasks fit in the %s that it has", what, j.about(failed.stage),
-		failed.fitted, len(j.Stages[failed.stage].Tasks), api.FormatDuration(max(0, failed.due.Sub(failed.start))))
+			failed.fitted, len(j.Stages[failed.stage].Tasks), api.FormatDuration(max(0, failed.due.Sub(failed.start)))),
+		f.Scarcest(now, j.Stages[failed.stage].Tasks[0].Request, len(j.Stages[failed.stage].Tasks), failed.start, failed.due)
 }
 
 // offer returns a deadline that fits now and after admission.OfferLifetime, or nil. Each guess costs a

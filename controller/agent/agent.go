@@ -45,6 +45,9 @@ type agent struct {
 	answered []agentapi.ExecCall   // those in the latest reply that was looked at
 	nextHeld time.Time             // see agentapi.Assignments
 
+	stoppedForDisk *attempt.Attempt // the last that was
+	stoppedAt      time.Time
+
 	metrics     metrics
 	report      atomic.Pointer[agentapi.Report]
 	reportNow   wait.Signal
@@ -135,6 +138,7 @@ func (a *agent) run(ctx context.Context) error {
 			began := time.Now()
 			a.steer()
 			a.metrics.ticks.Observe(time.Since(began).Seconds())
+			a.keepDiskFree(began)
 			a.publish()
 			a.answerExecs()
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pacer-vm/pacer/controller"
 	"github.com/pacer-vm/pacer/controller/agent/attempt"
+	"github.com/pacer-vm/pacer/controller/agent/storage"
 )
 
 // enforce does what is due without a reading: it hands over finished jobs' curves,
@@ -55,3 +56,28 @@ func (a *agent) allocateMemory(now time.Time) {
 		}
 	}
 }
+
+// keepDiskFree stops a guest if others need its disk space. It waits until the last that it stopped has given that up.
+func (a *agent) keepDiskFree(now time.Time) {
+	if a.offer.Disk == 0 {
+		return
+	}
+	room, err := storage.FreeSpace(a.env.GuestsDir)
+	if err != nil {
+		a.Log.Warn("measuring the disk", "error", err)
+		return
+	}
+	users, leaving := make([]controller.DiskUser, len(a.attempts)), false
+	for i, t := range a.attempts {
+		users[i] = t.MeasureDisk(now)
+		room += users[i].Used
+		leaving = leaving || t == a.stoppedForDisk && users[i].Used > 0 && now.Sub(a.stoppedAt) < diskRelease
+	}
+	if i, found := controller.DiskVictim(min(room, a.offer.GuestDisk()), users); found && !leaving {
+		a.attempts[i].GiveUpDisk(users[i])
+		a.stoppedForDisk, a.stoppedAt = a.attempts[i], now
+	}
+}
+
+// diskRelease is how long a stopped guest's files are waited for.
+const diskRelease = 5 * time.Second

@@ -50,7 +50,10 @@ type Config struct {
 	CPUSet string
 	// Memory is how much to offer. Zero means all but a tenth of the host's.
 	Memory api.Bytes
-	// ImageCache is the room for images. Zero means DefaultImageCache.
+	// Disk is how much disk space to offer. Zero means all but a tenth of what there is.
+	Disk   api.Bytes
+	Labels api.Labels
+	// ImageCache is the part of that for images. Zero means a quarter, up to DefaultImageCache.
 	ImageCache api.Bytes
 	// Networks are those of the host's libvirtd that guests may join.
 	Networks []string
@@ -132,7 +135,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return fmt.Errorf("opening the image cache: %w", err)
 	}
 	env := attempt.Env{
-		GuestBinary: boot.Guest, Libvirtd: &host.Libvirtd{Driver: libvirt}, Clock: host.LoadClock(config.Dir),
+		GuestsDir: libvirt.GuestsDir(), GuestBinary: boot.Guest, Libvirtd: &host.Libvirtd{Driver: libvirt}, Clock: host.LoadClock(config.Dir),
 		Costs: host.NewCosts(probed.Boot), Images: images,
 	}
 	return newAgent(config, machine, member, env).run(ctx)
@@ -157,12 +160,24 @@ func describe(libvirt *hypervisor.Libvirt, config Config, probed Probe) (api.Mac
 	if config.Memory > memory {
 		return api.Machine{}, fmt.Errorf("cannot offer %s of memory: the host has %s", config.Memory, memory)
 	}
+	space, err := storage.OwnSpace(libvirt.ImageDir(), libvirt.GuestsDir())
+	if err != nil {
+		return api.Machine{}, fmt.Errorf("measuring the disk: %w", err)
+	}
+	disk := cmp.Or(config.Disk, max(api.MiB, api.Bytes(admission.Sellable*float64(space))/api.MiB*api.MiB))
+	cache := min(cmp.Or(config.ImageCache, min(DefaultImageCache, disk/4)), disk/4*3)
+	if disk > space {
+		config.Log.Warn("the host offers more disk space than it has", "offered", disk, "has", space)
+	}
+	if cache < config.ImageCache {
+		config.Log.Warn("the image cache is cut to three quarters of the disk space", "to", cache)
+	}
 	cores := libvirt.Cores()
 	name, err := os.Hostname()
 	return api.Machine{
 		Name: cmp.Or(config.Name, name), Accelerator: probed.Accelerator, Benchmark: probed.Benchmark,
 		CPUs: cpus, Cores: cores, Capacity: admission.Sellable * api.Rate(cores),
-		Memory:     cmp.Or(config.Memory, api.Bytes(admission.Sellable*float64(memory))),
-		ImageCache: cmp.Or(config.ImageCache, DefaultImageCache), Networks: config.Networks,
+		Memory: cmp.Or(config.Memory, api.Bytes(admission.Sellable*float64(memory))),
+		Disk:   disk, ImageCache: cache, Networks: config.Networks, Labels: config.Labels,
 	}, err
 }

@@ -28,6 +28,7 @@ type Assignment struct {
 	Data        []api.Blob         `json:"data,omitempty"`  // the disks of the spec's data sets
 	Lease       *api.Terms         `json:"lease,omitempty"` // it then ends at the spec's deadline
 	Reservation api.Reservation    `json:"reservation,omitzero"`
+	Disk        api.Bytes          `json:"disk_bytes,omitempty"` // what is reserved for its files
 	Earlier     controller.Profile `json:"earlier,omitzero"`
 	// Wait and BorrowLimit are as in controller.Job. Like the spec's work, CPU times are this host's own.
 	Wait        api.Seconds `json:"wait_seconds,omitempty"`
@@ -114,6 +115,7 @@ type AttemptStatus struct {
 	api.Usage
 	Address        string      `json:"address,omitempty"`
 	WaitingFor     string      `json:"waiting_for,omitempty"` // what holds it up, outside its guest
+	Disk           api.Bytes   `json:"disk_bytes,omitempty"`  // what its guest has written
 	GuestCPU       api.CPUTime `json:"guest_cpu_seconds"`     // boot included
 	Rate           api.Rate    `json:"cpu_rate"`
 	ExpectedFinish time.Time   `json:"expected_finish,omitzero" required:"false"`

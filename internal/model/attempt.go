@@ -46,7 +46,8 @@ type Attempt struct {
 
 // Demand is what an attempt asks of a host.
 type Demand struct {
-	Size    Resources
+	Size    Resources // its disk is for what its program writes
+	Require api.Labels
 	Image   api.Blob // zero for none
 	Format  api.Format
 	Data    []api.Blob // the disks of its data sets, in the order of its spec

@@ -15,31 +15,32 @@ import "github.com/pacer-vm/pacer/api"
 type Resources struct {
 	CPU    api.Rate // a guest's is its vCPUs
 	Memory api.Bytes
+	Disk   api.Bytes
 }
 
 // Add returns r and more together.
 func (r Resources) Add(more Resources) Resources {
-	return Resources{r.CPU + more.CPU, r.Memory + more.Memory}
+	return Resources{r.CPU + more.CPU, r.Memory + more.Memory, r.Disk + more.Disk}
 }
 
 // Sub returns what is left of r without some. It may be negative.
 func (r Resources) Sub(some Resources) Resources {
-	return Resources{r.CPU - some.CPU, r.Memory - some.Memory}
+	return Resources{r.CPU - some.CPU, r.Memory - some.Memory, r.Disk - some.Disk}
 }
 
 // Max returns the larger amount of each resource.
 func (r Resources) Max(other Resources) Resources {
-	return Resources{max(r.CPU, other.CPU), max(r.Memory, other.Memory)}
+	return Resources{max(r.CPU, other.CPU), max(r.Memory, other.Memory), max(r.Disk, other.Disk)}
 }
 
 // Min returns the smaller amount of each.
 func (r Resources) Min(other Resources) Resources {
-	return Resources{min(r.CPU, other.CPU), min(r.Memory, other.Memory)}
+	return Resources{min(r.CPU, other.CPU), min(r.Memory, other.Memory), min(r.Disk, other.Disk)}
 }
 
 // Within reports whether a limit has enough of everything for r.
 func (r Resources) Within(limit Resources) bool {
-	return r.CPU <= limit.CPU && r.Memory <= limit.Memory
+	return r.CPU <= limit.CPU && r.Memory <= limit.Memory && r.Disk <= limit.Disk
 }
 
 // Held returns r without its CPU.
@@ -50,12 +51,14 @@ func (r Resources) Held() Resources {
 
 // Amount is how much there is of one held resource.
 type Amount struct {
-	Name string // as users know it
+	Name api.Shortage
 	Size api.Bytes
 }
 
 // Amounts lists the held resources, always in the same order.
-func (r Resources) Amounts() []Amount { return []Amount{{"memory", r.Memory}} }
+func (r Resources) Amounts() []Amount {
+	return []Amount{{api.ShortOfMemory, r.Memory}, {api.ShortOfDisk, r.Disk}}
+}
 
 // VCPUs is the size of a guest that has r.
 func (r Resources) VCPUs() int { return int(r.CPU) }

@@ -10,7 +10,12 @@ version: 1
 #cpuset: 0-3
 #memory: 16G
 
+# By default it offers 90% of the free disk space. A quarter of that, up to 20G, is for images.
+#disk: 500G
 #image-cache: 20G
+
+# What jobs can require of a host. By default it has none.
+#label: [disk=ssd, rack=a1]
 
 # Stops a best-effort or late job that has run this long. By default none is stopped.
 #max-run-time: 24h

@@ -76,10 +76,12 @@ type move struct {
 type resources struct {
 	CPU    api.Rate  `json:"cpus"`
 	Memory api.Bytes `json:"memory_bytes"`
+	Disk   api.Bytes `json:"disk_bytes,omitempty"`
 }
 
 type demand struct {
 	resources
+	Require api.Labels `json:"require,omitempty"`
 	Image   api.Blob   `json:"image,omitzero"`
 	Format  api.Format `json:"format,omitempty"`
 	Data    []api.Blob `json:"data,omitempty"`
@@ -104,14 +106,14 @@ type demand struct {
 
 func storeDemand(d model.Demand) demand {
 	return demand{
-		resources(d.Size), d.Image, d.Format, d.Data, d.Network, d.Staged, d.Work, d.Granted, d.Typical, d.Rate, d.Wait, d.TypicalWait,
+		resources(d.Size), d.Require, d.Image, d.Format, d.Data, d.Network, d.Staged, d.Work, d.Granted, d.Typical, d.Rate, d.Wait, d.TypicalWait,
 		d.NotBefore, d.Deadline, d.Finish, d.Retries, d.Checkpoint,
 	}
 }
 
 func (d demand) load() model.Demand {
 	return model.Demand{
-		Size: model.Resources(d.resources), Image: d.Image, Format: d.Format, Data: d.Data, Network: d.Network, Staged: d.Staged,
+		Size: model.Resources(d.resources), Require: d.Require, Image: d.Image, Format: d.Format, Data: d.Data, Network: d.Network, Staged: d.Staged,
 		Work: d.Work, Granted: d.Granted, Typical: d.Typical, Rate: d.Rate, Wait: d.Wait, TypicalWait: d.TypicalWait,
 		NotBefore: d.NotBefore, Deadline: d.Deadline, Finish: d.Finish, Retries: d.Retries, Checkpoint: d.Checkpoint,
 	}

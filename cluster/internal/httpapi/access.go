@@ -54,11 +54,6 @@ func (s Server) accessRoutes(readers, operators router) {
 			return present.Token(token), err
 		})
 
-	route(operators, "POST /v1/history", "import-history", "Add jobs from another scheduler's log, to predict work from.",
-		func(ctx context.Context, in *struct{ Body api.History }) (api.Imported, error) {
-			return s.Leader.ImportHistory(ctx, in.Body)
-		})
-
 	type page struct {
 		After string `query:"after" doc:"The ID of the last entry of the page before."`
 	}

@@ -79,7 +79,9 @@ func (s Server) agentRoutes(r router) {
 			if err != nil {
 				return api.Blob{}, err
 			}
-			return s.store(ctx, a.Tenant, in.Stream)
+			return s.store(ctx, in.Stream, func(ctx context.Context, content io.Reader) (api.Blob, error) {
+				return s.Leader.Blobs.Put(ctx, a.Tenant, content) // a result is stored whatever the quota
+			})
 		})
 
 	route(r, "POST /v1/agent/results", "agent-result", "Record the end of an attempt.",

@@ -34,7 +34,7 @@ type BlobPath struct {
 func (s Server) fileRoutes(readers, writers router) {
 	route(writers, "POST /v1/blobs", "upload", "Store the request's body, for use as an input or an image.",
 		func(ctx context.Context, in *struct{ Stream }) (api.Blob, error) {
-			return s.store(ctx, access.Caller(ctx).Subject, in.Stream)
+			return s.store(ctx, in.Stream, s.Leader.Upload)
 		})
 
 	download(readers, "GET /v1/jobs/{id}/outputs/{digest}", "get-output", "Fetch one of a job's outputs.",
@@ -56,9 +56,9 @@ type lastCheck func() error
 
 func (check lastCheck) Read([]byte) (int, error) { return 0, cmp.Or(check(), io.EOF) }
 
-func (s Server) store(ctx context.Context, tenant string, body Stream) (api.Blob, error) {
+func (s Server) store(ctx context.Context, body Stream, put func(context.Context, io.Reader) (api.Blob, error)) (api.Blob, error) {
 	stillAllowed := lastCheck(func() error { return scheduler.CheckCaller(s.Store.View(), access.Caller(ctx)) })
-	blob, err := s.Leader.Blobs.Put(ctx, tenant, io.MultiReader(body.limited(api.MaxFileBytes), stillAllowed))
+	blob, err := put(ctx, io.MultiReader(body.limited(api.MaxFileBytes), stillAllowed))
 	if errors.Is(err, syscall.ENOSPC) {
 		err = fmt.Errorf("the server's blob store is full: %w", syscall.ENOSPC)
 	}

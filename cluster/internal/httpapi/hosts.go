@@ -26,7 +26,15 @@ func (s Server) hostRoutes(readers, operators router) {
 		func(ctx context.Context, in *HostPath) (api.Host, error) {
 			return decide(ctx, s, scheduler.Drain{Name: in.Host}, showHost)
 		})
-	route(operators, "POST /v1/hosts/{host}/resume", "resume-host", "Give a drained host work again.",
+	type maintain struct {
+		HostPath
+		Body api.Maintenance
+	}
+	route(operators, "POST /v1/hosts/{host}/maintenance", "book-maintenance", "Have a host drained during a window, and make no promise across that.",
+		func(ctx context.Context, in *maintain) (api.Host, error) {
+			return decide(ctx, s, scheduler.BookMaintenance{Name: in.Host, Window: in.Body}, showHost)
+		})
+	route(operators, "POST /v1/hosts/{host}/resume", "resume-host", "Give a drained host work again, and call off its maintenance.",
 		func(ctx context.Context, in *HostPath) (api.Host, error) {
 			return decide(ctx, s, scheduler.Drain{Name: in.Host, Resume: true}, showHost)
 		})

@@ -57,6 +57,7 @@ func (s Server) Handler() http.Handler {
 	s.execRoute(writers)
 	s.watchRoutes(readers)
 	s.hostRoutes(readers, operators)
+	s.historyRoutes(operators)
 	s.accessRoutes(readers, operators)
 	s.clusterRoutes(readers, operators)
 	s.joinRoutes(s.router(routes, api.RoleJoin), s.router(routes, api.RoleJoin, api.RoleJoinHost))

@@ -21,11 +21,14 @@ func reportOf(now time.Time, host api.HostID, r agentapi.Report) (scheduler.Repo
 	if m := r.Machine; m.CPUs < 1 || m.Capacity < 0 || m.Capacity > api.Rate(m.CPUs) || len(m.Name) > api.MaxNameBytes {
 		return scheduler.Report{}, reject.Invalid("a machine cannot offer %s of %d CPUs, or have a name of %d bytes", m.Capacity, m.CPUs, len(m.Name))
 	}
+	if err := r.Machine.Labels.Validate(); err != nil {
+		return scheduler.Report{}, reject.Invalid("%w", err)
+	}
 	h := &liveness.Heartbeat{At: now, Costs: r.Costs, Delivered: r.Delivered, Images: r.Images, Fault: r.Fault, Guests: make([]liveness.Guest, len(r.Attempts))}
 	for i, a := range r.Attempts {
 		h.Guests[i] = liveness.Guest{
 			ID: attemptID(a.AttemptID), Milestones: model.Milestones{Launched: true, StartedAt: a.StartedAt.UTC(), AtRisk: a.AtRisk, Suspended: a.Suspended},
-			Usage: a.Usage, CPUTime: a.GuestCPU, Rate: a.Rate, ExpectedFinish: a.ExpectedFinish, Address: a.Address, WaitingFor: a.WaitingFor,
+			Usage: a.Usage, CPUTime: a.GuestCPU, Rate: a.Rate, Disk: a.Disk, ExpectedFinish: a.ExpectedFinish, Address: a.Address, WaitingFor: a.WaitingFor,
 			Owed: a.Owed, Overrun: a.Overrun, Platform: a.Platform, Departure: liveness.Departure(a.Departure),
 		}
 	}

@@ -36,12 +36,8 @@ func (s Server) watchRoutes(readers router) {
 			return page, nil
 		})
 
-	type usage struct {
-		From string `query:"from" format:"date" doc:"The first day, in UTC. The oldest that is kept by default."`
-		To   string `query:"to" format:"date" doc:"The last. Today by default."`
-	}
-	route(readers, "GET /v1/usage", "usage", "Add up each tenant's jobs and CPU time.",
-		func(ctx context.Context, in *usage) ([]api.TenantUsage, error) {
+	route(readers, "GET /v1/usage", "usage", "Add up each tenant's jobs, CPU time, memory and storage.",
+		func(ctx context.Context, in *Period) ([]api.TenantUsage, error) {
 			return s.Leader.Present(ctx).Usage(in.From, in.To), nil
 		})
 }

@@ -103,3 +103,12 @@ func (l *Leader) ImportHistory(ctx context.Context, h api.History) (api.Imported
 	}
 	return imported, err
 }
+
+// RemoveOutages removes imported ones, so that the very next job is placed without them.
+func (l *Leader) RemoveOutages(ctx context.Context, e scheduler.RemoveOutages) ([]state.Outage, error) {
+	removed, err := Decide(ctx, l, e)
+	if err != nil {
+		return nil, err
+	}
+	return removed, l.fitReliability(ctx)
+}

@@ -66,6 +66,7 @@ type Leader struct {
 
 	fittingMu sync.Mutex // so that no older fit of reliability replaces a newer one
 	logsMu    sync.Mutex // held to store live logs
+	uploads   uploads
 	tenantsMu sync.Mutex // keeps a tenant from being made while the blobs of the last of its name are deleted
 }
 

@@ -52,6 +52,7 @@ func (l *Leader) sweep(ctx context.Context, cutoff time.Time, tenant string) err
 		}
 		old = slices.DeleteFunc(old, func(key blobs.Key) bool { return keep[key] })
 	}
+	l.uploads.forget(cutoff, tenant)
 	return l.remove(ctx, old, cutoff)
 }
 

@@ -27,6 +27,7 @@ type Guest struct {
 	Usage      api.Usage
 	CPUTime    api.CPUTime // with its boot
 	Rate       api.Rate
+	Disk       api.Bytes // what it has written, as its host sees that
 	// Owed and Overrun are as in controller.Forecast.
 	Owed, Overrun api.CPUTime
 

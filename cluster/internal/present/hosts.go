@@ -2,7 +2,6 @@ package present
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pacer-vm/pacer/admission"
@@ -56,12 +55,15 @@ func (p Presenter) Host(host state.Host) api.Host {
 		ID: host.ID, State: contact.State(host), Machine: host.Machine, Speed: host.Speed(), Jobs: len(attempts), Reserved: now.CPU, ReservedMemory: now.Memory,
 		Reliability: api.Reliability{Failures: estimate.Failures, Day: estimate.Survival(p.Now, p.Now.Add(24*time.Hour)), Offender: estimate.Offender},
 	}
-	shown.ForSale = host.Machine.Capacity
+	shown.ForSale, shown.Maintenance = host.Machine.Capacity, host.Maintenance
 	if heard := contact.Heartbeat; heard != nil {
 		shown.ForSale = admission.ForSale(host.Machine.Capacity, heard.Delivered)
 		shown.Costs, shown.Delivered, shown.HeardAt = heard.Costs, heard.Delivered, heard.At.UTC()
 	}
 	for _, a := range attempts {
+		if a.Reservation.Holds(p.Now) {
+			shown.ReservedDisk += scheduler.DiskOf(a.Attempt)
+		}
 		leaving := a.Withdrawal != 0 && !a.Launched || a.Move.ID != 0
 		if !a.Reservation.End.After(p.Now) {
 			shown.Unreserved++
@@ -136,12 +138,15 @@ func (p Presenter) Bookings(id api.HostID) (all []Booked) {
 }
 
 // Outages returns a host's, the earliest first.
-func (p Presenter) Outages(id api.HostID) (outages []api.Outage) {
-	name := p.View.Hosts.Get(id).Machine.Name
-	for o := range p.View.Outages.All() {
-		if o.Host == string(id) || strings.EqualFold(o.Host, name) {
-			outages = append(outages, api.Outage{Host: o.Host, Down: o.Down, Up: o.Up})
-		}
+func (p Presenter) Outages(id api.HostID) []api.Outage {
+	return Outages(scheduler.FindOutages(p.View, string(id)))
+}
+
+// Outages shows some.
+func Outages(outages []state.Outage) []api.Outage {
+	shown := make([]api.Outage, len(outages))
+	for i, o := range outages {
+		shown[i] = api.Outage{Host: o.Host, Down: o.Down, Up: o.Up, Imported: !o.ImportedAt.IsZero()}
 	}
-	return outages
+	return shown
 }

@@ -11,6 +11,7 @@ import (
 
 // Tenant shows a tenant, with what it has in use.
 func (p Presenter) Tenant(t state.Tenant) api.Tenant {
+	t.Quota.Storage = t.StorageQuota()
 	return api.Tenant{Name: t.Name, Quota: t.Quota, Used: p.View.Used(t.Name)}
 }
 
@@ -45,7 +46,10 @@ func (p Presenter) Usage(from, to string) []api.TenantUsage {
 	}
 	all := []api.TenantUsage{}
 	for _, d := range sums {
-		all = append(all, api.TenantUsage{Tenant: d.Tenant, RemovedAt: d.RemovedAt, Jobs: d.Jobs, OnTime: d.OnTime, Late: d.Late, Failed: d.Failed, CPUTime: d.CPUTime})
+		all = append(all, api.TenantUsage{
+			Tenant: d.Tenant, RemovedAt: d.RemovedAt, Jobs: d.Jobs, OnTime: d.OnTime, Late: d.Late, Failed: d.Failed, CPUTime: d.CPUTime,
+			MemoryGiBHours: d.MemoryGiBHours, StorageGiBDays: float64(d.Stored) / float64(api.GiB),
+		})
 	}
 	slices.SortFunc(all, func(a, b api.TenantUsage) int {
 		return cmp.Or(strings.Compare(a.Tenant, b.Tenant), a.RemovedAt.Compare(b.RemovedAt))

@@ -17,10 +17,11 @@ import (
 
 // booking is room for a schedule's coming runs, or why there is none.
 type booking struct {
-	rooms   []state.Room
-	changes admission.Changes // to the reservations of other jobs
-	problem string
-	crowded bool // the problem is other work, so another due time may do
+	rooms    []state.Room
+	changes  admission.Changes // to the reservations of other jobs
+	problem  string
+	shortage api.Shortage
+	crowded  bool // the problem is other work, so another due time may do
 }
 
 // showRooms has admission count a schedule's rooms.
@@ -34,7 +35,7 @@ func (s *step) showRooms(sch *state.Schedule) {
 func (s *Scheduler) addStanding(sch *state.Schedule) {
 	for _, room := range sch.Rooms {
 		s.standing[room.Host] = append(s.standing[room.Host], admission.Standing{
-			Schedule: sch.Key(), Size: model.Resources{CPU: room.CPUs, Memory: room.Memory},
+			Schedule: sch.Key(), Size: model.Resources{CPU: room.CPUs, Memory: room.Memory, Disk: room.Disk},
 			Reservation: model.Reservation(room.Reservation), Repeats: sch.Repeats,
 		})
 	}
@@ -62,8 +63,8 @@ func (s *step) withoutRoomsOf(sch *state.Schedule) (restore func()) {
 // book looks for room for runs like a draft of the next, in place of any that the schedule has. It changes nothing.
 func (s *step) book(sch *state.Schedule, d Draft) booking {
 	defer s.withoutRoomsOf(sch)()
-	if problem := s.obstacle(sch, d); problem != "" {
-		return booking{problem: problem}
+	if problem, shortage := s.obstacle(sch, d); problem != "" {
+		return booking{problem: problem, shortage: shortage}
 	}
 	b, fits := s.bookAt(sch, d, sch.Next)
 	if fits {
@@ -72,28 +73,29 @@ func (s *step) book(sch *state.Schedule, d Draft) booking {
 	window := api.FormatDuration(sch.Window)
 	if length := s.standingGraph(sch, d, sch.Next).Length(s.now, &s.fleet); length > sch.Window {
 		b.problem = fmt.Sprintf("%s of work cannot finish in a window of %s; with the hosts to itself it takes %s, start-up included", d.work(), window, api.FormatDuration(length))
+		b.shortage = api.ShortOfTime
 	} else {
-		b.problem = fmt.Sprintf("the hosts do not have room for %s of work, and its memory, in the %s before each due time", d.work(), window)
-		b.crowded = true
+		b.problem = fmt.Sprintf("the hosts do not have room for %s of work, and its memory and disk, in the %s before each due time", d.work(), window)
+		b.shortage, b.crowded = s.fleet.Scarcest(s.now, requestOf(d.attempts()[0]), d.Job.Stages[0].Tasks, sch.Opens(), sch.Next), true
 	}
 	return b
 }
 
 // obstacle says why even idle hosts could not take a schedule, if that is plain without fitting it.
-func (s *step) obstacle(sch *state.Schedule, d Draft) string {
+func (s *step) obstacle(sch *state.Schedule, d Draft) (string, api.Shortage) {
 	if problem := s.outgrowsQuota(sch, d); problem != "" {
-		return problem
+		return problem, api.ShortOfQuota
 	}
 	if err := admission.CheckDeadline(s.now, sch.Next); err != nil {
-		return "its next run cannot be booked: " + err.Error()
+		return "its next run cannot be booked: " + err.Error(), api.ShortOfTime
 	}
 	g := s.standingGraph(sch, d, sch.Next)
 	for _, st := range g.Stages {
-		if err := s.refresh().CheckRunnable(&st.Tasks[0].Request); err != nil {
-			return err.Error()
+		if why := s.refresh().CheckRunnable(&st.Tasks[0].Request); why != nil {
+			return why.Reason, why.Shortage
 		}
 	}
-	return ""
+	return "", ""
 }
 
 // outgrowsQuota says why a schedule may not reserve what a draft needs, if it may not. While a run is
@@ -130,7 +132,7 @@ func (s *step) bookAt(sch *state.Schedule, d Draft, due time.Time) (b booking, f
 	for t := range g.liveTasks() {
 		b.rooms = append(b.rooms, state.Room{
 			Host: t.Host, Reservation: api.Reservation(b.changes[t.Host][t.Job]), NotBefore: t.NotBefore, Deadline: t.Deadline,
-			CPUs: t.Size.CPU, Memory: t.Size.Memory, Work: t.Work, Wait: t.Wait, Input: t.attempt.Input(),
+			CPUs: t.Size.CPU, Memory: t.Size.Memory, Disk: t.Size.Disk, Work: t.Work, Wait: t.Wait, Input: t.attempt.Input(),
 		})
 		delete(b.changes[t.Host], t.Job)
 	}
@@ -189,7 +191,7 @@ func (s *step) review(sch *state.Schedule) {
 	d, err := draftRun(s.View, sch, sch.Next)
 	if err != nil {
 		status.Problem = err.Error()
-	} else if enough := covers(sch.Rooms, d) && s.hostsKeep(sch); !enough || d.work() < 0.9*sch.Share().Work {
+	} else if enough := s.covers(sch.Rooms, d) && s.hostsKeep(sch); !enough || d.work() < 0.9*sch.Share().Work {
 		if b := s.book(sch, d); b.problem == "" {
 			status.Rooms = b.rooms
 			s.reserveAround(b)
@@ -214,10 +216,11 @@ func (s *step) awaitHosts(t Timer) bool {
 	return !s.allHeard
 }
 
-// covers reports whether rooms were made for as much as a draft needs.
-func covers(rooms []state.Room, d Draft) bool {
+// covers reports whether rooms were made for as much as a draft needs, and their hosts still have its labels.
+func (s *step) covers(rooms []state.Room, d Draft) bool {
 	return slices.EqualFunc(rooms, d.Demands, func(room state.Room, need model.Demand) bool {
-		return need.Work <= room.Work && need.Wait <= room.Wait && need.Input() <= room.Input+room.Input/10
+		return need.Work <= room.Work && need.Wait <= room.Wait && need.Input() <= room.Input+room.Input/10 && need.Size.Disk <= room.Disk &&
+			s.Hosts.Get(room.Host).Machine.Labels.Include(need.Require)
 	})
 }
 

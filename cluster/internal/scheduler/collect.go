@@ -26,6 +26,7 @@ func (e Collect) decide(s *step) (more bool, _ error) {
 	const batch = 2000 // so that submissions get in between
 	var ops []state.Op
 	tenants, weights := s.EndedWeights()
+	s.chargeStorage(tenants...)
 	share := fairShare(weights, maxEnded)
 	for i, tenant := range tenants {
 		for oldest := range s.EndedOf(tenant) {
@@ -41,6 +42,12 @@ func (e Collect) decide(s *step) (more bool, _ error) {
 			break
 		}
 		ops = append(ops, state.Delete{Table: state.Days, Key: day.Key()})
+	}
+	for r := range s.Refusals.All() {
+		if r.Date >= s.now.Add(-historyKept).Format(time.DateOnly) {
+			break
+		}
+		ops = append(ops, state.Delete{Table: state.RefusalDays, Key: r.Key()})
 	}
 	ops = slices.Concat(ops,
 		surplus(&s.Outages, state.Outages, min(batch, s.Outages.Len()-api.MaxOutages), state.Outage.Key),

@@ -19,6 +19,9 @@ func noData(name string) error {
 type PushData api.DataPush
 
 func (e PushData) decide(s *step) (api.DataSet, error) {
+	if err := s.checkStorage(e.Pieces...); err != nil {
+		return api.DataSet{}, err
+	}
 	d, err := s.addVersion(s.caller.Subject, api.DataPush(e), "")
 	if err == nil {
 		audit(s, "data.push", e.Name)

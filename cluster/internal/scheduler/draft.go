@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/admission/history"
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/reject"
@@ -104,6 +105,9 @@ func (d *Draft) addStage(view *state.View, st api.Stage, predict Predict) error 
 			Work: spec.Work, Duration: spec.Duration, VCPUs: spec.CPUs, Input: demand.Input(),
 			Identical: runsOf(view, task.Signature), Same: runsOf(view, task.Identity), Tenant: tenantRuns,
 		}
+		for _, run := range known.Same {
+			demand.Size.Disk = max(demand.Size.Disk, admission.DiskToWrite(spec, run.Disk))
+		}
 		if d.proven {
 			known = known.ByRunsAlone()
 		}
@@ -167,7 +171,8 @@ func rootOf(view *state.View, tenant, name string) (*api.Root, error) {
 
 func demandOf(spec api.JobSpec, root *api.Root) model.Demand {
 	d := model.Demand{
-		Size: model.Resources{CPU: api.Rate(spec.CPUs), Memory: spec.Memory}, Network: spec.Network, Staged: spec.InputSize(),
+		Size:    model.Resources{CPU: api.Rate(spec.CPUs), Memory: spec.Memory, Disk: admission.DiskToWrite(spec, 0)},
+		Network: spec.Network, Require: spec.Require, Staged: spec.InputSize(),
 		Deadline: spec.Deadline, Finish: spec.Finish, Retries: *spec.Retries, Checkpoint: spec.Checkpoint,
 	}
 	if root != nil {

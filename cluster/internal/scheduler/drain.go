@@ -1,7 +1,9 @@
 package scheduler
 
 import (
+	"github.com/pacer-vm/pacer/admission"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/model"
 )
 
@@ -20,13 +22,22 @@ func (e Drain) decide(s *step) (api.HostID, error) {
 	if err != nil {
 		return "", err
 	}
-	host.Draining = !e.Resume
-	s.putHost(host)
-	if host.Draining {
-		s.withdrawFrom(host.ID)
-		audit(s, "host.drain", host.ID)
+	if e.Resume {
+		s.resume(host)
+		audit(s, "host.resume", host.ID)
 		return host.ID, nil
 	}
+	host.Draining, host.UntilMaintained = true, false
+	s.putHost(host)
+	s.withdrawFrom(host)
+	audit(s, "host.drain", host.ID)
+	return host.ID, nil
+}
+
+// resume gives a host work again, and calls off any maintenance.
+func (s *step) resume(host state.Host) {
+	host.Draining, host.UntilMaintained, host.Maintenance = false, false, api.Maintenance{}
+	s.putHost(host)
 	for _, a := range s.On(host.ID).Attempts {
 		s.callOffMove(a.Attempt, "")
 		if staying := *s.Attempt(a.ID); staying.Withdrawal != 0 || staying.Move != (model.Move{}) {
@@ -34,17 +45,15 @@ func (e Drain) decide(s *step) (api.HostID, error) {
 			s.setWithdrawal(staying, 0)
 		}
 	}
-	audit(s, "host.resume", host.ID)
-	return host.ID, nil
 }
 
 // withdrawFrom asks a host for the attempts that have not started and could go elsewhere. Steering moves those that are held.
-func (s *step) withdrawFrom(host api.HostID) {
-	for _, a := range s.On(host).Attempts {
-		if a.Withdrawal != 0 || a.Launched || a.Held {
+func (s *step) withdrawFrom(host state.Host) {
+	for _, a := range s.On(host.ID).Attempts {
+		if a.Withdrawal != 0 || a.Launched || a.Held || !s.mustLeave(host, a.Attempt) {
 			continue
 		}
-		if _, fits := s.refresh().Fits(s.now, requestOf(a.Attempt)); fits || a.Reservation.IsZero() {
+		if _, fits := s.refresh().Fits(s.now, elsewhere(a.Attempt)); fits || a.Reservation.IsZero() {
 			s.setWithdrawal(*a.Attempt, s.nextVersion())
 		}
 	}
@@ -61,9 +70,16 @@ func (s *step) moveWithdrawn(a *model.Attempt) {
 		queued := *a
 		queued.MoveTo("")
 		s.put(&queued)
-	} else if plan, fits := s.refresh().Fits(s.now, requestOf(a)); fits {
+	} else if plan, fits := s.refresh().Fits(s.now, elsewhere(a)); fits {
 		s.place(*a, plan.Host, plan.Reservations)
 	} else {
 		s.setWithdrawal(*a, 0)
 	}
+}
+
+// elsewhere is what an attempt needs of any host but its own.
+func elsewhere(a *model.Attempt) admission.Request {
+	r := requestOf(a)
+	r.Avoid = a.Host
+	return r
 }

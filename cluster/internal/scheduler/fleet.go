@@ -18,8 +18,9 @@ import (
 func requestOf(a *model.Attempt) admission.Request {
 	r := admission.Request{
 		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Wait: a.WaitLeft(a.Wait), Typical: a.Typical, LastTry: a.Retries == 0,
-		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Data: a.Data, Network: a.Network,
+		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Data: a.Data, Network: a.Network, Require: a.Require,
 	}
+	r.Size.Disk = DiskOf(a)
 	if origin := a.Origin; origin != nil {
 		r.Origin = admission.Origin{Platform: origin.Platform, Done: origin.Usage.CPUTime, Size: origin.Size}
 	}
@@ -28,6 +29,19 @@ func requestOf(a *model.Attempt) admission.Request {
 	}
 	r.NotBefore, r.Checkpoints = a.NotBefore, CheckpointAllowance(a)
 	return r
+}
+
+// DiskOf is the disk space that is reserved for an attempt. Its inputs are there twice: first while its disk is made of them,
+// and then perhaps as outputs. A guest that may be suspended or checkpointed also needs room for its memory.
+func DiskOf(a *model.Attempt) api.Bytes {
+	disk := a.Size.Disk + 2*a.Staged
+	if a.BestEffort() || a.Rate > 0 && a.Checkpointing() != api.CheckpointOff || CheckpointAllowance(a) > 0 {
+		disk += a.Size.Memory
+	}
+	if a.Origin != nil {
+		return max(disk, a.Origin.Size)
+	}
+	return disk
 }
 
 // CheckpointAllowance is the CPU time that a task's reservation has for its checkpoints.
@@ -41,7 +55,9 @@ func CheckpointAllowance(a *model.Attempt) api.CPUTime {
 
 func promiseOf(a *model.Attempt, heard *liveness.Heartbeat) admission.Promise {
 	guest := heard.Guest(a.ID)
-	return admission.Promise{Request: requestOf(a), Reservation: a.Reservation, Used: guest.CPUTime, Owed: guest.Owed, Overrun: guest.Overrun}
+	r := requestOf(a)
+	r.Size.Disk = max(r.Size.Disk, guest.Disk) // so that what it has borrowed is not sold
+	return admission.Promise{Request: r, Reservation: a.Reservation, Used: guest.CPUTime, Owed: guest.Owed, Overrun: guest.Overrun}
 }
 
 // guest returns what its host last said of an attempt.
@@ -56,7 +72,8 @@ func (s *step) describe(id api.HostID) admission.Host {
 	host, heard, attempts := s.Hosts.Get(id), s.contacts[id].Heartbeat, s.On(id).Attempts
 	machine := host.Machine
 	h := admission.Host{
-		ID: id, CPUs: machine.CPUs, Capacity: model.Resources{CPU: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory},
+		ID: id, CPUs: machine.CPUs, Capacity: model.Resources{CPU: admission.ForSale(machine.Capacity, heard.Delivered), Memory: machine.Memory, Disk: machine.GuestDisk()},
+		Labels: machine.Labels, Maintenance: host.Maintenance,
 		Speed: host.Speed(), Costs: heard.Costs, Networks: machine.Networks, Platforms: machine.Platforms, ImageCache: machine.ImageCache, Images: heard.Images,
 		Reliability: s.reliability.Of(id), Promises: make([]admission.Promise, 0, len(attempts)), Standing: slices.Clip(s.standing[id]),
 	}

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,4 +73,38 @@ func (e ImportHistory) check(now time.Time) error {
 		}
 	}
 	return nil
+}
+
+// FindOutages returns those that go by a host's ID or its name, or with "" all. The host need not have joined.
+func FindOutages(view *state.View, name string) (found []state.Outage) {
+	names := []string{strings.ToLower(name)}
+	if host, err := FindHost(view, api.HostID(name)); err == nil {
+		names = append(names, string(host.ID), strings.ToLower(host.Machine.Name))
+	}
+	for o := range view.Outages.All() {
+		if name == "" || slices.Contains(names, o.Host) {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+// RemoveOutages removes a host's imported outage that began in some second, or if that is zero all of them. It answers with those.
+type RemoveOutages struct {
+	Host string
+	Down time.Time
+}
+
+func (e RemoveOutages) decide(s *step) ([]state.Outage, error) {
+	removed := slices.DeleteFunc(FindOutages(s.View, e.Host), func(o state.Outage) bool {
+		return o.ImportedAt.IsZero() || !e.Down.IsZero() && o.Down.Unix() != e.Down.Unix()
+	})
+	if len(removed) == 0 {
+		return nil, fmt.Errorf("%w; `pacer history outages` shows those on record", reject.NotFound("imported outage of host", e.Host))
+	}
+	for _, o := range removed {
+		s.apply(state.Delete{Table: state.Outages, Key: o.Key()})
+	}
+	audit(s, "history.remove", e.Host)
+	return removed, nil
 }

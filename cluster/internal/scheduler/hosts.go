@@ -60,8 +60,8 @@ func (e Report) decide(s *step) (api.Platform, error) {
 			s.moveWithdrawn(a)
 		}
 	}
-	if host.Draining {
-		s.withdrawFrom(e.Host)
+	if host.Draining || !host.Maintenance.IsZero() {
+		s.withdrawFrom(host)
 	}
 	s.followMoves(e)
 	s.freed = append(s.freed, e.Host)
@@ -129,12 +129,12 @@ func (e Silences) decide(s *step) (None, error) {
 	return None{}, nil
 }
 
-// loseHost gives up on a silent host. That is a failure, unless the operator had emptied it.
+// loseHost gives up on a silent host. That is a failure, unless the operator had emptied it or booked that time.
 func (s *step) loseHost(host state.Host) {
 	if !host.InService() {
 		return
 	}
-	if !host.Draining || len(s.On(host.ID).Attempts) > 0 {
+	if planned := host.UntilMaintained || host.Draining && len(s.On(host.ID).Attempts) == 0; !planned {
 		s.apply(state.Outage{Host: string(host.ID), Down: s.now})
 	}
 	host.LostAt = s.now
@@ -175,6 +175,7 @@ func (s *Scheduler) watchHost(now time.Time, host state.Host) {
 	} else {
 		s.timers.cancel(t)
 	}
+	s.watchMaintenance(now, host)
 }
 
 // giveUpOn ends the attempts that are left on a lost host, once they are overdue by as long as the host had.

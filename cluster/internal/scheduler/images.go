@@ -21,6 +21,9 @@ func (e ImportImage) decide(s *step) (state.Image, error) {
 	if !s.Images.Has(image.Key()) && len(slices.Collect(state.Of(&s.Images, image.Tenant))) >= api.MaxImages {
 		return image, reject.Invalid("there are %d images, which is the limit; remove one", api.MaxImages)
 	}
+	if err := s.checkStorage(api.File{Blob: e.Blob}); err != nil {
+		return image, err
+	}
 	s.apply(image)
 	s.reviewSchedulesOf(image.Tenant, func(spec api.JobSpec) bool { return spec.Image == e.Name })
 	audit(s, "image.import", e.Name)

@@ -183,7 +183,7 @@ func (s *step) endJob(job *model.Job, outcome api.State, reason string, exit *mo
 		s.announce(job.Submission, api.EventLate, "")
 	}
 	s.announce(job.Submission, api.EventFinished, strings.TrimSuffix(standing+": "+reason, ": "))
-	s.charge(job.Tenant, outcome, usage)
+	s.charge(job.Submission, outcome, usage)
 	s.runEnded(s.Jobs.Get(job.ID))
 	for _, d := range job.Data {
 		s.dropUnusedVersions(job.Tenant, d.Name)

@@ -74,7 +74,7 @@ func (s *step) learn(job *model.Job, a *model.Attempt, result Finish) {
 	task, usage := job.Tasks[a.Task], a.End.Usage
 	run := history.Run{
 		Work: s.Hosts.Get(a.Host).Work(usage.CPUTime), Wait: api.Seconds(usage.Idle(a.Size.VCPUs()).Seconds()), Input: a.Input(),
-		CutShort: !a.Succeeded(),
+		Disk: usage.PeakDisk, CutShort: !a.Succeeded(),
 	}
 	switch outcome := a.End.Outcome; {
 	case task.Signature == "": // nothing could be known for the same

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -31,11 +32,13 @@ func (e CreateLease) decide(s *step) (Verdict, error) {
 	if v, excess := s.holdBack(lease.Tenant, a.Work, a.Demand, e.Again); excess {
 		return v, nil
 	}
-	if reason := s.overLimits(lease.Tenant, []*model.Attempt{a}); reason != "" {
-		return refusal(reason), nil
+	if reason := cmp.Or(s.overStorage(lease.Tenant, nil), s.overLimits(lease.Tenant, []*model.Attempt{a})); reason != "" {
+		s.countRefusal(overQuota(reason), a)
+		return overQuota(reason), nil
 	}
 	plan := s.refresh().Admit(s.now, requestOf(a))
 	v := s.verdict(plan.Decision)
+	s.countRefusal(v, a)
 	if v.Accepted {
 		s.putLease(*lease)
 		v.ID = lease.ID
@@ -159,7 +162,7 @@ func (s *step) stopLease(lease *model.Lease, outcome model.Outcome, reason strin
 func (s *step) endLease(lease model.Lease, last *model.Attempt) {
 	lease.State, lease.Reason, lease.EndedAt = last.State(), last.End.Reason, s.now
 	s.putLease(lease)
-	s.charge(lease.Tenant, lease.State, state.Day{CPUTime: last.End.Usage.CPUTime})
+	s.charge(lease.Submission, lease.State, state.Day{CPUTime: last.End.Usage.CPUTime})
 }
 
 // leaseOwner has a lease follow its attempts.

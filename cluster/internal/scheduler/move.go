@@ -65,11 +65,17 @@ func (s *step) watchMove(a *model.Attempt) {
 func (s *step) beginNextMove(host state.Host) {
 	var leaving []*model.Attempt
 	for _, a := range s.On(host.ID).Attempts {
-		if a.Launched && (host.Draining || a.AtRisk) {
+		if a.Launched && (s.mustLeave(host, a.Attempt) || a.AtRisk) {
 			leaving = append(leaving, a.Attempt)
 		}
 	}
-	if len(leaving) == 0 || !s.allHeard || s.now.Before(s.nextMoveLook[host.ID]) || !host.Draining && !s.isStarved(host.ID) {
+	if len(leaving) == 0 || !s.allHeard || s.now.Before(s.nextMoveLook[host.ID]) {
+		return
+	}
+	if !host.Draining && !s.isStarved(host.ID) {
+		leaving = slices.DeleteFunc(leaving, func(a *model.Attempt) bool { return !s.mustLeave(host, a) })
+	}
+	if len(leaving) == 0 {
 		return
 	}
 	never := s.now.Add(2 * api.MaxHorizon)
@@ -82,7 +88,7 @@ func (s *step) beginNextMove(host state.Host) {
 		if obstacle == "" {
 			return
 		}
-		if host.Draining && obstacle != a.Move.Reason {
+		if s.mustLeave(host, a) && obstacle != a.Move.Reason {
 			staying := *a
 			staying.Move.Reason = obstacle
 			s.put(&staying)
@@ -127,8 +133,8 @@ func (s *step) beginMove(a *model.Attempt, draining bool) (obstacle string) {
 	r.Avoid = a.Host
 	if fleet.Len() == 0 {
 		return "no other host is ready"
-	} else if err := fleet.CheckRunnable(&r); err != nil {
-		return err.Error()
+	} else if why := fleet.CheckRunnable(&r); why != nil {
+		return why.Reason
 	}
 	plan, fits := fleet.Fits(s.now, r)
 	switch {
@@ -152,7 +158,7 @@ func (s *step) beginMove(a *model.Attempt, draining bool) (obstacle string) {
 // completeMove ends an attempt, and has the next one carry on its guest in the room that was held for that.
 func (s *step) completeMove(a *model.Attempt, arrived Arrival) {
 	arrival, reason := s.Latest(model.ArrivalID(a.ID.Series)), "its host was short of CPU"
-	if s.Hosts.Get(a.Host).Draining {
+	if s.mustLeave(s.Hosts.Get(a.Host), a) {
 		reason = "its host was drained"
 	}
 	next := s.close(*a, model.End{Outcome: model.Moved, Reason: reason, Usage: arrived.Usage}).Next()

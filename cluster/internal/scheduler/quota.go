@@ -10,6 +10,7 @@ import (
 
 	"github.com/pacer-vm/pacer/admission/stages"
 	"github.com/pacer-vm/pacer/api"
+	"github.com/pacer-vm/pacer/cluster/internal/reject"
 	"github.com/pacer-vm/pacer/internal/model"
 )
 
@@ -74,4 +75,43 @@ func (s *step) limitBorrowing(a *model.Attempt) {
 		limited.OverQuota = true
 		s.put(&limited)
 	}
+}
+
+// overStorage says why a tenant may not have new work with some files, if it may not. What running work
+// stores is never refused, so a tenant can be past its quota.
+func (s *step) overStorage(name string, files []api.File) string {
+	quota, stored := s.Tenants.Get(name).StorageQuota(), s.Used(name).Storage
+	added := map[api.Digest]api.Bytes{}
+	for _, f := range files {
+		if !s.Needs(name, f.Digest) {
+			added[f.Digest] = f.Size
+		}
+	}
+	var more api.Bytes
+	for _, size := range added {
+		more += size
+	}
+	if quota == api.NoStorageLimit || stored < quota && stored+more <= quota {
+		return ""
+	}
+	return StorageFull(name, stored, more, quota)
+}
+
+// StorageFull says that a tenant has no room for more, and what it can do.
+func StorageFull(tenant string, stored, more, quota api.Bytes) string {
+	const cure = "remove a data set or an image, wait until old jobs are forgotten, or ask the operator for more"
+	if more == 0 {
+		return fmt.Sprintf("tenant %s has %s stored, and its storage quota is %s; %s", tenant, stored, quota, cure)
+	}
+	return fmt.Sprintf("tenant %s has %s stored, and %s more would pass its storage quota of %s; %s", tenant, stored, more, quota, cure)
+}
+
+// checkStorage fails if the caller has no room for files that it wants kept. Those that are kept already need none.
+func (s *step) checkStorage(files ...api.File) error {
+	tenant := s.caller.Subject
+	isNew := func(f api.File) bool { return !s.Needs(tenant, f.Digest) }
+	if reason := s.overStorage(tenant, files); reason != "" && slices.ContainsFunc(files, isNew) {
+		return reject.Invalid("%s", reason)
+	}
+	return nil
 }

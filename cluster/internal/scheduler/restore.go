@@ -98,7 +98,7 @@ func (s *step) keepWhatHasHappened(present *state.View) {
 	}
 	for op := range present.Ops() {
 		switch op := op.(type) {
-		case state.Token, state.Host, state.Outage, state.Day, *state.AuditEntry:
+		case state.Token, state.Host, state.Outage, state.Day, state.Refusals, *state.AuditEntry:
 			s.apply(op)
 		case *state.Schedule, state.ScheduledRun, *state.DataSet, state.DataName, state.Secret, *state.Notification:
 			s.apply(op) // or a run could begin twice, or with a password that has been changed

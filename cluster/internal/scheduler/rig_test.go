@@ -164,7 +164,7 @@ func (r *rig) guest(a *model.Attempt) *liveness.Guest {
 }
 
 func (r *rig) checkpoint(a *model.Attempt, used api.CPUTime) {
-	blobs := []api.Blob{{Digest: api.Digest(used.String())}}
+	blobs := []api.Blob{{Digest: api.Digest(used.String()), Size: api.MiB}}
 	decide(r, AddCheckpoint{Host: a.Host, Attempt: a.ID, Platform: r.guest(a).Platform, Usage: api.Usage{CPUTime: used}, Blobs: blobs})
 }
 

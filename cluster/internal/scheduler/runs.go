@@ -69,6 +69,8 @@ func (s *step) beginOrSkip(sch *state.Schedule, due time.Time, rooms []state.Roo
 		s.skipRun(sch, due, fmt.Sprintf("its earlier runs %s and %s have not ended", sch.Live[0], sch.Live[1]))
 	case err != nil:
 		s.skipRun(sch, due, err.Error())
+	case s.overStorage(sch.Tenant, nil) != "":
+		s.skipRun(sch, due, s.overStorage(sch.Tenant, nil))
 	case !s.Jobs.Has(d.Job.ID): // or it was begun after the snapshot that the schedule comes from
 		s.beginRun(sch, d, rooms)
 	}
@@ -79,7 +81,9 @@ func (s *step) beginOrSkip(sch *state.Schedule, due time.Time, rooms []state.Roo
 func (s *step) beginRun(sch *state.Schedule, d Draft, rooms []state.Room) {
 	g := s.newGraph(d.Job, d.attempts())
 	overQuota := s.outgrowsQuota(sch, d)
-	usable := len(rooms) == len(d.Demands) && !slices.ContainsFunc(rooms, func(room state.Room) bool { return !s.mayServe(room.Host) })
+	usable := len(rooms) == len(d.Demands) && !slices.ContainsFunc(rooms, func(room state.Room) bool {
+		return !s.mayServe(room.Host) || s.Hosts.Get(room.Host).Maintenance.Overlaps(room.Reservation.Start, room.Reservation.End)
+	})
 	switch {
 	case overQuota == "" && s.fit(g).Accepted:
 	case usable:

@@ -52,6 +52,7 @@ type Scheduler struct {
 	nextMoveLook map[api.HostID]time.Time
 	standing     map[api.HostID][]admission.Standing
 	unbooked     map[string]bool // the keys of the schedules that have a problem
+	unstored     map[string]state.Refusals
 }
 
 // New returns a scheduler that carries on from a frozen view. It has heard from no host.
@@ -63,7 +64,7 @@ func New(now time.Time, view *state.View, config Config) *Scheduler {
 		config: config, state: view.Fork(), fleet: admission.NewFleet(config.HostOrder),
 		contacts: map[api.HostID]liveness.Contact{}, retryAt: map[api.JobID]time.Time{},
 		platforms: platforms{}, nextMoveLook: map[api.HostID]time.Time{},
-		standing: map[api.HostID][]admission.Standing{}, unbooked: map[string]bool{},
+		standing: map[api.HostID][]admission.Standing{}, unbooked: map[string]bool{}, unstored: map[string]state.Refusals{},
 	}
 	for host := range view.Hosts.All() {
 		s.storms.hostChanged(state.Host{}, host)
@@ -172,14 +173,4 @@ type Note struct{ Action, Target string }
 func (e Note) decide(s *step) (None, error) {
 	audit(s, e.Action, e.Target)
 	return None{}, nil
-}
-
-// charge adds a job or a lease that has just ended to its tenant's usage.
-func (s *step) charge(tenant string, outcome api.State, usage state.Day) {
-	usage.Date, usage.Tenant, usage.Jobs = s.now.Format(time.DateOnly), tenant, 1
-	if outcome == api.Failed || outcome == api.Lost {
-		usage.Failed = 1
-	}
-	usage.Add(s.Days.Get(usage.Key()))
-	s.apply(usage)
 }

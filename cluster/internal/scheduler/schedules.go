@@ -119,7 +119,8 @@ func (s *step) admitSchedule(sch state.Schedule, action string) (Verdict, error)
 		}
 		b := s.book(&sch, d)
 		if b.problem != "" {
-			refused := s.verdict(admission.Decision{Reason: b.problem})
+			refused := s.verdict(admission.Decision{Reason: b.problem, Shortage: b.shortage})
+			s.countRefusal(refused, d.attempts()...)
 			if b.crowded && !refused.Provisional {
 				refused.EarliestDeadline = s.nearestDue(&sch, d)
 			}

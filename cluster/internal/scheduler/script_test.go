@@ -13,6 +13,7 @@ import (
 
 	"github.com/pacer-vm/pacer/api"
 	"github.com/pacer-vm/pacer/cluster/internal/liveness"
+	"github.com/pacer-vm/pacer/cluster/internal/state"
 	"github.com/pacer-vm/pacer/internal/model"
 )
 
@@ -24,7 +25,9 @@ import (
 //	silence HOST, hear HOST              it stops reporting, or starts again
 //	starve HOST cpus=                    other processes leave it so many
 //	drain HOST, resume HOST              the operator's commands
+//	maintain HOST at= for=
 //	remove HOST [force]
+//	refusals                             lists them
 //	withdraw HOST                        it agrees to give up what it has been asked to
 //	quota [work=] [memory=] [queued=]    of the one tenant
 //	submit JOB [deadline=] [work=] ...   any lines below it are stages
@@ -49,6 +52,7 @@ func TestScripts(t *testing.T) {
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			r.run(t, command{t, d.Cmd, d.CmdArgs}, d.Input)
 			r.fireTimers()
+			wantStorageCounted(t, r.scheduler.Current())
 			return cmp.Or(r.story.take(), "nothing changes")
 		})
 	})
@@ -61,6 +65,7 @@ func (r *rig) run(t *testing.T, c command, body string) {
 		cpus := c.count("cpus", 2)
 		r.join(host, api.Machine{
 			CPUs: cpus, Memory: cmp.Or(c.size("memory"), 4*api.GiB), Benchmark: float64(c.count("benchmark", 0)),
+			Disk: c.size("disk"), Labels: c.labels("labels"),
 			Platforms: api.Platforms{Family: "kvm", CPUModels: strings.Fields(c.text("models")), MachineTypes: []string{"q35"}},
 		})
 	case "starve":
@@ -82,6 +87,13 @@ func (r *rig) run(t *testing.T, c command, body string) {
 		r.report(host, nil)
 	case "drain":
 		decide(r, Drain{Name: host})
+	case "maintain":
+		from := r.now.Add(c.duration("at"))
+		decide(r, BookMaintenance{Name: host, Window: api.Maintenance{From: from, Until: from.Add(c.duration("for"))}})
+	case "refusals":
+		for _, day := range decide(r, ListRefusals{}) {
+			r.story.say("%s: %d for want of %s, with %s of work", day.Date, day.Count, day.Shortage, day.Work)
+		}
 	case "remove":
 		decide(r, RemoveHost{Name: host, Force: c.has("force")})
 	case "withdraw":
@@ -102,7 +114,7 @@ func (r *rig) run(t *testing.T, c command, body string) {
 		r.now = r.now.Add(parse(t, time.ParseDuration, c.subject()))
 		r.elect(r.scheduler.Freeze())
 	case "lease":
-		spec := api.LeaseSpec{Terms: api.Terms{Rate: cmp.Or(c.rate("rate"), 1)}, End: r.now.Add(c.duration("for"))}
+		spec := api.LeaseSpec{Terms: api.Terms{Rate: cmp.Or(c.rate("rate"), 1)}, End: r.now.Add(c.duration("for")), Scratch: c.size("scratch")}
 		r.story.verdict(decide(r, CreateLease{Submission: c.submission(), Spec: spec}))
 	case "extend":
 		if c.has("end") {
@@ -117,7 +129,7 @@ func (r *rig) run(t *testing.T, c command, body string) {
 	case "start":
 		r.start(r.attempt(t, c.subject()), c.cpu("cpu"), c.has("at-risk"))
 	case "finish":
-		usage := api.Usage{CPUTime: c.cpu("cpu"), Span: api.Seconds(c.duration("span").Seconds())}
+		usage := api.Usage{CPUTime: c.cpu("cpu"), PeakDisk: c.size("wrote"), Span: api.Seconds(c.duration("span").Seconds())}
 		r.finish(r.attempt(t, c.subject()), model.Outcome(cmp.Or(c.text("outcome"), "succeeded")), usage)
 	case "wait":
 		r.wait(parse(t, time.ParseDuration, c.subject()))
@@ -175,6 +187,16 @@ func (c command) size(key string) api.Bytes { return parse(c.t, api.ParseBytes, 
 
 func (c command) cpu(key string) api.CPUTime { return api.Rate(1).For(c.duration(key)) }
 
+// labels are written as KEY:VALUE.
+func (c command) labels(key string) (labels api.Labels) {
+	for text := range strings.FieldsSeq(c.text(key)) {
+		if err := labels.Add(strings.Replace(text, ":", "=", 1)); err != nil {
+			c.t.Fatal(err)
+		}
+	}
+	return labels
+}
+
 func parse[T any](t *testing.T, read func(string) (T, error), text string) T {
 	if text == "" {
 		return *new(T)
@@ -193,7 +215,7 @@ func (c command) submission() model.Submission {
 func (c command) spec(now time.Time, stages string) api.JobSpec {
 	spec := api.JobSpec{
 		Name: c.text("name"), Duration: api.Seconds(c.duration("duration").Seconds()), CPUs: c.count("cpus", 0), Memory: c.size("memory"), Retries: new(c.count("retries", 1)),
-		OnLate: api.OnLate(c.text("on-late")), OnFail: api.OnFail(c.text("on-fail")),
+		OnLate: api.OnLate(c.text("on-late")), OnFail: api.OnFail(c.text("on-fail")), Scratch: c.size("scratch"), Require: c.labels("require"),
 	}
 	if c.has("publish") {
 		spec.Publish, spec.Outputs = c.text("publish"), []string{"result"}
@@ -209,10 +231,24 @@ func (c command) spec(now time.Time, stages string) api.JobSpec {
 		stage := command{c.t, name, args}
 		spec.Stages = append(spec.Stages, api.Stage{
 			Name: name, Command: []string{name}, Tasks: stage.count("tasks", 1), Work: stage.cpu("work"), After: strings.Fields(stage.text("after")),
+			Require: stage.labels("require"),
 		})
 	}
 	if len(spec.Stages) == 0 {
 		spec.Command, spec.Work = []string{cmp.Or(c.text("program"), c.subject())}, c.cpu("work")
 	}
 	return spec
+}
+
+// wantStorageCounted checks the running count of what the tenant stores against a fresh one.
+func wantStorageCounted(t *testing.T, view *state.View) {
+	needed, total := map[api.Digest]bool{}, api.Bytes(0)
+	view.VisitBlobs(func(_ string, blob api.Blob) {
+		if !needed[blob.Digest] {
+			needed[blob.Digest], total = true, total+blob.Size
+		}
+	})
+	if counted := view.Used(api.DefaultTenant).Storage; counted != total {
+		t.Errorf("%d bytes are counted as stored, and %d are", counted, total)
+	}
 }

@@ -32,6 +32,10 @@ func (s *step) verdict(d admission.Decision) Verdict {
 	return Verdict{Decision: d, Provisional: !d.Accepted && !s.allHeard}
 }
 
+func overQuota(reason string) Verdict {
+	return Verdict{Decision: admission.Decision{Reason: reason, Shortage: api.ShortOfQuota}}
+}
+
 // Repeat returns the answer to a request whose key has been used, if it has. ofLease says what is asked for.
 func Repeat(view *state.View, sub model.Submission, ofLease bool) (_ Verdict, repeated bool, err error) {
 	id := view.ByKey(sub.Tenant, sub.Key)
@@ -85,6 +89,7 @@ func (e Submit) decide(s *step) (Verdict, error) {
 	}
 	v, g := s.admit(e.Draft)
 	if !v.Accepted {
+		s.countRefusal(v, e.attempts()...)
 		s.notifyRefusal(job, v)
 		return v, nil
 	}
@@ -121,7 +126,7 @@ func (e Plan) decide(s *step) (Verdict, error) {
 // admit decides on a draft. If it is accepted, the graph has the plan.
 func (s *step) admit(d Draft) (Verdict, *graph) {
 	job, attempts := d.Job, d.attempts()
-	v, g := refusal(s.overLimits(job.Tenant, attempts)), s.newGraph(job, attempts)
+	v, g := overQuota(cmp.Or(s.overStorage(job.Tenant, job.Spec.AllInputs()), s.overLimits(job.Tenant, attempts))), s.newGraph(job, attempts)
 	if v.Reason == "" {
 		v = s.verdict(s.fit(g))
 	}

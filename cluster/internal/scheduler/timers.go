@@ -28,6 +28,8 @@ const (
 	Steer    // a job of several tasks is looked at afresh
 	Release  // its tasks whose inputs are all there are let go; Steer does that too
 	Dispatch // the attempts that have no host are offered one
+	Maintain // a host's window opens or closes
+	StoreRefusals
 )
 
 func (t Timer) decide(s *step) (None, error) {
@@ -49,6 +51,10 @@ func (t Timer) decide(s *step) (None, error) {
 		s.release(s.Jobs.Get(id))
 	case Dispatch:
 		s.dispatch()
+	case Maintain:
+		s.followMaintenance(s.Hosts.Get(api.HostID(t.ID)))
+	case StoreRefusals:
+		s.storeRefusals()
 	}
 	return None{}, nil
 }

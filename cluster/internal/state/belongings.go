@@ -22,7 +22,18 @@ func DataKey(d api.DataSet) string {
 	return keyOf(d.Tenant, keyOf(d.Name, fmt.Sprintf("%09d", d.Version)))
 }
 
-func (d *DataSet) apply(s *State) { s.DataSets.put(DataKey(d.DataSet), d) }
+func (d *DataSet) apply(s *State) {
+	s.deleteDataSet(DataKey(d.DataSet))
+	s.DataSets.put(DataKey(d.DataSet), d)
+	s.refer(d.Tenant, +1, blobsOf(d.Pieces)...)
+}
+
+func (s *State) deleteDataSet(key string) {
+	if d := s.DataSets.Get(key); d != nil {
+		s.refer(d.Tenant, -1, blobsOf(d.Pieces)...)
+		s.DataSets.delete(key)
+	}
+}
 
 // DataName says which version of a data set is current. Others are kept only while a job has them.
 type DataName struct {

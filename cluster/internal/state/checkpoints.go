@@ -40,12 +40,24 @@ func checkpointKey(series api.JobID, number int) string {
 func (c *Checkpoint) apply(s *State) {
 	s.deleteCheckpoint(c.Key())
 	s.Checkpoints.put(c.Key(), c)
+	s.refer(c.Tenant, +1, c.needs()...)
 	if c.Obsolete && len(c.Blobs) > 0 {
 		s.undeleted.put(c.Key(), c)
 	}
 }
 
+// needs returns the blobs that must be kept for c.
+func (c *Checkpoint) needs() []api.Blob {
+	if c.Obsolete {
+		return nil
+	}
+	return c.Blobs
+}
+
 func (s *State) deleteCheckpoint(key string) {
+	if c := s.Checkpoints.Get(key); c != nil {
+		s.refer(c.Tenant, -1, c.needs()...)
+	}
 	s.Checkpoints.delete(key)
 	s.undeleted.delete(key)
 }

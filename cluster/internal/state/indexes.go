@@ -21,12 +21,13 @@ type indexes struct {
 	undeleted   Table[string, *Checkpoint]
 	dataReaders Table[string, *model.Job] // by tenant: the unfinished jobs that have data sets
 	bookings    Table[string, time.Time]  // by host and schedule: when that next needs its CPU
+	references  Table[string, int]        // by tenant and digest: how many records need that blob
 }
 
 func (x *indexes) forkIndexes() indexes {
 	return indexes{
 		x.byOrder.fork(), x.byKey.fork(), x.placed.fork(), x.eventsByJob.fork(), x.tallies.fork(), x.queue, x.ended.fork(), x.undeleted.fork(),
-		x.dataReaders.fork(), x.bookings.fork(),
+		x.dataReaders.fork(), x.bookings.fork(), x.references.fork(),
 	}
 }
 
@@ -56,6 +57,7 @@ type tally struct {
 	used, booked       amount // the second by its schedules alone
 	queued, unfinished int
 	endedWeight        int
+	stored             api.Bytes
 
 	schedules, notifications int
 }

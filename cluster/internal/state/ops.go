@@ -14,7 +14,11 @@ type Op interface{ apply(*State) }
 // AddJob adds a job, or replaces it whole. Its tasks' first attempts follow.
 type AddJob struct{ Job *model.Job }
 
-func (op AddJob) apply(s *State) { s.putJob(op.Job) }
+func (op AddJob) apply(s *State) {
+	s.referJob(s.Jobs.Get(op.Job.ID), -1)
+	s.referJob(op.Job, +1)
+	s.putJob(op.Job)
+}
 
 // SetStatus changes how far a job has come.
 type SetStatus struct {
@@ -32,6 +36,8 @@ func (op SetStatus) apply(s *State) {
 type PutLease struct{ Lease *model.Lease }
 
 func (op PutLease) apply(s *State) {
+	s.referLease(s.Leases.Get(op.Lease.ID), -1)
+	s.referLease(op.Lease, +1)
 	s.indexLease(s.Leases.Get(op.Lease.ID), op.Lease)
 	s.Leases.put(op.Lease.ID, op.Lease)
 }
@@ -81,6 +87,8 @@ func (op Forget) apply(s *State) {
 	for _, event := range slices.Collect(s.EventsOf(op.ID)) {
 		s.deleteEvent(event.ID)
 	}
+	s.referJob(s.Jobs.Get(op.ID), -1)
+	s.referLease(s.Leases.Get(op.ID), -1)
 	s.indexJob(s.Jobs.Get(op.ID), nil)
 	s.indexLease(s.Leases.Get(op.ID), nil)
 	s.Jobs.delete(op.ID)
@@ -101,6 +109,7 @@ const (
 	Outages     TableName = "outages"
 	Events      TableName = "events"
 	Days        TableName = "days"
+	RefusalDays TableName = "refusals"
 	Audit       TableName = "audit"
 
 	Schedules     TableName = "schedules" // with their runs
@@ -126,7 +135,7 @@ func (op Delete) apply(s *State) {
 	case Tenants:
 		s.Tenants.delete(op.Key)
 	case Images:
-		s.Images.delete(op.Key)
+		s.deleteImage(op.Key)
 	case Histories:
 		s.Histories.delete(op.Key)
 	case Runs:
@@ -137,6 +146,8 @@ func (op Delete) apply(s *State) {
 		s.deleteEvent(op.Key)
 	case Days:
 		s.Days.delete(op.Key)
+	case RefusalDays:
+		s.Refusals.delete(op.Key)
 	case Audit:
 		s.Audit.delete(op.Key)
 	case Schedules:
@@ -144,7 +155,7 @@ func (op Delete) apply(s *State) {
 	case ScheduledRuns:
 		s.ScheduledRuns.delete(op.Key)
 	case DataSets:
-		s.DataSets.delete(op.Key)
+		s.deleteDataSet(op.Key)
 	case DataNames:
 		s.DataNames.delete(op.Key)
 	case Secrets:
@@ -183,10 +194,15 @@ func (s *State) putAttempt(a *model.Attempt, tellHost bool) {
 	}
 	s.Attempts.put(a.ID.Series, series)
 	s.indexAttempt(before, a, tellHost)
+	s.referAttempt(before, -1)
+	s.referAttempt(a, +1)
 }
 
 func (s *State) deleteSeries(series api.JobID) {
 	s.indexAttempt(s.Latest(series), nil, true)
+	for _, a := range s.Attempts.Get(series) {
+		s.referAttempt(a, -1)
+	}
 	s.Attempts.delete(series)
 }
 

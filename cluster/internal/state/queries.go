@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -125,7 +124,9 @@ func (v *View) Tenant(name string) (Tenant, bool) {
 // Used returns what counts against a tenant's quota.
 func (v *View) Used(tenant string) api.Share {
 	t := v.tallies.Get(tenant)
-	return t.used.share(t.queued)
+	used := t.used.share(t.queued)
+	used.Storage = t.stored
+	return used
 }
 
 // Unfinished returns how many of a tenant's jobs and leases have not ended.
@@ -147,36 +148,6 @@ func (v *View) EventsOf(job api.JobID) iter.Seq[*Event] {
 	return Prefixed(&v.eventsByJob, keyOf(string(job), ""))
 }
 
-// BlobsOf returns every blob that a job or a lease needs.
-func (v *View) BlobsOf(id api.JobID) (all []api.Blob) {
-	var files []api.File
-	var roots []*api.Root
-	if lease := v.Leases.Get(id); lease != nil {
-		roots = append(roots, lease.Root)
-	}
-	if job := v.Jobs.Get(id); job != nil {
-		files = job.Spec.AllInputs()
-		for _, st := range job.Stages {
-			roots = append(roots, st.Root)
-		}
-	}
-	for _, a := range v.AttemptsOf(id) {
-		all = slices.AppendSeq(all, maps.Values(a.Logs))
-		if a.End != nil {
-			files = append(files, a.End.Outputs...)
-		}
-	}
-	for _, file := range files {
-		all = append(all, file.Blob)
-	}
-	for _, root := range roots {
-		if root != nil {
-			all = append(all, root.Blob)
-		}
-	}
-	return all
-}
-
 // Submissions returns those of every job and lease, oldest first.
 func (v *View) Submissions() (all []*model.Submission) {
 	for job := range v.Jobs.All() {
@@ -187,33 +158,6 @@ func (v *View) Submissions() (all []*model.Submission) {
 	}
 	slices.SortFunc(all, func(a, b *model.Submission) int { return cmp.Compare(a.Order, b.Order) })
 	return all
-}
-
-// VisitBlobs visits every blob that is needed, with its tenant, and some more than once.
-func (v *View) VisitBlobs(visit func(tenant string, blob api.Blob)) {
-	for _, sub := range v.Submissions() {
-		for _, blob := range v.BlobsOf(sub.ID) {
-			visit(sub.Tenant, blob)
-		}
-	}
-	for image := range v.Images.All() {
-		visit(image.Tenant, image.Root.Blob)
-	}
-	for sch := range v.Schedules.All() {
-		for _, file := range sch.Spec.Job.AllInputs() {
-			visit(sch.Tenant, file.Blob)
-		}
-	}
-	for d := range v.DataSets.All() {
-		for _, piece := range d.Pieces {
-			visit(d.Tenant, piece.Blob)
-		}
-	}
-	for c := range v.Checkpoints.All() {
-		for i := 0; i < len(c.Blobs) && !c.Obsolete; i++ {
-			visit(c.Tenant, c.Blobs[i])
-		}
-	}
 }
 
 // Usage adds up the latest attempts at a job's tasks, for each stage and for the whole. A task

@@ -20,6 +20,10 @@ type Host struct {
 	Removed  bool        `json:"removed,omitempty"` // it is kept, so that no snapshot can let it back in
 	// Reference is the benchmark of the cluster's first host that had one. Work is in that host's CPU-seconds.
 	Reference float64 `json:"reference,omitempty"`
+
+	Maintenance api.Maintenance `json:"maintenance,omitzero"`
+	// UntilMaintained says that it is draining only for that.
+	UntilMaintained bool `json:"until_maintained,omitempty"`
 }
 
 // Speed is the work that h does in a CPU-second. A host whose benchmark is within its own error of the reference counts as equal.
@@ -118,7 +122,18 @@ type Image struct {
 // Key is i's in its table.
 func (i Image) Key() string { return keyOf(i.Tenant, i.Name) }
 
-func (i Image) apply(s *State) { s.Images.put(i.Key(), i) }
+func (i Image) apply(s *State) {
+	s.deleteImage(i.Key())
+	s.Images.put(i.Key(), i)
+	s.refer(i.Tenant, +1, i.Root.Blob)
+}
+
+func (s *State) deleteImage(key string) {
+	if i, found := s.Images.Find(key); found {
+		s.refer(i.Tenant, -1, i.Root.Blob)
+		s.Images.delete(key)
+	}
+}
 
 // History is what the latest runs under one key have shown: a task's signature or identity, or a key of a tenant or an image.
 type History struct {
@@ -135,6 +150,7 @@ type PastRun struct {
 	Wait     api.Seconds `json:"wait_seconds,omitempty"`
 	Input    api.Bytes   `json:"input_bytes,omitempty"`
 	Declared api.CPUTime `json:"declared_seconds,omitempty"`
+	Disk     api.Bytes   `json:"disk_bytes,omitempty"`
 	CutShort bool        `json:"cut_short,omitempty"`
 }
 
@@ -196,6 +212,9 @@ type Day struct {
 	Late      int         `json:"late"`
 	Failed    int         `json:"failed"`
 	CPUTime   api.CPUTime `json:"cpu_seconds"`
+
+	MemoryGiBHours float64   `json:"memory_gib_hours,omitempty"`
+	Stored         api.Bytes `json:"stored_bytes,omitempty"` // the most at any time that day
 }
 
 // Key sorts by d's date.
@@ -213,9 +232,19 @@ func (d *Day) Add(more Day) {
 	d.Late += more.Late
 	d.Failed += more.Failed
 	d.CPUTime += more.CPUTime
+	d.MemoryGiBHours += more.MemoryGiBHours
+	d.Stored += more.Stored
 }
 
 func (d Day) apply(s *State) { s.Days.put(d.Key(), d) }
+
+// Refusals is those of one day for want of one thing.
+type Refusals struct{ api.Refusals }
+
+// Key sorts by r's date.
+func (r Refusals) Key() string { return r.Date + " " + string(r.Shortage) }
+
+func (r Refusals) apply(s *State) { s.Refusals.put(r.Key(), r) }
 
 // AuditEntry says who changed what.
 type AuditEntry struct {

@@ -46,6 +46,7 @@ type Room struct {
 
 	CPUs   api.Rate      `json:"cpus"`
 	Memory api.Bytes     `json:"memory_bytes"`
+	Disk   api.Bytes     `json:"disk_bytes,omitempty"`
 	Work   api.CPUTime   `json:"work_seconds"`
 	Wait   time.Duration `json:"wait_ns,omitempty"`
 	Input  api.Bytes     `json:"input_bytes,omitempty"`
@@ -91,6 +92,12 @@ func (st ScheduleStatus) MovedOn(next time.Time, repeats []time.Duration) Schedu
 }
 
 func (sch *Schedule) apply(s *State) {
+	s.referSchedule(s.Schedules.Get(sch.Key()), -1)
+	s.referSchedule(sch, +1)
+	s.putSchedule(sch)
+}
+
+func (s *State) putSchedule(sch *Schedule) {
 	s.indexSchedule(s.Schedules.Get(sch.Key()), -1)
 	s.indexSchedule(sch, +1)
 	s.Schedules.put(sch.Key(), sch)
@@ -105,7 +112,7 @@ type SetScheduleStatus struct {
 func (op SetScheduleStatus) apply(s *State) {
 	sch := *s.Schedules.Get(op.Key)
 	sch.ScheduleStatus = op.ScheduleStatus
-	sch.apply(s)
+	s.putSchedule(&sch)
 }
 
 func (s *State) deleteSchedule(key string) {
@@ -116,6 +123,7 @@ func (s *State) deleteSchedule(key string) {
 	for _, run := range s.RunsOf(sch) {
 		s.ScheduledRuns.delete(run.Key())
 	}
+	s.referSchedule(sch, -1)
 	s.indexSchedule(sch, -1)
 	s.Schedules.delete(key)
 }

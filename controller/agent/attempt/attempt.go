@@ -42,6 +42,7 @@ type Servers interface {
 // Env is what an agent shares with all its attempts.
 type Env struct {
 	Dir         string // the agent's
+	GuestsDir   string // has each guest's directory, by its name
 	GuestBinary string // the path of pacer-guest
 	Accelerator api.Accelerator
 	Platforms   api.Platforms

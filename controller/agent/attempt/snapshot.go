@@ -33,6 +33,7 @@ type Snapshot struct {
 
 	reading controller.Reading // its time is zero unless a supervised guest has been sampled
 	setting controller.Setting
+	space   storage.Space
 }
 
 func newSnapshot(r storage.Record, state State) Snapshot {
@@ -119,7 +120,7 @@ func (s Snapshot) Occupant(clock *host.Clock) controller.Occupant {
 // Status is what the leader is told of an attempt that has been launched.
 func (s Snapshot) Status(clock *host.Clock) agentapi.AttemptStatus {
 	status := agentapi.AttemptStatus{
-		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU, Address: s.address, WaitingFor: s.waitingFor,
+		AttemptID: s.AttemptID, Usage: s.usage(), GuestCPU: s.reading.CPU, Disk: s.space.Written, Address: s.address, WaitingFor: s.waitingFor,
 		Platform: s.Platform, Departure: s.departure,
 		Milestones: agentapi.Milestones{StartedAt: s.StartedAt.UTC(), AtRisk: s.setting.AtRisk, Suspended: s.Saved},
 	}

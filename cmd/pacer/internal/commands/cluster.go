@@ -25,6 +25,7 @@ func (s *session) clusterCommand() *cli.Command {
 				return client.Cluster(c.Context, c.Bool("digests"))
 			}, s.Servers),
 		},
+		s.refusalsCommand(),
 		{
 			Name: "remove", Usage: "take a server out of the cluster, by its ID or address", ArgsUsage: "SERVER",
 			Action: ask(s, func(c *cli.Context, client *api.Client) (api.Server, error) {

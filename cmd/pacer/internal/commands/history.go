@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,7 +34,40 @@ func (s *session) historyCommand() *cli.Command {
 				switchFlag("hide-requests", "ignore the times that users asked for, as for a job without --work"),
 			},
 		},
+		{
+			Name: "outages", Usage: "list the outages that hosts are judged by",
+			Flags: []cli.Flag{&cli.StringFlag{Name: "host", Usage: "list only those of the host `NAME`"}},
+			Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Outage, error) {
+				return client.Outages(c.Context, c.String("host"))
+			}, s.Outages),
+		},
+		{
+			Name: "remove", Usage: "remove outages of a host that were imported by mistake", ArgsUsage: "HOST",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "down", Usage: "remove the one that began at `TIME`, as pacer history outages gives it"},
+				switchFlag("all", "remove all that were imported"),
+			},
+			Action: ask(s, removeOutages, func(removed []api.Outage) { s.Line("removed %s", english.Plural(len(removed), "outage", "")) }),
+		},
 	}}
+}
+
+func removeOutages(c *cli.Context, client *api.Client) ([]api.Outage, error) {
+	if c.IsSet("down") == c.Bool("all") {
+		return nil, errors.New("give either --down TIME or --all; pacer history outages lists them")
+	}
+	var down time.Time
+	err := parsed(c, "down", &down, func(text string) (time.Time, error) {
+		t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(text)))
+		if err != nil {
+			err = fmt.Errorf("%q is not a time such as 2030-01-31T22:00:00Z", text)
+		}
+		return t, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return client.RemoveOutages(c.Context, c.Args().First(), down)
 }
 
 // Imported is the answer of history import.

@@ -30,6 +30,7 @@ func (s *session) leaseCommand() *cli.Command {
 				&cli.StringFlag{Name: "image", Usage: "run the image `NAME`", DefaultText: "busybox"},
 				&cli.StringFlag{Name: "scratch", Usage: "give the guest this `SIZE` of disk to write on", DefaultText: api.DefaultScratch.String()},
 				&cli.StringFlag{Name: "network", Usage: "join the network `NAME`", DefaultText: "none"},
+				&cli.StringSliceFlag{Name: "require", Usage: "run only on a host with the label `KEY=VALUE`"},
 				&cli.StringSliceFlag{Name: "ssh-key", Usage: "let the public `KEY`, or those in the file of that name, log in to a VM image"},
 				&cli.StringFlag{Name: "checkpoint", Usage: "save the guest's state `auto|off|DURATION`, so that it can resume if its host is lost", DefaultText: "auto"},
 				&cli.StringFlag{Name: "name", Usage: "show the lease as `NAME`"},
@@ -62,17 +63,13 @@ func (s *session) readLease(c *cli.Context) (api.LeaseSpec, error) {
 	spec := api.LeaseSpec{Name: c.String("name"), Image: c.String("image"), Network: c.String("network")}.WithDefaults()
 	spec.Rate = api.Rate(c.Float64("cpus"))
 	if err := errors.Join(
-		parsed(c, "start", &spec.Start, func(text string) (time.Time, error) {
-			if strings.EqualFold(text, "now") {
-				return time.Time{}, nil
-			}
-			return s.parseDeadline(text)
-		}),
+		parsed(c, "start", &spec.Start, s.parseStart),
 		parsed(c, "end", &spec.End, func(text string) (time.Time, error) {
 			return api.ParseDeadline(text, cmp.Or(spec.Start, s.began).Local())
 		}),
 		parsed(c, "memory", &spec.Memory, api.ParseBytes),
 		parsed(c, "scratch", &spec.Scratch, api.ParseBytes),
+		parsedLabels(c, "require", &spec.Require),
 		parsed(c, "checkpoint", &spec.Checkpoint, api.ParseCheckpointing),
 	); err != nil {
 		return spec, err

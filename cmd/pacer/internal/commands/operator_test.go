@@ -57,6 +57,45 @@ func TestAnOperatorDrainsAHostAndRestoresASnapshot(t *testing.T) {
 	has(t, printed[map[string][]object](start(t, "cluster status --json").exits(0))["servers"][0], "address", object{"leader": true})
 }
 
+func TestAnOperatorBooksMaintenanceAndSeesWhatWasRefused(t *testing.T) {
+	withCluster(t)
+	start(t, "host drain host-1 --at 1h").exits(125).says("--for")
+	start(t, "host drain host-1 --at 1h --for 2h").exits(0).prints("is ready, with a maintenance window from")
+	start(t, "run --deadline 2h --work 90m -- forecast").exits(75).says("maintenance")
+	start(t, "run --deadline 2h --work 1m --require GPU=yes -- forecast").exits(75).says("has gpu=yes")
+	start(t, "run --require gpu -- forecast").exits(125).says("KEY=VALUE")
+	write(t, "job.yaml", "command: forecast\nrequire: {gpu: yes, rack: 7}\n", 0o600)
+	start(t, "run -f job.yaml --require rack=8").exits(75).says("has gpu=yes, rack=8")
+	start(t, "plan --require gpu=yes -- forecast").exits(75)
+	refusals := printed[[]api.Refusals](start(t, "cluster refusals --json").exits(0))
+	if len(refusals) != 2 || refusals[0].Shortage != api.ShortOfHosts || refusals[1].Shortage != api.ShortOfLabel || refusals[1].Count != 2 {
+		t.Errorf("got %+v", refusals)
+	}
+	start(t, "host resume host-1").exits(0)
+	start(t, "plan --deadline 2h --work 90m -- forecast").exits(0)
+	start(t, "tenant create ann").exits(0).prints("0 B of 100 GiB")
+	if tenant := printed[api.Tenant](start(t, "tenant set ann --storage none --json").exits(0)); tenant.Quota.Storage != api.NoStorageLimit {
+		t.Errorf("got %+v", tenant)
+	}
+}
+
+func TestAnOutageThatWasImportedByMistakeIsRemoved(t *testing.T) {
+	withCluster(t)
+	ago := func(days int) string { return time.Now().AddDate(0, 0, -days).Format(time.RFC3339) }
+	mistake := ago(3)
+	write(t, "outages.csv", "host,down,up\nHOST-1,"+ago(9)+","+ago(8)+"\nhost-1,"+mistake+","+ago(2)+"\nother,"+mistake+",\n", 0o600)
+	start(t, "history import outages.csv").exits(0)
+	start(t, "history outages --host host-1").exits(0).prints(mistake, "imported")
+	start(t, "history remove host-1").exits(125).says("--all")
+	start(t, "history remove host-1 --down "+mistake).exits(0).prints("removed 1 outage")
+	start(t, "host show host-1").exits(0).prints("(1 failure)")
+	start(t, "history remove host-1 --down "+mistake).exits(125).says("pacer history outages")
+	start(t, "history remove other --all").exits(0)
+	if left := printed[[]api.Outage](start(t, "history outages --json").exits(0)); len(left) != 1 {
+		t.Errorf("got %+v", left)
+	}
+}
+
 func TestASettingComesFromAFlagThenTheEnvironmentThenTheFile(t *testing.T) {
 	alone(t)
 	write(t, "settings.yaml", "data_dir: file\nLost-After: 90s\n", 0o600)

@@ -50,8 +50,10 @@ func agentFlags() []cli.Flag {
 		option("name", "show the host as `NAME`", "the machine's"),
 		option("cpuset", "run guests on this `LIST` of CPUs, such as 0-3", "all"),
 		option("memory", "offer this `SIZE` of memory", "90% of the host's"),
+		option("disk", "offer this `SIZE` of disk space, for guests and the image cache", "90% of what is free"),
+		&cli.StringSliceFlag{Name: "label", Usage: "give the host the label `KEY=VALUE`, which jobs can require", EnvVars: envVars("label")},
 		option("max-run-time", "stop a best-effort or late job that has run for `DURATION`", "never"),
-		option("image-cache", "keep up to this `SIZE` of images on the host", agent.DefaultImageCache.String()),
+		option("image-cache", "keep up to this `SIZE` of images on the host", "a quarter of its disk space, up to "+agent.DefaultImageCache.String()),
 		option("metrics", "serve the agent's Prometheus metrics on `ADDR`, over plain HTTP", "nowhere"),
 		&cli.StringSliceFlag{Name: "allow-network", Usage: "let guests join the host's libvirt network `NAME`", EnvVars: envVars("allow-network")},
 	}
@@ -93,6 +95,11 @@ func readSettings(c *cli.Context, options []cli.Flag) error {
 					return nil
 				}
 				return c.Set(name, text)
+			}
+			if isList && v.Kind == yamlfile.Mapping {
+				return v.Pairs(func(key, value yamlfile.Value) error {
+					return value.WithText(func(text string) error { return set(key.Text + "=" + text) })
+				})
 			}
 			if isList {
 				return v.EachText(set)
@@ -139,8 +146,19 @@ func (s *session) agentConfig(c *cli.Context) (agent.Config, error) {
 		parsed(c, "memory", &config.Memory, api.ParseBytes),
 		parsed(c, "max-run-time", &config.MaxRunTime, api.ParseDuration),
 		parsed(c, "image-cache", &config.ImageCache, api.ParseBytes),
+		parsed(c, "disk", &config.Disk, api.ParseBytes),
+		parsedLabels(c, "label", &config.Labels),
 	)
 	return config, err
+}
+
+func parsedLabels(c *cli.Context, name string, labels *api.Labels) error {
+	for _, text := range listed(c, name) {
+		if err := labels.Add(text); err != nil {
+			return fmt.Errorf("--%s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // listed returns a flag's values, of which each may be several with commas between.

@@ -104,6 +104,14 @@ func (s *session) parseDeadline(text string) (time.Time, error) {
 	return jobfile.ParseDeadline(text, s.began)
 }
 
+// parseStart returns the zero time for now.
+func (s *session) parseStart(text string) (time.Time, error) {
+	if strings.EqualFold(text, "now") {
+		return time.Time{}, nil
+	}
+	return s.parseDeadline(text)
+}
+
 func (s *session) applyJobFile(c *cli.Context, d *jobfile.Draft, flags jobfile.Flags) error {
 	path := c.String("file")
 	if path == "-" {

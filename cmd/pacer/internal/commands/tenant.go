@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ func (s *session) tenantCommand() *cli.Command {
 			&cli.StringFlag{Name: "work", Usage: "let it have up to this `DURATION` of CPU time reserved, or none for no limit"},
 			&cli.StringFlag{Name: "memory", Usage: "let it have up to this `SIZE` of memory reserved, or none"},
 			&cli.StringFlag{Name: "queued", Usage: "let it have up to `N` jobs queued, or none"},
+			&cli.StringFlag{Name: "storage", Usage: "let it store up to this `SIZE` of files, logs, images, data sets and checkpoints, or none", DefaultText: api.DefaultStorage.String()},
 		}
 	}
 	set := func(exists bool) cli.ActionFunc {
@@ -60,6 +62,10 @@ func setTenant(c *cli.Context, client *api.Client, shouldExist bool) (tenant api
 		parsed(c, "work", &tenant.Quota.Work, limit(jobfile.ParseWork)),
 		parsed(c, "memory", &tenant.Quota.Memory, limit(api.ParseBytes)),
 		parsed(c, "queued", &tenant.Quota.Queued, limit(jobfile.ParseInt)),
+		parsed(c, "storage", &tenant.Quota.Storage, func(text string) (api.Bytes, error) {
+			size, err := limit(api.ParseBytes)(text)
+			return cmp.Or(size, api.NoStorageLimit), err
+		}),
 	); err != nil {
 		return tenant, err
 	}

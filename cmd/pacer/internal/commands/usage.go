@@ -14,13 +14,30 @@ import (
 
 func (s *session) usageCommand() *cli.Command {
 	return &cli.Command{
-		Name: "usage", Usage: "add up each tenant's jobs and CPU time", Action: connected(s.usage),
+		Name: "usage", Usage: "add up each tenant's jobs, CPU time, memory and storage", Action: connected(s.usage),
 		Description: "A job counts on the day that it ends, in UTC. 400 days are kept.",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "from", Usage: "start on `DATE`, such as 2030-01-01", DefaultText: "the first of this month"},
-			&cli.StringFlag{Name: "to", Usage: "end with `DATE`", DefaultText: "today"},
-			switchFlag("csv", "print CSV"),
-		},
+		Flags:       append(periodFlags(), switchFlag("csv", "print CSV")),
+	}
+}
+
+func (s *session) refusalsCommand() *cli.Command {
+	return &cli.Command{
+		Name: "refusals", Usage: "add up what was refused on each day, and for want of what", Flags: periodFlags(),
+		Description: "Days are in UTC, and 400 are kept. A request that is sent again counts again; pacer plan does not count.",
+		Action: ask(s, func(c *cli.Context, client *api.Client) ([]api.Refusals, error) {
+			from, to, err := s.readPeriod(c)
+			if err != nil {
+				return nil, err
+			}
+			return client.Refusals(c.Context, from, to)
+		}, s.Refusals),
+	}
+}
+
+func periodFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "from", Usage: "start on `DATE`, such as 2030-01-01", DefaultText: "the first of this month"},
+		&cli.StringFlag{Name: "to", Usage: "end with `DATE`", DefaultText: "today"},
 	}
 }
 
@@ -32,16 +49,21 @@ func parseDate(text string) (time.Time, error) {
 	return date, nil
 }
 
-func (s *session) usage(c *cli.Context, client *api.Client) error {
-	to := s.began.UTC()
-	toErr := parsed(c, "to", &to, parseDate)
-	from := time.Date(to.Year(), to.Month(), 1, 0, 0, 0, 0, time.UTC)
-	if err := errors.Join(toErr, parsed(c, "from", &from, parseDate)); err != nil {
-		return err
+func (s *session) readPeriod(c *cli.Context) (from, to time.Time, err error) {
+	to = s.began.UTC()
+	err = parsed(c, "to", &to, parseDate)
+	from = time.Date(to.Year(), to.Month(), 1, 0, 0, 0, 0, time.UTC)
+	if err = errors.Join(err, parsed(c, "from", &from, parseDate)); err == nil && from.After(to) {
+		err = errors.New("--from is after --to")
 	}
+	return from, to, err
+}
+
+func (s *session) usage(c *cli.Context, client *api.Client) error {
+	from, to, err := s.readPeriod(c)
 	switch {
-	case from.After(to):
-		return errors.New("--from is after --to")
+	case err != nil:
+		return err
 	case s.JSON && c.Bool("csv"):
 		return errors.New("give --json or --csv, not both")
 	}

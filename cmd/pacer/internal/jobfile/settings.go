@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -70,9 +71,10 @@ func Settings(now time.Time) []Setting {
 			apply: parseInto(ParseInt, func(d *Draft) *int { return &d.CPUs })},
 		{Name: "memory", Usage: "give the guest this `SIZE` of memory", Default: api.DefaultMemory.String(),
 			apply: parseInto(api.ParseBytes, func(d *Draft) *api.Bytes { return &d.Memory })},
-		{Name: "scratch", Usage: "let the program write up to `SIZE`", Default: api.DefaultScratch.String(), apply: (*Draft).setScratch},
+		{Name: "scratch", Usage: "reserve this `SIZE` of disk for the program to write", Default: "up to " + api.DefaultScratch.String() + ", as far as its host has room", apply: (*Draft).setScratch},
 		{Name: "network", Usage: "connect the guest to the libvirt network `NAME`, if the operator allows it", Default: "no network",
 			apply: parseInto(verbatim, func(d *Draft) *string { return &d.Network })},
+		{Name: "require", Usage: "run only on a host with the label `KEY=VALUE`", shape: pairList, apply: (*Draft).addRequirement},
 		{Name: "env", Usage: "set `K=V` in the program's environment; K alone passes on yours", shape: pairList, apply: (*Draft).setEnv},
 		{Name: "secret", Usage: "set a variable to the secret `NAME[=VAR]`: the one of its name, or VAR", shape: namedList, separator: "=", apply: (*Draft).addSecret},
 		{Name: "data", Usage: "give the program the data set `NAME[:PATH]`, read-only, in its working directory or at PATH", shape: namedList, separator: ":",
@@ -138,6 +140,13 @@ func (d *Draft) addSecret(text string) error {
 	name, variable, _ := strings.Cut(text, "=")
 	d.Secrets = append(d.Secrets, api.SecretRef{Name: strings.TrimSpace(name), Variable: strings.TrimSpace(variable)})
 	return nil
+}
+
+func (d *Draft) addRequirement(text string) (err error) {
+	for pair := range strings.SplitSeq(text, ",") {
+		err = cmp.Or(err, d.Require.Add(pair))
+	}
+	return err
 }
 
 func (d *Draft) addData(text string) error {

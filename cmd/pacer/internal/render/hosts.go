@@ -14,18 +14,18 @@ import (
 
 // Hosts prints a table of them.
 func (c *Console) Hosts(hosts []api.Host) {
-	rows := [][]string{{"ID", "NAME", "STATE", "MODE", "JOBS", "CPU RESERVED", "DELIVERED", "MEMORY RESERVED", "BOOT", "UP A DAY", "NETWORKS"}}
+	rows := [][]string{{"ID", "NAME", "STATE", "MODE", "JOBS", "CPU RESERVED", "DELIVERED", "MEMORY RESERVED", "BOOT", "UP A DAY", "NETWORKS", "LABELS"}}
 	for _, h := range hosts {
 		rows = append(rows, []string{
 			string(h.ID), h.Name, string(h.State), string(h.Accelerator), strconv.Itoa(h.Jobs),
 			fmt.Sprintf("%.2f of %.2f", float64(h.Reserved), float64(h.ForSale)), h.Delivered.String(),
 			fmt.Sprintf("%s of %s", h.ReservedMemory, h.Memory), h.Costs.Boot.String(), reliabilityOf(h),
-			cmp.Or(strings.Join(h.Networks, ","), "-"),
+			cmp.Or(strings.Join(h.Networks, ","), "-"), cmp.Or(h.Labels.String(), "-"),
 		})
 	}
 	c.Table(rows)
 	for _, h := range hosts {
-		if h.State == api.HostFaulty {
+		if h.State == api.HostFaulty || !h.Maintenance.IsZero() {
 			c.HostState(h)
 		}
 	}
@@ -41,6 +41,12 @@ func (c *Console) Host(h api.Host) {
 		{"a start takes", fmt.Sprintf("%s of CPU, and files move at %s a second", h.Costs.Boot, h.Costs.Staging)},
 		{"up a day", reliabilityOf(h)},
 		{"image cache", h.ImageCache.String()}, {"networks", cmp.Or(strings.Join(h.Networks, ", "), "none")},
+	}
+	if h.Disk > 0 {
+		rows = append(rows, []string{"disk", fmt.Sprintf("%s reserved of %s, beside the image cache", h.ReservedDisk, h.GuestDisk())})
+	}
+	if len(h.Labels) > 0 {
+		rows = append(rows, []string{"labels", h.Labels.String()})
 	}
 	if !h.HeardAt.IsZero() {
 		rows = append(rows, []string{"last heard", FullTime(h.HeardAt)})
@@ -90,6 +96,9 @@ func describeHostState(h api.Host) string {
 	text := string(h.State)
 	if h.State == api.HostFaulty {
 		return text + ": " + h.Reason
+	}
+	if m := h.Maintenance; !m.IsZero() {
+		text += fmt.Sprintf(", with a maintenance window from %s until %s", FullTime(m.From), FullTime(m.Until))
 	}
 	if h.State != api.HostDraining {
 		return text

@@ -104,6 +104,7 @@ func jobRows(job api.Job) [][]string {
 		add("data", fmt.Sprintf("%s, version %d (%s)", d.Name, d.Version, d.Size))
 	}
 	add("publishes", job.Spec.Publish)
+	add("requires", job.Spec.Require.String())
 	add("network", strings.TrimSpace(job.Spec.Network+" "+job.Address))
 	add("state", job.Standing())
 	add("reason", job.Reason)

@@ -12,15 +12,18 @@ import (
 
 // Tenants prints a table of them.
 func (c *Console) Tenants(tenants []api.Tenant) {
-	rows := [][]string{{"NAME", "WORK RESERVED", "MEMORY RESERVED", "QUEUED"}}
+	rows := [][]string{{"NAME", "WORK RESERVED", "MEMORY RESERVED", "QUEUED", "STORED"}}
 	for _, t := range tenants {
-		rows = append(rows, []string{t.Name, usedOf(t.Used.Work, t.Quota.Work), usedOf(t.Used.Memory, t.Quota.Memory), usedOf(t.Used.Queued, t.Quota.Queued)})
+		rows = append(rows, []string{
+			t.Name, usedOf(t.Used.Work, t.Quota.Work), usedOf(t.Used.Memory, t.Quota.Memory), usedOf(t.Used.Queued, t.Quota.Queued),
+			usedOf(t.Used.Storage, t.Quota.Storage),
+		})
 	}
 	c.Table(rows)
 }
 
 func usedOf[T api.CPUTime | api.Bytes | int](used, quota T) string {
-	if quota == 0 {
+	if quota <= 0 {
 		return fmt.Sprint(used)
 	}
 	return fmt.Sprintf("%v of %v", used, quota)
@@ -56,9 +59,9 @@ func (c *Console) Audit(entries []api.AuditEntry) {
 
 // Usage prints a table of what each tenant has used.
 func (c *Console) Usage(usage []api.TenantUsage) {
-	rows := [][]string{{"TENANT", "JOBS", "ON TIME", "LATE", "FAILED", "CPU"}}
+	rows := [][]string{{"TENANT", "JOBS", "ON TIME", "LATE", "FAILED", "CPU", "MEMORY", "STORAGE"}}
 	for _, u := range usage {
-		row := append(jobCounts(u), u.CPUTime.String())
+		row := append(jobCounts(u), u.CPUTime.String(), fmt.Sprintf("%.2f GiB-hours", u.MemoryGiBHours), fmt.Sprintf("%.2f GiB-days", u.StorageGiBDays))
 		if !u.RemovedAt.IsZero() {
 			row = append(row, "removed "+u.RemovedAt.Format(time.RFC3339))
 		}
@@ -69,13 +72,13 @@ func (c *Console) Usage(usage []api.TenantUsage) {
 
 // UsageCSV is Usage as CSV. A tenant's name begins with a letter or a digit, so no spreadsheet runs it.
 func (c *Console) UsageCSV(usage []api.TenantUsage) error {
-	rows := [][]string{{"tenant", "jobs", "on_time", "late", "failed", "cpu_seconds", "removed_at"}}
+	rows := [][]string{{"tenant", "jobs", "on_time", "late", "failed", "cpu_seconds", "removed_at", "memory_gib_hours", "storage_gib_days"}}
 	for _, u := range usage {
 		var removed string
 		if !u.RemovedAt.IsZero() {
 			removed = u.RemovedAt.Format(time.RFC3339)
 		}
-		rows = append(rows, append(jobCounts(u), strconv.FormatFloat(float64(u.CPUTime), 'f', 2, 64), removed))
+		rows = append(rows, append(jobCounts(u), fmt.Sprintf("%.2f", float64(u.CPUTime)), removed, fmt.Sprintf("%.4f", u.MemoryGiBHours), fmt.Sprintf("%.4f", u.StorageGiBDays)))
 	}
 	return csv.NewWriter(c.Stdout).WriteAll(rows)
 }
