@@ -67,7 +67,7 @@ func TestEventsAndUsageOutlastTheLeaderAndAreOnlyTheirTenants(t *testing.T) {
 		t.Error(got)
 	}
 	before, _ := c.Usage(t.Context(), yesterday.AddDate(0, 0, -9), yesterday.AddDate(0, 0, -1))
-	usage, _ := ann.Usage(t.Context(), yesterday, today)
+	usage, _ = ann.Usage(t.Context(), yesterday, today)
 	overview, _ := ann.Overview(t.Context(), 10)
 	if page, err := ann.Events(t.Context(), "", 0); err != nil || len(page.Events)+len(usage)+len(before)+overview.Ended > 0 {
 		t.Errorf("another tenant sees %v, %v and %v, and earlier days have %v: %v", page, usage, overview, before, err)

@@ -131,43 +131,35 @@ func BenchmarkPlacement(b *testing.B) {
 
 // BenchmarkCheckpoints compares what failures cost with no checkpoints, with fixed intervals, and with Pacer's own.
 func BenchmarkCheckpoints(b *testing.B) {
+	const failures, seeds = "infinitehbd", 4 // the LANL logs are ten times as long
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	settings := []api.Checkpointing{api.CheckpointOff, api.Checkpointing(10 * time.Minute), api.Checkpointing(time.Hour), api.Checkpointing(4 * time.Hour), api.CheckpointAuto}
-	jobs := jobsOf(b, "Sandia-Ross")
-	t := table{{"Failures", "Checkpoints", "CPU-hours lost", "Spent on checkpoints", "Both, against none", "Deadlines missed after a loss", "Accepted and on time"}}
-	for _, fleet := range []struct {
-		name         string
-		hosts, seeds int // the LANL logs are ten times as long
-	}{{"infinitehbd", 400, 4}, {"lanl-20", 512, 1}, {"lanl-18", 1024, 1}} {
-		s := jobs
-		s.Hosts, s.CPUs, s.Load, s.Slack, s.Outages = fleet.hosts, 4, 0.6, 3, readLog(b, "failures/"+fleet.name+".csv").Outages
-		seeds := fleet.seeds
-		reports := make([]simulator.Report, len(settings)*seeds)
-		var runs errgroup.Group
-		runs.SetLimit(runtime.GOMAXPROCS(0))
-		for i := range reports {
-			s.Checkpoint, s.Seed = settings[i/seeds], uint64(i%seeds+1)
-			run := s
-			runs.Go(func() (err error) {
-				reports[i], err = run.Run()
-				return err
-			})
-		}
-		check(b, runs.Wait())
-		var withNone float64
-		for i, setting := range settings {
-			var lost, spent, missed, kept float64
-			for _, r := range reports[i*seeds:][:seeds] {
-				seeds := float64(seeds)
-				lost, spent = lost+float64(r.LostCPU)/3600/seeds, spent+float64(r.CheckpointCPU)/3600/seeds
-				missed, kept = missed+float64(r.MissedAfterLoss)/seeds, kept+float64(r.OnTime)/float64(r.Jobs)/seeds
-			}
-			withNone = cmp.Or(withNone, lost)
-			t.add(fleet.name, setting.String(), fmt.Sprintf("%.0f", lost), fmt.Sprintf("%.0f", spent), percent((lost+spent)/withNone, 0), fmt.Sprintf("%.1f", missed), percent(kept, 1))
-			fmt.Println(t[len(t)-1])
-		}
+	s := jobsOf(b, "Sandia-Ross")
+	s.Hosts, s.CPUs, s.Load, s.Slack, s.Outages = 400, 4, 0.6, 3, readLog(b, "failures/"+failures+".csv").Outages
+	reports := make([]simulator.Report, len(settings)*seeds)
+	var runs errgroup.Group
+	runs.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range reports {
+		s.Checkpoint, s.Seed = settings[i/seeds], uint64(i%seeds+1)
+		run := s
+		runs.Go(func() (err error) {
+			reports[i], err = run.Run()
+			return err
+		})
 	}
-	publish(b, "checkpoints", t, 3*len(settings))
+	check(b, runs.Wait())
+	t := table{{"Checkpoints", "CPU-hours lost", "Spent on checkpoints", "Both, against none", "Deadlines missed after a loss", "Accepted and on time"}}
+	var withNone float64
+	for i, setting := range settings {
+		var lost, spent, missed, kept float64
+		for _, r := range reports[i*seeds:][:seeds] {
+			lost, spent = lost+float64(r.LostCPU)/3600/seeds, spent+float64(r.CheckpointCPU)/3600/seeds
+			missed, kept = missed+float64(r.MissedAfterLoss)/seeds, kept+float64(r.OnTime)/float64(r.Jobs)/seeds
+		}
+		withNone = cmp.Or(withNone, lost)
+		t.add(setting.String(), fmt.Sprintf("%.0f", lost), fmt.Sprintf("%.0f", spent), percent((lost+spent)/withNone, 0), fmt.Sprintf("%.1f", missed), percent(kept, 1))
+	}
+	publish(b, "checkpoints", t, len(settings))
 }
 
 // BenchmarkSimulate times the command, with its reading and its predictions.
