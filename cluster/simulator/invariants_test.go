@@ -47,7 +47,7 @@ func checkNotOversold(now time.Time, host state.Host, attempts []state.PlacedAtt
 				sold = sold.Add(admission.FootprintOf(a.Size))
 			}
 		}
-		if !sold.Within(model.Resources{CPU: host.Machine.Capacity + 1e-6, Memory: host.Machine.Memory}) {
+		if !sold.Within(model.Resources{CPU: host.Machine.Capacity + 1e-6, Memory: host.Machine.Memory, Disk: host.Machine.GuestDisk()}) {
 			return fmt.Errorf("host %s has sold %v at %s", host.ID, sold, t.Sub(epoch))
 		}
 	}
