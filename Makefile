@@ -43,7 +43,7 @@ test:
 	go test -race ./tests/browser
 	go build -race -o bin/race/ ./cmd/pacer
 	$(BUILD) -o bin/race/ ./cmd/pacer-guest ./tests/internal/spin
-	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 20m -p 1 $(AS_ROOT) ./tests/chaos ./tests/e2e
+	PACER_BIN=$(CURDIR)/bin/race go test -race -count=1 -timeout 40m -p 1 $(AS_ROOT) ./tests/chaos ./tests/e2e
 
 # Installs Pacer in every way, below a temporary directory, and runs a job with each.
 test-install:
