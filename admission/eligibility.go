@@ -48,16 +48,15 @@ func (h *Host) firstUnmet(r *Request) requirement {
 // canRun reports whether h could run r if it were idle.
 func (h *Host) canRun(r *Request) bool { return h.firstUnmet(r) == allMet }
 
-// Unrunnable says why no host could ever run a request.
-type Unrunnable struct {
-	Reason   string
-	Shortage api.Shortage
+// unrunnable has any because fmt does.
+func unrunnable(shortage api.Shortage, format string, args ...any) *Decision {
+	return &Decision{Reason: fmt.Sprintf(format, args...), Shortage: shortage}
 }
 
-// CheckRunnable returns nil unless no host could ever run r. It then describes the hosts that came closest.
-func (f *Fleet) CheckRunnable(r *Request) *Unrunnable {
+// CheckRunnable returns a refusal if no host could ever run r, and otherwise nil. It describes the hosts that came closest.
+func (f *Fleet) CheckRunnable(r *Request) *Decision {
 	if f.Len() == 0 {
-		return &Unrunnable{"no host is ready; `pacer host list` shows those that have joined", api.ShortOfHosts}
+		return unrunnable(api.ShortOfHosts, "no host is ready; `pacer host list` shows those that have joined")
 	}
 	var (
 		furthest requirement
@@ -82,9 +81,6 @@ func (f *Fleet) CheckRunnable(r *Request) *Unrunnable {
 		case allMet:
 			return nil
 		}
-	}
-	unrunnable := func(shortage api.Shortage, format string, args ...any) *Unrunnable { // any is for fmt
-		return &Unrunnable{fmt.Sprintf(format, args...), shortage}
 	}
 	switch furthest {
 	case needsPlatform:

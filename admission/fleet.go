@@ -191,7 +191,7 @@ func (f *Fleet) Admit(now time.Time, r Request) Plan {
 		return plan
 	}
 	if why := f.CheckRunnable(&r); why != nil {
-		return Plan{Decision: Decision{Reason: why.Reason, Shortage: why.Shortage}}
+		return Plan{Decision: *why}
 	}
 	if r.leased() {
 		return f.search(now, r).refuseLease()

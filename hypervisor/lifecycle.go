@@ -18,11 +18,7 @@ import (
 
 // Start boots a guest. The domain is transient: libvirt forgets it when it ends.
 func (h *Libvirt) Start(ctx context.Context, s Spec) error {
-	d, err := h.prepare(ctx, s)
-	if err != nil {
-		return err
-	}
-	text, err := d.Marshal()
+	text, err := h.prepareXML(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -45,6 +41,15 @@ func (h *Libvirt) prepare(ctx context.Context, s Spec) (libvirtxml.Domain, error
 		return libvirtxml.Domain{}, err
 	}
 	return h.domainXML(s, p)
+}
+
+// prepareXML is prepare for a caller that does not change the domain.
+func (h *Libvirt) prepareXML(ctx context.Context, s Spec) (string, error) {
+	d, err := h.prepare(ctx, s)
+	if err != nil {
+		return "", err
+	}
+	return d.Marshal()
 }
 
 // Dial connects to one of a guest's ports, or to its Console. A port takes one

@@ -140,11 +140,7 @@ func (h *Libvirt) removeSnapshot(name string) error {
 // Load makes a guest from the MemoryFile and the disks in its Dir, which may come from a snapshot on
 // another host. It is paused until it is settled.
 func (h *Libvirt) Load(ctx context.Context, s Spec) error {
-	d, err := h.prepare(ctx, s)
-	if err != nil {
-		return err
-	}
-	text, err := d.Marshal()
+	text, err := h.prepareXML(ctx, s)
 	if err != nil {
 		return err
 	}

@@ -112,7 +112,8 @@ func (j *Job) Admit(now time.Time, f *admission.Fleet) (admission.Decision, admi
 	for i := range j.Stages {
 		s := &j.Stages[i]
 		if why := f.CheckRunnable(&s.Tasks[0].Request); why != nil {
-			return admission.Decision{Reason: j.about(i) + why.Reason, Shortage: why.Shortage}, nil
+			why.Reason = j.about(i) + why.Reason
+			return *why, nil
 		}
 		tasks += len(s.Tasks)
 	}

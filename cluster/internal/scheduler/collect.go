@@ -37,14 +37,15 @@ func (e Collect) decide(s *step) (more bool, _ error) {
 			weights[i] -= oldest.Weight
 		}
 	}
+	oldestKept := s.now.Add(-historyKept).Format(time.DateOnly)
 	for day := range s.Days.All() {
-		if len(ops) == batch || day.Date >= s.now.Add(-historyKept).Format(time.DateOnly) {
+		if len(ops) == batch || day.Date >= oldestKept {
 			break
 		}
 		ops = append(ops, state.Delete{Table: state.Days, Key: day.Key()})
 	}
 	for r := range s.Refusals.All() {
-		if r.Date >= s.now.Add(-historyKept).Format(time.DateOnly) {
+		if r.Date >= oldestKept {
 			break
 		}
 		ops = append(ops, state.Delete{Table: state.RefusalDays, Key: r.Key()})

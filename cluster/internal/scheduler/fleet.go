@@ -20,22 +20,25 @@ func requestOf(a *model.Attempt) admission.Request {
 		Job: a.ID.Series, Deadline: a.Deadline, Finish: a.Finish, Work: a.Work, Wait: a.WaitLeft(a.Wait), Typical: a.Typical, LastTry: a.Retries == 0,
 		Size: a.Size, Staged: a.Staged, Image: admission.Image{Blob: a.Image, Format: a.Format}, Data: a.Data, Network: a.Network, Require: a.Require,
 	}
-	r.Size.Disk = DiskOf(a)
+	allowance := CheckpointAllowance(a)
+	r.Size.Disk = diskGiven(a, allowance)
 	if origin := a.Origin; origin != nil {
 		r.Origin = admission.Origin{Platform: origin.Platform, Done: origin.Usage.CPUTime, Size: origin.Size}
 	}
 	if a.Rate > 0 {
 		return r.Leased(a.NotBefore, a.Rate)
 	}
-	r.NotBefore, r.Checkpoints = a.NotBefore, CheckpointAllowance(a)
+	r.NotBefore, r.Checkpoints = a.NotBefore, allowance
 	return r
 }
 
 // DiskOf is the disk space that is reserved for an attempt. Its inputs are there twice: first while its disk is made of them,
 // and then perhaps as outputs. A guest that may be suspended or checkpointed also needs room for its memory.
-func DiskOf(a *model.Attempt) api.Bytes {
+func DiskOf(a *model.Attempt) api.Bytes { return diskGiven(a, CheckpointAllowance(a)) }
+
+func diskGiven(a *model.Attempt, checkpointAllowance api.CPUTime) api.Bytes {
 	disk := a.Size.Disk + 2*a.Staged
-	if a.BestEffort() || a.Rate > 0 && a.Checkpointing() != api.CheckpointOff || CheckpointAllowance(a) > 0 {
+	if a.BestEffort() || a.Rate > 0 && a.Checkpointing() != api.CheckpointOff || checkpointAllowance > 0 {
 		disk += a.Size.Memory
 	}
 	if a.Origin != nil {

@@ -33,8 +33,9 @@ func (e CreateLease) decide(s *step) (Verdict, error) {
 		return v, nil
 	}
 	if reason := cmp.Or(s.overStorage(lease.Tenant, nil), s.overLimits(lease.Tenant, []*model.Attempt{a})); reason != "" {
-		s.countRefusal(overQuota(reason), a)
-		return overQuota(reason), nil
+		v := quotaRefusal(reason)
+		s.countRefusal(v, a)
+		return v, nil
 	}
 	plan := s.refresh().Admit(s.now, requestOf(a))
 	v := s.verdict(plan.Decision)

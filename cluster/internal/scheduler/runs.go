@@ -62,6 +62,7 @@ func (s *step) openRun(sch *state.Schedule) {
 }
 
 func (s *step) beginOrSkip(sch *state.Schedule, due time.Time, rooms []state.Room) {
+	noStorage := s.overStorage(sch.Tenant, nil)
 	switch d, err := draftRun(s.View, sch, due); {
 	case !due.After(s.now):
 		s.skipRun(sch, due, "the cluster was down for this run, and for any other that was due by "+s.now.Format(time.RFC3339))
@@ -69,8 +70,8 @@ func (s *step) beginOrSkip(sch *state.Schedule, due time.Time, rooms []state.Roo
 		s.skipRun(sch, due, fmt.Sprintf("its earlier runs %s and %s have not ended", sch.Live[0], sch.Live[1]))
 	case err != nil:
 		s.skipRun(sch, due, err.Error())
-	case s.overStorage(sch.Tenant, nil) != "":
-		s.skipRun(sch, due, s.overStorage(sch.Tenant, nil))
+	case noStorage != "":
+		s.skipRun(sch, due, noStorage)
 	case !s.Jobs.Has(d.Job.ID): // or it was begun after the snapshot that the schedule comes from
 		s.beginRun(sch, d, rooms)
 	}

@@ -32,7 +32,7 @@ func (s *step) verdict(d admission.Decision) Verdict {
 	return Verdict{Decision: d, Provisional: !d.Accepted && !s.allHeard}
 }
 
-func overQuota(reason string) Verdict {
+func quotaRefusal(reason string) Verdict {
 	return Verdict{Decision: admission.Decision{Reason: reason, Shortage: api.ShortOfQuota}}
 }
 
@@ -126,7 +126,7 @@ func (e Plan) decide(s *step) (Verdict, error) {
 // admit decides on a draft. If it is accepted, the graph has the plan.
 func (s *step) admit(d Draft) (Verdict, *graph) {
 	job, attempts := d.Job, d.attempts()
-	v, g := overQuota(cmp.Or(s.overStorage(job.Tenant, job.Spec.AllInputs()), s.overLimits(job.Tenant, attempts))), s.newGraph(job, attempts)
+	v, g := quotaRefusal(cmp.Or(s.overStorage(job.Tenant, job.Spec.AllInputs()), s.overLimits(job.Tenant, attempts))), s.newGraph(job, attempts)
 	if v.Reason == "" {
 		v = s.verdict(s.fit(g))
 	}
